@@ -1,0 +1,1 @@
+"""Speed measurements: `bench.case` says how to add one."""

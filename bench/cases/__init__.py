@@ -1,0 +1,1 @@
+"""One module for each family of kernels, each with a list named `CASES`."""

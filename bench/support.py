@@ -1,0 +1,68 @@
+"""Helpers for writing cases."""
+
+import ctypes
+import os
+import re
+import shlex
+import subprocess
+import tempfile
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import tilewise as tw
+from bench.case import Call
+
+
+def jax_jit(function: Callable[..., Any], *arrays: Any) -> Call:
+    """`function` jitted over `arrays`, which keep their dtypes, on one thread.
+
+    `peers={"jax": with_jax}`, where `with_jax` imports `jax.numpy as jnp` and returns
+    `jax_jit(jnp.arccosh, x)`. Make no JAX array before this: the first fixes the pool's size.
+    """
+    if tw.get_num_threads() != 1:
+        raise ValueError("JAX is a peer on one thread only: it cannot resize its pool")
+    os.environ["PJRT_NPROC"] = "1"
+    import jax
+
+    configure: Callable[[str, object], None] = jax.config.update
+    configure("jax_platforms", "cpu")
+    configure("jax_enable_x64", True)
+    configure("jax_cpu_enable_async_dispatch", False)
+    jitted, operands = jax.jit(function), jax.device_put(arrays)
+    jitted(*operands)
+    return lambda: jitted(*operands).block_until_ready()
+
+
+def peak_memory(call: Callable[[], object]) -> int:
+    """By how many bytes one call raises resident memory at its height, results included."""
+
+    def high_water_mark() -> int:
+        return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+    # Freed pages that malloc still holds would be reused without being counted.
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
+    before = high_water_mark()
+    call()
+    return high_water_mark() - before
+
+
+@cache
+def _program_folder() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="tilewise-bench-")
+
+
+@cache
+def compile_c(source: Path, *flags: str) -> Path:
+    """Build a C program, once in a run. The flags follow the source, so they may name libraries."""
+    program = Path(tempfile.mkdtemp(dir=_program_folder().name), source.stem)
+    compiler = shlex.split(os.environ.get("CC", "cc"))
+    subprocess.run([*compiler, "-O2", source, "-o", program, *flags], check=True)
+    return program
+
+
+def printed_number(*command: str | Path) -> float:
+    """Run a program and read the one number it prints: `SelfTimed(partial(printed_number, p))`."""
+    return float(subprocess.check_output(command))

@@ -1,0 +1,37 @@
+"""Every case as a benchmark. A wrong answer fails; a missed speed target is only reported."""
+
+from dataclasses import asdict
+
+import pytest
+from pytest_benchmark.fixture import BenchmarkFixture
+
+import tilewise as tw
+from bench import catalog, machine
+from bench.measure import measure
+from bench.timing import QUICK, THOROUGH
+
+ENTRIES, ERRORS = catalog.load()
+
+
+@pytest.mark.parametrize("case", [*ENTRIES, *(f"{family}/" for family in ERRORS)])
+def test(
+    case: str, benchmark: BenchmarkFixture, pytestconfig: pytest.Config, peaks: list[float]
+) -> None:
+    # The fixture's own loops run one function to the end, so it is handed alternated rounds.
+    benchmark._mode = "alternating"
+    if case not in ENTRIES:
+        raise ERRORS[case.removesuffix("/")]
+    entry = ENTRIES[case]
+    if entry.case.target not in (None, *tw.targets()):
+        pytest.skip(f"this CPU lacks {entry.case.target}")
+
+    effort = QUICK if pytestconfig.option.quick else THOROUGH
+    result, rounds = measure(entry, effort, with_peers=not pytestconfig.option.ours)
+    if entry.case.flops and len(peaks) < effort.turns:
+        peaks.append(machine.fma_peak())
+
+    benchmark.group = entry.case.group.title
+    benchmark.extra_info.update(asdict(result))
+    stats = benchmark._make_stats(iterations=1)
+    for seconds in rounds:
+        stats.update(seconds)
