@@ -1,0 +1,76 @@
+/* Finds the targets that this CPU runs, and hands out the chosen one's kernels. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/cpu.h"
+
+typedef const void *KernelTable(void);
+
+typedef struct {
+    const char *name;
+    const void *kernels[FAMILY_COUNT][2];
+} Target;
+
+static Target runnable[4];
+static int runnable_count;
+static const Target *chosen = runnable;
+static char error[256];
+
+#define TABLE(unit) \
+    ({ extern KernelTable unit __attribute__((weak, visibility("hidden"))); unit ? unit() : NULL; })
+#define TABLES(family, target) {TABLE(family##_##target##_4), TABLE(family##_##target##_8)}
+#define ADD(target)                                                  \
+    runnable[runnable_count++] = (Target){                           \
+        #target,                                                     \
+        {TABLES(gemm, target), TABLES(border, target), TABLES(elementwise, target)}}
+
+/* The compiler's probe also checks that the system saves the registers. Every CPU with AVX2 and
+ * FMA has F16C. */
+#define HAS(feature) __builtin_cpu_supports(feature)
+
+__attribute__((constructor)) static void choose_target(void) {
+#ifdef __x86_64__
+    __builtin_cpu_init();
+#endif
+#ifdef TW_BUILT_avx512
+    if (HAS("avx512f") && HAS("avx512dq") && HAS("avx512bw") && HAS("avx512vl")) ADD(avx512);
+#endif
+#ifdef TW_BUILT_avx2
+    if (HAS("avx2") && HAS("fma")) ADD(avx2);
+#endif
+#ifdef TW_BUILT_neon
+    ADD(neon);
+#endif
+#ifdef TW_BUILT_portable
+    ADD(portable);
+#endif
+
+    const char *forced = getenv("TILEWISE_TARGET");
+    if (!forced || !*forced || tw_private_use_target(forced)) return;
+    int length = sprintf(error, "TILEWISE_TARGET is '%.64s', but this CPU runs only", forced);
+    for (int i = 0; i < runnable_count; i++)
+        length += sprintf(error + length, "%s %s", i ? "," : "", runnable[i].name);
+}
+
+const char *tw_private_runnable_target(int index) {
+    return index < runnable_count ? runnable[index].name : NULL;
+}
+
+const char *tw_private_target(void) { return chosen->name; }
+
+const char *tw_private_target_error(void) { return *error ? error : NULL; }
+
+int tw_private_use_target(const char *name) {
+    for (int i = 0; i < runnable_count; i++) {
+        if (strcmp(name, runnable[i].name) == 0) {
+            chosen = &runnable[i];
+            return 1;
+        }
+    }
+    return 0;
+}
+
+const void *tw_private_kernels(Family family, int is_double) {
+    return chosen->kernels[family][is_double];
+}

@@ -1,0 +1,53 @@
+# The SIMD names. Cython takes the vector types for scalars, so + - * / on `vec`, and + - & | ^ ~
+# << >> on `ivec`, reach C unchanged and act on every lane. Masks combine with & | ~.
+# Compare through the functions, and bring scalars in through `splat`.
+
+cdef extern from "simd/simd.h" nogil:
+    ctypedef double real  # float or double: kernels are compiled for each
+    ctypedef long ireal  # the signed integer as wide as `real`
+    ctypedef float vec  # LANES reals
+    ctypedef long ivec  # LANES ireals
+    ctypedef long mask  # LANES truth values
+
+    enum:
+        LANES
+        REGISTERS
+        HAS_FMA
+
+    # No pointer needs alignment.
+    vec load "v_load"(const void* source)
+    void store "v_store"(void* destination, vec v)
+    # Touch only the first 0 <= count <= LANES elements. Other lanes load as +0.
+    vec load_first "v_load_first"(const void* source, Py_ssize_t count)
+    void store_first "v_store_first"(void* destination, vec v, Py_ssize_t count)
+    # LANES 16-bit floats. Stores round once, to nearest even, from either precision.
+    vec load_f16 "v_load_f16"(const void* source)
+    vec load_bf16 "v_load_bf16"(const void* source)
+    void store_f16 "v_store_f16"(void* destination, vec v)
+    void store_bf16 "v_store_bf16"(void* destination, vec v)
+    void prefetch "v_prefetch"(const void* address)
+
+    vec splat "v_splat"(real x)
+    ivec isplat "v_isplat"(ireal x)
+    void transpose "v_transpose"(vec* rows)  # LANES rows, in place
+
+    vec fma "v_fma"(vec a, vec b, vec c)  # a*b + c, rounded once if HAS_FMA and twice if not
+    vec sqrt "v_sqrt"(vec v)
+    vec magnitude "v_magnitude"(vec v)
+    vec maximum "v_max"(vec a, vec b)  # a if a > b else b, so b if either is NaN
+    vec minimum "v_min"(vec a, vec b)  # a if a < b else b
+
+    mask less "v_less"(vec a, vec b)
+    mask less_equal "v_less_equal"(vec a, vec b)
+    mask equal "v_equal"(vec a, vec b)
+    mask iless "v_iless"(ivec a, ivec b)
+    mask iequal "v_iequal"(ivec a, ivec b)
+    vec where "v_where"(mask m, vec yes, vec no)
+    unsigned lane_bits "v_lane_bits"(mask m)  # bit i is lane i
+
+    ivec bits "v_bits"(vec v)
+    vec from_bits "v_from_bits"(ivec v)
+    ivec shift_right "v_shift_right"(ivec v, int count)  # fills with zeros; >> fills with the sign
+    # Slow in float64 without AVX-512. Values out of range give a result that varies by target.
+    ivec truncate "v_truncate"(vec v)
+    vec to_real "v_to_real"(ivec v)

@@ -1,0 +1,91 @@
+/* x86-64 with AVX2, FMA and F16C. */
+#define VECTOR_BYTES 32
+#define REGISTERS 16
+#define HAS_FMA 1
+#define HAS_MASKED_MEMORY
+
+#include <immintrin.h>
+
+#include "types.h"
+#include "vector_masks.h"
+
+#define AVX(name) BY_PRECISION(_mm256_##name##_ps, _mm256_##name##_pd)
+
+SIMD_FUNCTION vec v_fma(vec a, vec b, vec c) { return AVX(fmadd)(a, b, c); }
+SIMD_FUNCTION vec v_sqrt(vec v) { return AVX(sqrt)(v); }
+SIMD_FUNCTION vec v_max(vec a, vec b) { return AVX(max)(a, b); }
+SIMD_FUNCTION vec v_min(vec a, vec b) { return AVX(min)(a, b); }
+SIMD_FUNCTION vec v_where(mask m, vec yes, vec no) { return AVX(blendv)(no, yes, (vec)m); }
+SIMD_FUNCTION unsigned v_lane_bits(mask m) { return AVX(movemask)((vec)m); }
+
+SIMD_FUNCTION vec v_load_first(const void *from, ptrdiff_t count) {
+    ivec lane = BY_PRECISION(((ivec){0, 1, 2, 3, 4, 5, 6, 7}), ((ivec){0, 1, 2, 3}));
+    return AVX(maskload)((const real *)from, (__m256i)(lane < (ireal)count));
+}
+
+/* In plain pieces, since vmaskmov stores take tens of cycles on AMD. */
+SIMD_FUNCTION void v_store_first(void *to, vec v, ptrdiff_t count) {
+    char *at = to;
+    size_t bytes = count * sizeof(real);
+    if (bytes == 32) {
+        _mm256_storeu_ps(to, (__m256)v);
+        return;
+    }
+    __m128i rest = _mm256_castsi256_si128((__m256i)v);
+    if (bytes & 16) {
+        _mm_storeu_si128(to, rest);
+        rest = _mm256_extracti128_si256((__m256i)v, 1);
+        at += 16;
+    }
+    if (bytes & 8) {
+        memcpy(at, &(int64_t){_mm_cvtsi128_si64(rest)}, 8);
+        rest = _mm_unpackhi_epi64(rest, rest);
+        at += 8;
+    }
+    if (bytes & 4) memcpy(at, &(int32_t){_mm_cvtsi128_si32(rest)}, 4);
+}
+
+SIMD_FUNCTION void v_transpose(vec *rows) {
+    vec blocks[LANES]; /* each 16-byte half transposed on its own */
+#pragma GCC unroll 2
+    for (int i = 0; i < LANES; i += LANES / 2) {
+        vec low = AVX(unpacklo)(rows[i], rows[i + 1]), high = AVX(unpackhi)(rows[i], rows[i + 1]);
+#if TW_REAL_BYTES == 4
+        vec next_low = _mm256_unpacklo_ps(rows[i + 2], rows[i + 3]);
+        vec next_high = _mm256_unpackhi_ps(rows[i + 2], rows[i + 3]);
+        blocks[i] = _mm256_shuffle_ps(low, next_low, 0x44);
+        blocks[i + 1] = _mm256_shuffle_ps(low, next_low, 0xee);
+        blocks[i + 2] = _mm256_shuffle_ps(high, next_high, 0x44);
+        blocks[i + 3] = _mm256_shuffle_ps(high, next_high, 0xee);
+#else
+        blocks[i] = low;
+        blocks[i + 1] = high;
+#endif
+    }
+#pragma GCC unroll 4
+    for (int i = 0; i < LANES / 2; i++) {
+        rows[i] = AVX(permute2f128)(blocks[i], blocks[i + LANES / 2], 0x20);
+        rows[i + LANES / 2] = AVX(permute2f128)(blocks[i], blocks[i + LANES / 2], 0x31);
+    }
+}
+
+#if TW_REAL_BYTES == 4
+#define HAS_HALF_CONVERSIONS
+
+SIMD_FUNCTION words load_halves(const void *from) {
+    return (words)_mm256_cvtepu16_epi32(_mm_loadu_si128(from));
+}
+
+SIMD_FUNCTION void store_halves(void *to, words w) {
+    __m128i low = _mm256_castsi256_si128((__m256i)w);
+    _mm_storeu_si128(to, _mm_packus_epi32(low, _mm256_extracti128_si256((__m256i)w, 1)));
+}
+
+SIMD_FUNCTION singles load_f16_singles(const void *from) {
+    return _mm256_cvtph_ps(_mm_loadu_si128(from));
+}
+
+SIMD_FUNCTION void store_f16_singles(void *to, singles s) {
+    _mm_storeu_si128(to, _mm256_cvtps_ph(s, _MM_FROUND_TO_NEAREST_INT));
+}
+#endif

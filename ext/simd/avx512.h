@@ -1,0 +1,69 @@
+/* x86-64 with AVX-512 F, DQ, BW and VL. */
+#define VECTOR_BYTES 64
+#define REGISTERS 32
+#define HAS_FMA 1
+#define HAS_MASKED_MEMORY
+#define TRANSPOSE_BY_ZIPS
+
+#include <immintrin.h>
+
+#include "types.h"
+
+#define AVX(name) BY_PRECISION(_mm512_##name##_ps, _mm512_##name##_pd)
+#define COMPARE BY_PRECISION(_mm512_cmp_ps_mask, _mm512_cmp_pd_mask)
+#define ICOMPARE(how) BY_PRECISION(_mm512_cmp##how##_epi32_mask, _mm512_cmp##how##_epi64_mask)
+
+typedef BY_PRECISION(__mmask16, __mmask8) mask;
+
+SIMD_FUNCTION mask v_less(vec a, vec b) { return COMPARE(a, b, _CMP_LT_OQ); }
+SIMD_FUNCTION mask v_less_equal(vec a, vec b) { return COMPARE(a, b, _CMP_LE_OQ); }
+SIMD_FUNCTION mask v_equal(vec a, vec b) { return COMPARE(a, b, _CMP_EQ_OQ); }
+SIMD_FUNCTION mask v_iequal(ivec a, ivec b) { return ICOMPARE(eq)((__m512i)a, (__m512i)b); }
+SIMD_FUNCTION mask v_iless(ivec a, ivec b) { return ICOMPARE(gt)((__m512i)b, (__m512i)a); }
+
+SIMD_FUNCTION vec v_fma(vec a, vec b, vec c) { return AVX(fmadd)(a, b, c); }
+SIMD_FUNCTION vec v_sqrt(vec v) { return AVX(sqrt)(v); }
+SIMD_FUNCTION vec v_max(vec a, vec b) { return AVX(max)(a, b); }
+SIMD_FUNCTION vec v_min(vec a, vec b) { return AVX(min)(a, b); }
+SIMD_FUNCTION vec v_where(mask m, vec yes, vec no) { return AVX(mask_blend)(m, no, yes); }
+SIMD_FUNCTION unsigned v_lane_bits(mask m) { return m; }
+
+SIMD_FUNCTION vec v_load_first(const void *from, ptrdiff_t count) {
+    return AVX(maskz_loadu)((1u << count) - 1, from);
+}
+
+SIMD_FUNCTION void v_store_first(void *to, vec v, ptrdiff_t count) {
+    AVX(mask_storeu)(to, (1u << count) - 1, v);
+}
+
+#define ZIP_LOW_LANES \
+    BY_PRECISION(((ivec){0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23}), \
+                 ((ivec){0, 8, 1, 9, 2, 10, 3, 11}))
+
+SIMD_FUNCTION vec v_zip_low(vec a, vec b) {
+    return AVX(permutex2var)(a, (__m512i)ZIP_LOW_LANES, b);
+}
+
+SIMD_FUNCTION vec v_zip_high(vec a, vec b) {
+    return AVX(permutex2var)(a, (__m512i)(ZIP_LOW_LANES + LANES / 2), b);
+}
+
+#if TW_REAL_BYTES == 4
+#define HAS_HALF_CONVERSIONS
+
+SIMD_FUNCTION words load_halves(const void *from) {
+    return (words)_mm512_cvtepu16_epi32(_mm256_loadu_si256(from));
+}
+
+SIMD_FUNCTION void store_halves(void *to, words w) {
+    _mm256_storeu_si256(to, _mm512_cvtepi32_epi16((__m512i)w));
+}
+
+SIMD_FUNCTION singles load_f16_singles(const void *from) {
+    return _mm512_cvtph_ps(_mm256_loadu_si256(from));
+}
+
+SIMD_FUNCTION void store_f16_singles(void *to, singles s) {
+    _mm256_storeu_si256(to, _mm512_cvtps_ph(s, _MM_FROUND_TO_NEAREST_INT));
+}
+#endif

@@ -1,0 +1,82 @@
+/* The vector operations that kernels are written against; __init__.pxd describes each.
+ *
+ * The build names one target's header in TW_SIMD_HEADER and the precision in TW_REAL_BYTES.
+ * What the compiler's vector types do well on every CPU is here, and the rest in that header.
+ */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#define SIMD_FUNCTION static inline __attribute__((always_inline))
+#define LANES (VECTOR_BYTES / TW_REAL_BYTES)
+
+#if TW_REAL_BYTES == 4
+#define BY_PRECISION(for_float, for_double) for_float
+#else
+#define BY_PRECISION(for_float, for_double) for_double
+#endif
+
+typedef BY_PRECISION(float, double) real;
+typedef BY_PRECISION(int32_t, int64_t) ireal;
+typedef BY_PRECISION(uint32_t, uint64_t) ureal;
+
+#include TW_SIMD_HEADER
+
+SIMD_FUNCTION vec v_load(const void *from) {
+    vec v;
+    memcpy(&v, from, sizeof v);
+    return v;
+}
+
+typedef vec unaligned_vec __attribute__((aligned(1), may_alias));
+
+SIMD_FUNCTION void v_store(void *to, vec v) { *(unaligned_vec *)to = v; }
+
+/* x - 0 is x for every x, -0 included, so only the broadcast remains. */
+SIMD_FUNCTION vec v_splat(real x) { return x - (vec){0}; }
+SIMD_FUNCTION ivec v_isplat(ireal x) { return x + (ivec){0}; }
+
+SIMD_FUNCTION ivec v_bits(vec v) { return (ivec)v; }
+SIMD_FUNCTION vec v_from_bits(ivec v) { return (vec)v; }
+SIMD_FUNCTION ivec v_shift_right(ivec v, int count) { return (ivec)((uvec)v >> count); }
+SIMD_FUNCTION ivec v_truncate(vec v) { return __builtin_convertvector(v, ivec); }
+SIMD_FUNCTION vec v_to_real(ivec v) { return __builtin_convertvector(v, vec); }
+SIMD_FUNCTION vec v_magnitude(vec v) { return (vec)((ivec)v & ~(ivec)v_splat(-0.0)); }
+SIMD_FUNCTION void v_prefetch(const void *address) { __builtin_prefetch(address); }
+
+#ifndef HAS_MASKED_MEMORY
+SIMD_FUNCTION vec v_load_first(const void *from, ptrdiff_t count) {
+    real lanes[LANES] = {0};
+    for (int i = 0; i < LANES; i++)
+        if (i < count) memcpy(lanes + i, (const char *)from + i * sizeof(real), sizeof(real));
+    return v_load(lanes);
+}
+
+SIMD_FUNCTION void v_store_first(void *to, vec v, ptrdiff_t count) {
+    for (int i = 0; i < LANES; i++) {
+        real lane = v[i];
+        if (i < count) memcpy((char *)to + i * sizeof(real), &lane, sizeof(real));
+    }
+}
+#endif
+
+#ifdef TRANSPOSE_BY_ZIPS
+/* log2(LANES) perfect shuffles of the rows transpose them. */
+SIMD_FUNCTION void v_transpose(vec *rows) {
+#pragma GCC unroll 4
+    for (int round = 1; round < LANES; round *= 2) {
+        vec zipped[LANES];
+#pragma GCC unroll 8
+        for (int i = 0; i < LANES / 2; i++) {
+            zipped[2 * i] = v_zip_low(rows[i], rows[i + LANES / 2]);
+            zipped[2 * i + 1] = v_zip_high(rows[i], rows[i + LANES / 2]);
+        }
+#pragma GCC unroll 16
+        for (int i = 0; i < LANES; i++) rows[i] = zipped[i];
+    }
+}
+#endif
+
+#include "halves.h"

@@ -1,0 +1,31 @@
+"""`show_plan`, and the register through which each family describes its calls."""
+
+from collections.abc import Callable
+from typing import Any
+
+from tilewise._config import target
+
+Describer = Callable[..., str]
+
+_describers: dict[Callable[..., Any], Describer] = {}
+
+
+def describes(function: Callable[..., Any]) -> Callable[[Describer], Describer]:
+    """Register a describer, which takes `function`'s arguments and returns its plan as text."""
+
+    def register(describer: Describer) -> Describer:
+        _describers[function] = describer
+        return describer
+
+    return register
+
+
+def show_plan(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
+    """Print how `function(*args, **kwargs)` would be tiled, without running it.
+
+    The text is for people, and may change.
+    """
+    if not callable(function) or function not in _describers:
+        names = ", ".join(sorted(known.__name__ for known in _describers))
+        raise ValueError(f"function must be one of tilewise's {names}; got {function!r}")
+    print(f"{function.__name__} on {target()}: {_describers[function](*args, **kwargs)}")

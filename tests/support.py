@@ -1,0 +1,80 @@
+"""Helpers for the tests of every family."""
+
+import ctypes
+import mmap
+import os
+import subprocess
+import sys
+import textwrap
+from contextlib import contextmanager
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+
+import tilewise as tw
+from tilewise._native import runtime
+
+ROOT = Path(__file__).parent.parent
+FLOATS = [np.dtype(kind) for kind in (np.float16, ml_dtypes.bfloat16, np.float32, np.float64)]
+FMA_TARGETS = [name for name in tw.targets() if name != "portable"]
+
+
+@contextmanager
+def using_target(name):
+    previous = tw.target()
+    runtime.use_target(name)
+    try:
+        yield
+    finally:
+        runtime.use_target(previous)
+
+
+def assert_same_bits(actual, expected):
+    """Equal to the last bit and in the sign of zero. NaN payloads are not promised."""
+    actual, expected = np.asarray(actual), np.asarray(expected)
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    unsigned = f"u{actual.itemsize}"
+    with np.errstate(invalid="ignore"):
+        both_nan = (actual != actual) & (expected != expected)
+    different = np.argwhere((actual.view(unsigned) != expected.view(unsigned)) & ~both_nan)
+    if len(different):
+        at = tuple(different[0].tolist())
+        raise AssertionError(
+            f"{len(different)} differ; at {at}: {actual[at]!r} != {expected[at]!r}"
+        )
+
+
+def against_guard_page(array, side):
+    """A C-contiguous copy that touches an inaccessible page. Unaligned, it is one byte short."""
+    page = mmap.PAGESIZE
+    usable = (array.nbytes // page + 1) * page
+    memory = np.frombuffer(mmap.mmap(-1, usable + 2 * page), np.uint8)
+    mprotect = ctypes.CDLL(None).mprotect
+    mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
+    for guard in (0, page + usable):
+        assert mprotect(memory.ctypes.data + guard, page, 0) == 0
+    end = page + usable - array.nbytes
+    start = {"start": page, "end": end, "unaligned end": end - 1}[side]
+    copy = np.ndarray(array.shape, array.dtype, memory, start)
+    copy[...] = array
+    return copy
+
+
+def run(*command, timeout=600, cwd=None, stdin=None, **environment):
+    """Returns what a command printed. It must succeed."""
+    done = subprocess.run(
+        [str(word) for word in command],
+        env=os.environ | {name: str(value) for name, value in environment.items()},
+        cwd=cwd,
+        input=stdin,
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+    )
+    assert done.returncode == 0, f"{command} exited {done.returncode}\n{done.stdout}{done.stderr}"
+    return done.stdout
+
+
+def run_python(source, **options):
+    return run(sys.executable, "-c", textwrap.dedent(source), **options)
