@@ -1,6 +1,7 @@
 """Fast, accurate CPU kernels that give the same bits whatever the threads, batch or layout."""
 
 from tilewise._config import get_include, get_library_dir, show_config, target, targets
+from tilewise._gemm import PackedMatrix, matmul, pack, sgemm
 from tilewise._plans import show_plan
 from tilewise._threads import get_num_threads, num_threads, set_num_threads
 from tilewise._version import VERSION as _VERSION
@@ -8,11 +9,15 @@ from tilewise._version import VERSION as _VERSION
 __version__ = _VERSION
 
 __all__ = [
+    "PackedMatrix",
     "get_include",
     "get_library_dir",
     "get_num_threads",
+    "matmul",
     "num_threads",
+    "pack",
     "set_num_threads",
+    "sgemm",
     "show_config",
     "show_plan",
     "target",

@@ -1,0 +1,62 @@
+# What the driver asks of the kernels.
+
+from gemm.problem cimport Matrix, Packed
+from runtime.formats cimport FLOAT64, Format, item_size
+
+cdef enum:
+    # The length of every chain of FMAs along k. Changing it changes the bits of results.
+    CHAIN = 256
+    PANEL_BYTES = 64
+
+# Columns in groups of PANEL_BYTES / sizeof(real), each group contiguous along its rows.
+# A row-major matrix is the case where a panel starts right beside the one before.
+cdef struct Panels:
+    char* data
+    Py_ssize_t row_step, panel_step
+
+# out = partial + a @ b, and then, if `finishes`, relu(alpha * out + beta * addend).
+#
+# All but b hold `real` in contiguous rows. partial and addend are left out if their data is NULL,
+# and either may be out itself.
+cdef struct Block:
+    Py_ssize_t rows, columns, depth
+    Matrix a, b, partial, addend, out
+    Py_ssize_t panel_step  # of b
+    bint padded  # b may be read up to the end of its last panel
+    bint finishes, relu
+    double alpha, beta
+    void* chains  # scratch for `stream`
+
+ctypedef void (*Multiply)(const Block* block) noexcept nogil
+
+cdef struct Kernels:
+    int mr, nr, lanes
+    Multiply tiles, stream, dots
+    void (*read)(
+        const Panels* to, const Matrix* source, Py_ssize_t rows, Py_ssize_t columns
+    ) noexcept nogil
+    void (*write)(
+        const Matrix* to, const Matrix* source, Py_ssize_t rows, Py_ssize_t columns
+    ) noexcept nogil
+
+
+cdef inline Matrix starting_at(Matrix matrix, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+    matrix.data += row * matrix.row_step + column * matrix.column_step
+    return matrix
+
+
+cdef inline Matrix transposed(Matrix matrix) noexcept nogil:
+    return Matrix(matrix.data, matrix.column_step, matrix.row_step, matrix.format)
+
+
+cdef inline Py_ssize_t panel_width(Format format) noexcept nogil:
+    """Of a packed matrix: 16-bit floats keep the columns of the float32 they widen to."""
+    return PANEL_BYTES // 8 if format == FLOAT64 else PANEL_BYTES // 4
+
+
+cdef inline Matrix packed_panel(const Packed* b, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+    """The panel that starts at a multiple of CHAIN rows and of the panel's width."""
+    cdef Py_ssize_t width = panel_width(b.format), size = item_size(b.format)
+    cdef Py_ssize_t padded_n = (b.n + width - 1) & -width
+    cdef Py_ssize_t depth = min(b.k - row, <Py_ssize_t>CHAIN)
+    return Matrix(b.panels + (row * padded_n + column * depth) * size, width * size, size, b.format)

@@ -1,0 +1,287 @@
+"""Runs a plan of matrix multiply: shares, their regions, and each region's blocks along k."""
+
+from libc.stdint cimport uint64_t, uintptr_t
+from libc.stdlib cimport free
+from libc.string cimport memcpy
+
+from gemm.block cimport (
+    CHAIN, PANEL_BYTES, Block, Kernels, Multiply, Panels, packed_panel, panel_width, starting_at,
+    transposed,
+)
+from gemm.problem cimport MAX_STACK_AXES, Matrix, Problem, StackAxis
+from runtime cimport (
+    GEMM, OK, OUT_OF_MEMORY, Caches, Status, allocate_aligned, caches, interrupted, kernels_of,
+    run_shares, usable_threads,
+)
+from runtime.formats cimport FLOAT32, FLOAT64, Format, is_half, item_size
+
+include "tilewise/_tiling/arithmetic.py"
+include "tilewise/_tiling/gemm.py"
+include "arrange.pxi"
+
+cdef enum:
+    STACK_SCRATCH = 16 * 1024
+    FMAS_BETWEEN_POLLS = 1 << 22
+
+cdef struct Span:
+    Py_ssize_t start, stop
+
+# What one thread knows while it walks its share.
+cdef struct Walk:
+    const Job* job
+    Multiply multiply
+    Span rows, columns
+    Matrix a, b, out  # of the current item of the stack
+    char* packed_a
+    char* packed_b
+    char* sums
+    char* staged_addend
+    Block block
+    Py_ssize_t unpolled_fmas
+
+
+cdef inline Py_ssize_t scratch_size(const Scratch* scratch) noexcept nogil:
+    return scratch.a + scratch.b + scratch.sums + scratch.addend + scratch.chains
+
+
+cdef inline Span span_of(
+    Py_ssize_t size, Py_ssize_t unit, Py_ssize_t shares, Py_ssize_t* index
+) noexcept nogil:
+    """Takes one coordinate of the grid off a share's index."""
+    cdef Py_ssize_t units, place
+    if shares == 1:
+        return Span(0, size)
+    units, place = ceil_div(size, unit), index[0] % shares
+    index[0] //= shares
+    return Span(
+        share_start(units, shares, place) * unit,
+        min(share_start(units, shares, place + 1) * unit, size),
+    )
+
+
+cdef inline bint must_stop(Walk* walk) noexcept nogil:
+    cdef const Block* block = &walk.block
+    walk.unpolled_fmas += (block.rows + 8) * (block.columns + 8) * (block.depth + 8)
+    if walk.unpolled_fmas < FMAS_BETWEEN_POLLS:
+        return False
+    walk.unpolled_fmas = 0
+    return interrupted(walk.job.problem.watch)
+
+
+cdef inline Matrix scratch_matrix(const Job* job, char* data, Py_ssize_t row_step) noexcept nogil:
+    return Matrix(data, row_step, 8 if job.real_format == FLOAT64 else 4, job.real_format)
+
+
+cdef inline Matrix stage(
+    const Job* job, char* scratch, Py_ssize_t row_step, Matrix source, Py_ssize_t rows,
+    Py_ssize_t columns,
+) noexcept nogil:
+    """A copy of `source` in contiguous rows of the type of the sum."""
+    if source.row_step == 0:
+        rows, row_step = 1, 0
+    cdef Panels to = Panels(scratch, row_step, PANEL_BYTES)
+    job.kernels.read(&to, &source, rows, columns)
+    return scratch_matrix(job, scratch, row_step)
+
+
+cdef void widen_packed(Walk* walk, Panels to, Py_ssize_t p, Py_ssize_t column) noexcept nogil:
+    cdef const Job* job = walk.job
+    cdef Py_ssize_t width = panel_width(job.problem.b.format), done = 0
+    cdef Matrix panel
+    while done < walk.block.columns:
+        panel = packed_panel(job.problem.packed, p, column + done)
+        job.kernels.read(&to, &panel, walk.block.depth, min(width, walk.block.columns - done))
+        to.data += width // panel_width(job.real_format) * to.panel_step
+        done += width
+
+
+cdef inline void prepare_b(
+    Walk* walk, Py_ssize_t row, Py_ssize_t p, Py_ssize_t column
+) noexcept nogil:
+    cdef const Job* job = walk.job
+    cdef Block* block = &walk.block
+    cdef Panels to = Panels(walk.packed_b, PANEL_BYTES, job.plan.panel_step)
+    if job.problem.packed != NULL:
+        block.b = packed_panel(job.problem.packed, p, column)
+        block.panel_step = block.depth * block.b.row_step
+    else:
+        block.b = starting_at(walk.b, p, column)
+        block.panel_step = PANEL_BYTES
+    if not job.plan.pack_b:
+        return
+    if job.plan.keep_b:
+        to.data += p // CHAIN * ceil_div(job.plan.nc, panel_width(job.real_format)) * to.panel_step
+    if row == walk.rows.start or not job.plan.keep_b:
+        if job.problem.packed != NULL:
+            widen_packed(walk, to, p, column)
+        else:
+            job.kernels.read(&to, &block.b, block.depth, block.columns)
+    block.b = scratch_matrix(job, to.data, to.row_step)
+    block.panel_step = to.panel_step
+
+
+cdef inline void multiply_rows(
+    Walk* walk, Py_ssize_t row, Py_ssize_t p, Py_ssize_t column, char* sums
+) noexcept nogil:
+    """Runs some rows of a past the prepared block of b. `sums` has their earlier chains."""
+    cdef const Job* job = walk.job
+    cdef const Plan* plan = &job.plan
+    cdef Block* block = &walk.block
+    cdef bint last = p + block.depth == job.problem.k
+    cdef Matrix out = starting_at(walk.out, row, column)
+    block.a = starting_at(walk.a, row, p)
+    if plan.pack_a:
+        block.a = stage(job, walk.packed_a, plan.a_step, block.a, block.rows, block.depth)
+    block.partial = scratch_matrix(job, sums if p else NULL, plan.sums_step)
+    block.out = out if last and not plan.stage_out else scratch_matrix(job, sums, plan.sums_step)
+    block.finishes = last
+    if last and job.problem.addend.data != NULL:
+        block.addend = starting_at(job.problem.addend, row, column)
+        if plan.stage_addend:
+            block.addend = stage(
+                job, walk.staged_addend, plan.sums_step, block.addend, block.rows, block.columns
+            )
+    walk.multiply(block)
+    if last and plan.stage_out:
+        job.kernels.write(&out, &block.out, block.rows, block.columns)
+
+
+cdef inline bint multiply_region(Walk* walk, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+    """Returns whether to go on, as the functions below do."""
+    cdef const Plan* plan = &walk.job.plan
+    cdef Py_ssize_t k = walk.job.problem.k, rows = min(plan.mc, walk.rows.stop - row), p = 0, done
+    cdef Py_ssize_t sums_step = plan.sums_step if plan.scratch.sums else 0
+    walk.block.columns = min(plan.nc, walk.columns.stop - column)
+    while True:  # once even if k is 0, to write beta * addend
+        walk.block.depth = min(plan.kc, k - p)
+        prepare_b(walk, row, p, column)
+        done = 0
+        while done < rows:
+            walk.block.rows = min(plan.a_rows, rows - done)
+            multiply_rows(walk, row + done, p, column, walk.sums + done * sums_step)
+            if must_stop(walk):
+                return False
+            done += plan.a_rows
+        p += plan.kc
+        if p >= k:
+            return True
+
+
+cdef bint multiply_item(Walk* walk) noexcept nogil:
+    cdef Py_ssize_t row, column = walk.columns.start
+    while column < walk.columns.stop:
+        row = walk.rows.start
+        while row < walk.rows.stop:
+            if not multiply_region(walk, row, column):
+                return False
+            row += walk.job.plan.mc
+        column += walk.job.plan.nc
+    return True
+
+
+cdef inline bint is_one_block_in_place(const Job* job) noexcept nogil:
+    cdef const Plan* plan = &job.plan
+    return scratch_size(&plan.scratch) == 0 and (
+        plan.a_rows >= job.problem.m and plan.nc >= job.problem.n
+    )
+
+
+cdef bint multiply_run(Walk* walk, const StackAxis* axis, Py_ssize_t count) noexcept nogil:
+    """Successive items along the innermost axis of the stack."""
+    cdef bint repeats = is_one_block_in_place(walk.job)
+    cdef Py_ssize_t i
+    for i in range(count):
+        if i and repeats:
+            walk.block.a.data += axis.a_step
+            walk.block.b.data += axis.b_step
+            walk.block.out.data += axis.out_step
+            walk.multiply(&walk.block)
+            if must_stop(walk):
+                return False
+        else:
+            if not multiply_item(walk):
+                return False
+            move_along(walk, axis, 1)
+    return True
+
+
+cdef inline void move_along(Walk* walk, const StackAxis* axis, Py_ssize_t steps) noexcept nogil:
+    walk.a.data += steps * axis.a_step
+    walk.b.data += steps * axis.b_step
+    walk.out.data += steps * axis.out_step
+
+
+cdef inline void move_to_item(Walk* walk, Py_ssize_t item) noexcept nogil:
+    cdef const Job* job = walk.job
+    cdef int i
+    walk.a, walk.b, walk.out = job.problem.a, job.problem.b, job.problem.out
+    for i in range(job.problem.stack_rank):
+        move_along(walk, &job.stack[i], item % job.stack[i].size)
+        item //= job.stack[i].size
+
+
+cdef void multiply_share(void* context, Py_ssize_t index) noexcept nogil:
+    cdef const Job* job = <const Job*>context
+    cdef const Problem* p = &job.problem
+    cdef const Plan* plan = &job.plan
+    cdef Span items
+    cdef Py_ssize_t count
+    cdef Walk walk
+    walk.job, walk.unpolled_fmas = job, 0
+    walk.multiply = job.kernels.tiles
+    if plan.stream or plan.dots:
+        walk.multiply = job.kernels.stream if plan.stream else job.kernels.dots
+    walk.packed_a = job.scratch + index * scratch_size(&plan.scratch)
+    walk.packed_b = walk.packed_a + plan.scratch.a
+    walk.sums = walk.packed_b + plan.scratch.b
+    walk.staged_addend = walk.sums + plan.scratch.sums
+    walk.block.chains = walk.staged_addend + plan.scratch.addend
+    walk.block.padded = plan.pack_b or p.packed != NULL
+    walk.block.addend.data = NULL
+    walk.block.alpha, walk.block.beta, walk.block.relu = p.alpha, p.beta, p.relu
+    walk.columns = span_of(p.n, plan.grid.column_unit, plan.grid.columns, &index)
+    walk.rows = span_of(p.m, job.kernels.mr, plan.grid.rows, &index)
+    items = span_of(job.items, 1, plan.grid.items, &index)
+    if p.stack_rank == 0:
+        move_to_item(&walk, 0)
+        multiply_item(&walk)
+        return
+    while items.start < items.stop:
+        move_to_item(&walk, items.start)
+        count = min(items.stop - items.start, job.stack[0].size - items.start % job.stack[0].size)
+        if not multiply_run(&walk, &job.stack[0], count):
+            return
+        items.start += count
+
+
+cdef extern Status tw_private_gemm(const Problem* problem) noexcept nogil:
+    cdef char small_scratch[STACK_SCRATCH + 64]
+    cdef void* allocated = NULL
+    cdef Py_ssize_t shares, size
+    cdef Status status
+    cdef Job job
+    cdef int i
+    if problem.m == 0 or problem.n == 0:
+        return OK
+    for i in range(problem.stack_rank):
+        if problem.stack[i].size == 0:
+            return OK
+    arrange(&job, problem)
+    shares = job.plan.grid.items * job.plan.grid.rows * job.plan.grid.columns
+    size = shares * scratch_size(&job.plan.scratch)
+    job.scratch = small_scratch + (-<uintptr_t>small_scratch & 63)
+    if size > STACK_SCRATCH:
+        allocated = allocate_aligned(size)
+        if allocated == NULL:
+            return OUT_OF_MEMORY
+        job.scratch = <char*>allocated
+    status = run_shares(shares, multiply_share, &job, problem.watch)
+    if allocated != NULL:
+        free(allocated)
+    return status
+
+
+cdef extern void tw_private_gemm_plan(const Problem* problem, void* plan) noexcept nogil:
+    cdef Job job
+    arrange(&job, problem)
+    (<Plan*>plan)[0] = job.plan

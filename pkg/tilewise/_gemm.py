@@ -1,0 +1,243 @@
+"""Matrix multiply: `matmul`, `sgemm` and `pack`."""
+
+from collections.abc import Callable
+from itertools import zip_longest
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tilewise._arrays import (
+    FLOAT32,
+    FLOAT64,
+    FLOAT_NAMES,
+    FLOATS,
+    Array,
+    DType,
+    as_output,
+    as_real_array,
+    cast,
+    native,
+    returned_like,
+)
+from tilewise._gemm_plan import plan_text
+from tilewise._native.gemm import PackedPanels, multiply, plan
+from tilewise._plans import describes
+
+# What `multiply` takes: a, b, out, addend, alpha, beta and relu.
+Call: TypeAlias = tuple[Array, Array | PackedPanels, Array, Array | None, float, float, bool]
+
+
+class PackedMatrix:
+    """A copy of a matrix, laid out for `matmul` to read as `b`. `pack` makes one."""
+
+    __slots__ = ("_dtype", "_panels", "_shape")
+
+    def __init__(self, b: ArrayLike) -> None:
+        matrix = _as_matrix("b", b)
+        self._shape: tuple[int, ...] = matrix.shape
+        self._dtype = native(matrix.dtype)
+        if self._dtype not in FLOATS:
+            raise TypeError(f"b must hold {FLOAT_NAMES}, got {matrix.dtype}")
+        self._panels = PackedPanels(matrix)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._shape
+
+    @property
+    def dtype(self) -> DType:
+        return self._dtype
+
+    def __repr__(self) -> str:
+        return f"PackedMatrix(shape={self._shape}, dtype={self._dtype})"
+
+    def __reduce__(self) -> tuple[Callable[[Array], "PackedMatrix"], tuple[Array]]:
+        plain = np.empty(self._shape, self._dtype)
+        self._panels.unpack(plain)
+        return pack, (plain,)
+
+
+def pack(b: ArrayLike) -> PackedMatrix:
+    """Copy the [k, n] matrix `b` into the layout that `matmul` reads fastest.
+
+    Use it for weights that meet many inputs. `matmul(a, pack(b))` has the bits of `matmul(a, b)`.
+    """
+    return PackedMatrix(b)
+
+
+def matmul(
+    a: ArrayLike,
+    b: ArrayLike | PackedMatrix,
+    *,
+    out: Any = None,
+    bias: ArrayLike | None = None,
+    activation: Literal["relu"] | None = None,
+) -> Any:
+    """The matrix product with `numpy.matmul`'s shapes, plus `bias`, through `activation`.
+
+    The dtype is `numpy.result_type(a, b)`, which must be a float. `bias` has one value for each
+    column of `b`. 16-bit floats are summed in float32 and rounded once, at the end.
+    """
+    call, result = _matmul_call(a, b, out, bias, activation)
+    if out is not None:
+        _multiply_into(*call)
+        return out
+    multiply(*call)
+    returned = returned_like(a, result)
+    return result[()] if returned is result and not result.ndim else returned
+
+
+def sgemm(
+    alpha: float,
+    a: ArrayLike,
+    b: ArrayLike,
+    beta: float = 0.0,
+    c: Any = None,
+    trans_a: int = False,
+    trans_b: int = False,
+    overwrite_c: bool = False,
+) -> Any:
+    """`alpha * a @ b + beta * c` in float32, with the arguments of `scipy.linalg.blas.sgemm`.
+
+    With `overwrite_c`, `c` is updated and returned; otherwise the result is new and
+    Fortran-ordered. `c` is not read if `beta` is 0, nor are `a` and `b` if `alpha` is 0.
+    """
+    call = _sgemm_call(alpha, a, b, beta, c, trans_a, trans_b, overwrite_c)
+    if overwrite_c and c is not None:
+        _multiply_into(*call)
+        return c
+    multiply(*call)
+    return returned_like(a, call[2])
+
+
+def _multiply_into(
+    a: Array, b: Array | PackedPanels, out: Array, addend: Array | None, *epilogue: Any
+) -> None:
+    """`multiply`, for an `out` that may overlap the inputs."""
+    inputs = (a, b) if addend is out else (a, b, addend)
+    if any(isinstance(x, np.ndarray) and np.may_share_memory(x, out) for x in inputs):
+        temporary = np.empty_like(out)
+        multiply(a, b, temporary, addend, *epilogue)
+        out[...] = temporary
+    else:
+        multiply(a, b, out, addend, *epilogue)
+
+
+def _matmul_call(
+    a: object, b: object, out: object, bias: object, activation: object
+) -> tuple[Call, Array]:
+    """The checked call, in which vectors have become matrices, and the array that it fills."""
+    left = as_real_array("a", a)
+    right = b if isinstance(b, PackedMatrix) else as_real_array("b", b)
+    shape = _product_shape(left.shape, right.shape)
+    dtype = _product_dtype(left.dtype, right.dtype)
+    if activation is not None and not (isinstance(activation, str) and activation == "relu"):
+        raise ValueError(f"activation must be None or 'relu', got {activation!r}")
+    result = matrices = (
+        np.empty(shape, dtype) if out is None else as_output("out", out, shape, dtype)
+    )
+    if isinstance(right, np.ndarray) and right.ndim == 1:
+        right, matrices = right[:, None], matrices[..., None]
+    if left.ndim == 1:
+        left, matrices = left[None], matrices[..., None, :]
+    addend = None
+    if bias is not None:
+        addend = as_real_array("bias", bias)
+        if addend.shape != right.shape[-1:]:
+            raise ValueError(f"bias must have shape {right.shape[-1:]}, got {addend.shape}")
+    operand = right._panels if isinstance(right, PackedMatrix) else right
+    return (left, operand, matrices, addend, 1.0, 1.0, activation is not None), result
+
+
+def _product_shape(a: tuple[int, ...], b: tuple[int, ...]) -> tuple[int, ...]:
+    if not a or not b:
+        raise ValueError(f"a and b must have at least one dimension, got shapes {a} and {b}")
+    k, columns = (b[-2], b[-1:]) if len(b) > 1 else (b[0], ())
+    if a[-1] != k:
+        raise ValueError(f"a has {a[-1]} columns but b has {k} rows: shapes {a} and {b}")
+    if len(b) <= 2:
+        return a[:-1] + columns
+    stack = []
+    for a_size, b_size in zip_longest(reversed(a[:-2]), reversed(b[:-2]), fillvalue=1):
+        if a_size != b_size and 1 not in (a_size, b_size):
+            raise ValueError(f"the stacks of a and b do not broadcast: shapes {a} and {b}")
+        stack.append(b_size if a_size == 1 else a_size)
+    return (*reversed(stack), *a[-2:-1], *columns)
+
+
+def _product_dtype(a: DType, b: DType) -> DType:
+    try:
+        dtype = a if a is b and a.isnative else np.result_type(a, b)
+        if dtype in FLOATS:
+            return dtype
+    except TypeError:
+        pass  # NumPy has no common type for the two
+    raise TypeError(f"a and b must promote to {FLOAT_NAMES}, got {a} and {b}")
+
+
+def _sgemm_call(
+    alpha: object,
+    a: object,
+    b: object,
+    beta: object = 0.0,
+    c: object = None,
+    trans_a: object = False,
+    trans_b: object = False,
+    overwrite_c: bool = False,
+) -> Call:
+    left, right = _as_matrix("a", a), _as_matrix("b", b)
+    if _transposes("trans_a", trans_a):
+        left = left.T
+    if _transposes("trans_b", trans_b):
+        right = right.T
+    shape = _product_shape(left.shape, right.shape)
+    addend = None
+    if overwrite_c and c is not None:
+        result = addend = as_output("c", c, shape, FLOAT32)
+    else:
+        if c is not None:
+            addend = as_real_array("c", c)
+            if addend.shape != shape:
+                raise ValueError(f"c must have shape {shape}, got {addend.shape}")
+        result = np.empty(shape, FLOAT32, order="F")
+    return left, right, result, addend, _as_number("alpha", alpha), _as_number("beta", beta), False
+
+
+def _as_matrix(name: str, value: object) -> Array:
+    array = as_real_array(name, value)
+    if array.ndim != 2:
+        raise ValueError(f"{name} must have two dimensions, got shape {array.shape}")
+    return array
+
+
+def _as_number(name: str, value: object) -> float:
+    if isinstance(value, float):
+        return value
+    array = as_real_array(name, value)
+    if array.ndim:
+        raise ValueError(f"{name} must be one number, got shape {array.shape}")
+    return float(cast(array, FLOAT64))
+
+
+def _transposes(name: str, flag: object) -> bool:
+    """2 is SciPy's conjugate transpose, which for real matrices is the transpose."""
+    if not isinstance(flag, int | np.integer | np.bool_) or flag not in (0, 1, 2):
+        raise ValueError(f"{name} must be False, True, 0, 1 or 2, got {flag!r}")
+    return bool(flag)
+
+
+def _describe(call: Call) -> str:
+    return plan_text(plan(*call)) if call[2].size else "the result is empty"
+
+
+@describes(matmul)
+def _describe_matmul(
+    a: object, b: object, *, out: object = None, bias: object = None, activation: object = None
+) -> str:
+    return _describe(_matmul_call(a, b, out, bias, activation)[0])
+
+
+@describes(sgemm)
+def _describe_sgemm(*args: Any, **kwargs: Any) -> str:
+    return _describe(_sgemm_call(*args, **kwargs))

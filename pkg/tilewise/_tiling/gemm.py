@@ -1,0 +1,287 @@
+"""The planner of matrix multiply. No choice made here changes a bit of the result.
+
+Each share of the grid walks its part of the result in regions of MC x NC. For each KC along k it
+packs KC x NC of b, which stays in L2, and runs the region's rows of a past it.
+"""
+
+import cython
+
+if not cython.compiled:
+    from tilewise._tiling.arithmetic import ceil_div, round_up
+
+Machine = cython.struct(
+    cores=cython.Py_ssize_t,
+    l1=cython.Py_ssize_t,
+    l2=cython.Py_ssize_t,
+    mr=cython.Py_ssize_t,
+    nr=cython.Py_ssize_t,
+    lanes=cython.Py_ssize_t,
+    real_size=cython.Py_ssize_t,
+    chain=cython.Py_ssize_t,
+)
+
+Storage = cython.struct(
+    by_rows=cython.bint,  # each row is contiguous
+    by_columns=cython.bint,
+    native=cython.bint,  # in the type of the sum
+    half=cython.bint,  # in 16-bit floats
+)
+
+Product = cython.struct(
+    items=cython.Py_ssize_t,
+    m=cython.Py_ssize_t,
+    n=cython.Py_ssize_t,
+    k=cython.Py_ssize_t,
+    a=Storage,
+    b=Storage,
+    out=Storage,
+    addend=Storage,
+    has_addend=cython.bint,
+    packed_ahead=cython.bint,
+)
+
+Grid = cython.struct(
+    items=cython.Py_ssize_t,
+    rows=cython.Py_ssize_t,
+    columns=cython.Py_ssize_t,
+    column_unit=cython.Py_ssize_t,  # rows are shared in units of MR
+)
+
+# Bytes for each share, in whole cache lines.
+Scratch = cython.struct(
+    a=cython.Py_ssize_t,
+    b=cython.Py_ssize_t,
+    sums=cython.Py_ssize_t,
+    addend=cython.Py_ssize_t,
+    chains=cython.Py_ssize_t,
+)
+
+Plan = cython.struct(
+    transposed=cython.bint,  # run as b' @ a', which the other fields then describe
+    items=cython.Py_ssize_t,
+    m=cython.Py_ssize_t,
+    n=cython.Py_ssize_t,
+    k=cython.Py_ssize_t,
+    mr=cython.Py_ssize_t,
+    nr=cython.Py_ssize_t,
+    stream=cython.bint,  # these two name the kernel; with neither, it is the tiles
+    dots=cython.bint,
+    pack_a=cython.bint,
+    pack_b=cython.bint,
+    keep_b=cython.bint,  # all k x NC stay packed for the regions further down
+    stage_addend=cython.bint,
+    stage_out=cython.bint,
+    mc=cython.Py_ssize_t,
+    nc=cython.Py_ssize_t,
+    kc=cython.Py_ssize_t,
+    a_rows=cython.Py_ssize_t,  # packed at a time
+    a_step=cython.Py_ssize_t,  # bytes between packed rows of a
+    panel_step=cython.Py_ssize_t,  # between packed panels of b
+    sums_step=cython.Py_ssize_t,  # between rows of sums, and of a staged addend
+    grid=Grid,
+    scratch=Scratch,
+)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def flip(storage: Storage) -> Storage:
+    return Storage(storage.by_columns, storage.by_rows, storage.native, storage.half)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def transpose_product(p: Product) -> Product:
+    return Product(
+        p.items, p.n, p.m, p.k, flip(p.b), flip(p.a), flip(p.out), flip(p.addend), p.has_addend, 0
+    )
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def usable_in_place(storage: Storage) -> cython.bint:
+    return storage.by_rows and storage.native
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def suits_dots(p: Product) -> cython.bint:
+    return p.m == 1 and p.b.by_columns and (p.b.native or p.b.half) and p.k >= 8
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def copy_cycles(storage: Storage, rows: cython.double, columns: cython.double) -> cython.double:
+    if usable_in_place(storage):
+        return 0
+    if storage.by_rows:
+        return 40 + rows * (4 + 0.2 * columns)
+    if storage.by_columns:
+        return 40 + 0.5 * (rows + 4) * (columns + 4)
+    return 40 + rows * (20 + 1.5 * columns)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def estimate_cycles(p: Product, machine: Machine) -> cython.double:
+    """For one matrix of the stack; roughly, to compare orientations and to count cores."""
+    m: cython.double = p.m
+    n: cython.double = (p.n + machine.lanes - 1) & -machine.lanes
+    k: cython.double = p.k
+    cycles: cython.double = 40 + copy_cycles(p.out, m, p.n)
+    cycles += copy_cycles(p.a, m, k) * max(1.0, n * (1.0 / 256))
+    if suits_dots(p):
+        return cycles + 0.3 * n * k
+    # With few rows the time goes on loading b, and with small k on storing the result.
+    return cycles + copy_cycles(p.b, k, p.n) + 0.5 * (m + 2) * (k + 4) * n / machine.lanes
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def plan_grid(p: Product, machine: Machine, cycles: cython.double) -> Grid:
+    """The grid whose largest share is quickest, counting what it reads as well as its FMAs."""
+    cycles_worth_a_core: cython.double = 20_000
+    best: Grid = Grid(1, 1, 1, max(machine.nr, 16))
+    if machine.cores == 1 or cycles < 2 * cycles_worth_a_core:
+        return best
+    cores: cython.Py_ssize_t = machine.cores
+    if cycles < cores * cycles_worth_a_core:
+        cores = cython.cast(cython.Py_ssize_t, cycles / cycles_worth_a_core)
+    row_units: cython.Py_ssize_t = ceil_div(p.m, machine.mr)
+    column_units: cython.Py_ssize_t = ceil_div(p.n, best.column_unit)
+    least: cython.double = -1
+    items: cython.Py_ssize_t
+    rows: cython.Py_ssize_t
+    for items in range(min(cores, p.items), 0, -1):
+        for rows in range(1, min(cores // items, row_units) + 1):
+            columns: cython.Py_ssize_t = min(cores // (items * rows), column_units)
+            m: cython.double = min(p.m, ceil_div(row_units, rows) * machine.mr)
+            n: cython.double = min(p.n, ceil_div(column_units, columns) * best.column_unit)
+            cost: cython.double = ceil_div(p.items, items) * (m * n + 4 * m + 8 * n)
+            if least < 0 or cost < least:
+                least = cost
+                best = Grid(items, rows, columns, best.column_unit)
+    return best
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def largest_share(
+    size: cython.Py_ssize_t, shares: cython.Py_ssize_t, unit: cython.Py_ssize_t
+) -> cython.Py_ssize_t:
+    return size if shares == 1 else ceil_div(ceil_div(size, unit), shares) * unit
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def even_block(
+    size: cython.Py_ssize_t,
+    cost: cython.Py_ssize_t,
+    budget: cython.Py_ssize_t,
+    unit: cython.Py_ssize_t,
+) -> cython.Py_ssize_t:
+    """Cuts `size` elements of `cost` bytes in nearly equal blocks of whole units within `budget`."""
+    if size <= budget and size * cost <= budget:
+        return size
+    limit: cython.Py_ssize_t = max(budget // (cost * unit), 1) * unit
+    return round_up(ceil_div(size, ceil_div(size, limit)), unit)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def odd_lines(size: cython.Py_ssize_t) -> cython.Py_ssize_t:
+    """Rows that are an odd number of cache lines apart spread over all of a cache's sets."""
+    return (size + 63) & -64 | 64
+
+
+@cython.ccall
+@cython.nogil
+@cython.exceptval(check=False)
+def plan_gemm(p: Product, machine: Machine) -> Plan:
+    """For a result that is not empty."""
+    plan = cython.declare(Plan)
+    cycles: cython.double = estimate_cycles(p, machine)
+    plan.transposed = False
+    if not p.packed_ahead:
+        other: cython.double = estimate_cycles(transpose_product(p), machine)
+        if other < 0.98 * cycles:
+            plan.transposed = True
+            cycles = other
+            p = transpose_product(p)
+    plan.items, plan.m, plan.n, plan.k = p.items, p.m, p.n, p.k
+    plan.mr, plan.nr = machine.mr, machine.nr
+    plan.grid = plan_grid(p, machine, cycles * p.items)
+
+    size: cython.Py_ssize_t = machine.real_size
+    m: cython.Py_ssize_t = largest_share(p.m, plan.grid.rows, machine.mr)
+    n: cython.Py_ssize_t = largest_share(p.n, plan.grid.columns, plan.grid.column_unit)
+    plan.dots = suits_dots(p)
+    plan.kc = min(p.k, machine.chain * (64 if plan.dots else 1))
+    column_bytes: cython.Py_ssize_t = max(plan.kc, 16) * size
+    b_is_small: cython.bint = p.n <= machine.l1 and p.n * plan.kc * size <= machine.l1
+    plan.stream = (
+        m <= 8
+        and n >= 128
+        and p.b.by_rows
+        and (p.b.native or p.b.half)
+        and not (plan.dots or p.packed_ahead or b_is_small)
+    )
+    plan.pack_a = not usable_in_place(p.a)
+    plan.pack_b = not (plan.stream or plan.dots) and not (
+        usable_in_place(p.b) and (p.packed_ahead or b_is_small or m <= machine.mr)
+    )
+    plan.stage_out = not usable_in_place(p.out)
+    plan.stage_addend = p.has_addend and not usable_in_place(p.addend)
+
+    if plan.stream:
+        plan.nc = even_block(n, m * size, machine.l1 // 2, plan.grid.column_unit)
+    elif plan.dots:
+        plan.nc = even_block(n, column_bytes, 1 << 23, plan.grid.column_unit)
+    else:
+        plan.nc = even_block(n, column_bytes, machine.l2 // 2, plan.grid.column_unit)
+    panels: cython.Py_ssize_t = (plan.nc * size + 63) // 64
+    plan.panel_step = odd_lines(plan.kc * 64)
+    plan.sums_step = odd_lines(plan.nc * size)
+    plan.a_step = odd_lines(plan.kc * size)
+
+    # Tall regions spread the cost of packing b. If b can stay packed, short ones keep their sums
+    # in the cache and read a along its rows.
+    b_block: cython.Py_ssize_t = panels * plan.panel_step if plan.pack_b else 0
+    k_blocks: cython.Py_ssize_t = 1 if p.k <= plan.kc else ceil_div(p.k, plan.kc)
+    plan.keep_b = plan.pack_b and k_blocks <= 1 << 22 and k_blocks * b_block <= 1 << 22
+    if plan.keep_b and plan.nc <= 128:
+        plan.mc = even_block(m, plan.sums_step + column_bytes, 48 * 1024, 24)
+    else:
+        plan.mc = even_block(m, max(plan.sums_step, column_bytes), 1200 * 1024, 24)
+    plan.keep_b = plan.keep_b and plan.mc < m
+    plan.a_rows = min(plan.mc, 48) if plan.pack_a else plan.mc
+
+    region: cython.Py_ssize_t = plan.mc * plan.sums_step
+    plan.scratch = Scratch(
+        plan.a_rows * plan.a_step if plan.pack_a else 0,
+        b_block * k_blocks if plan.keep_b else b_block,
+        region if plan.stage_out or k_blocks > 1 else 0,
+        plan.a_rows * plan.sums_step if plan.stage_addend else 0,
+        region if plan.stream else 0,
+    )
+    return plan
