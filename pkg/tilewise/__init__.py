@@ -1,5 +1,6 @@
 """Fast, accurate CPU kernels that give the same bits whatever the threads, batch or layout."""
 
+from tilewise._border import border_align, border_align_backward, border_samples
 from tilewise._config import get_include, get_library_dir, show_config, target, targets
 from tilewise._gemm import PackedMatrix, matmul, pack, sgemm
 from tilewise._plans import show_plan
@@ -10,6 +11,9 @@ __version__ = _VERSION
 
 __all__ = [
     "PackedMatrix",
+    "border_align",
+    "border_align_backward",
+    "border_samples",
     "get_include",
     "get_library_dir",
     "get_num_threads",

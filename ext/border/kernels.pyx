@@ -1,0 +1,30 @@
+"""BorderAlign's kernels. Vectors run along channels, except that taps are found a border a lane."""
+
+from libc.stdint cimport int32_t, uint64_t
+from libc.stdlib cimport labs
+from libc.string cimport memcpy, memset
+
+from border.problem cimport BorderProblem, BorderValues, Boxes, FeatureMap
+from border.tile cimport BorderKernels, Tile
+from runtime cimport interrupted
+from simd cimport *
+
+include "simd/convert.pxi"
+include "border/blocks.pxi"
+include "border/taps.pxi"
+include "border/workspace.pxi"
+include "border/order.pxi"
+include "border/forward.pxi"
+include "border/backward.pxi"
+
+cdef BorderKernels table
+
+
+cdef extern const void* kernel_table() noexcept nogil:
+    table.scratch_bytes = scratch_bytes
+    table.pack = pack_tile
+    table.pool = pool_tile
+    table.sample = sample_tile
+    table.check_argmax = check_argmax_tile
+    table.backward = backward_slab
+    return &table

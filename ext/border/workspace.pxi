@@ -1,0 +1,68 @@
+# A core's scratch, and the boxes that a tile loads into it.
+
+cdef enum:
+    BATCH = 16  # consecutive boxes whose values are transposed together
+    BATCH_BORDERS = 4 * BATCH
+
+cdef struct Workspace:
+    Py_ssize_t pitch  # reals from one line, or one border's values, to the next
+    Limits limits
+    Spans spans
+    Tap* taps
+    real* boxes
+    uint64_t* order
+    real* lines
+    real* cells  # two cells of a map whose channels cannot be loaded as vectors
+    real* values
+    real* argmax
+
+
+cdef inline void* claim(const Tile* tile, size_t* used, size_t size) noexcept nogil:
+    cdef size_t start = used[0]
+    used[0] += (size + 63) // 64 * 64
+    return <void*>(<size_t>tile.scratch + start)
+
+
+cdef size_t lay_out(Workspace* work, const Tile* tile) noexcept nogil:
+    """Returns the bytes used."""
+    cdef size_t used = 0, line
+    work.pitch = (tile.channel_block + LANES - 1) // LANES * LANES
+    work.limits = limits_of(tile.problem)
+    line = work.pitch * sizeof(real)
+    work.taps = <Tap*>claim(tile, &used, (tile.problem.pool_size + 1) * sizeof(Tap))
+    work.boxes = <real*>claim(tile, &used, 4 * tile.box_tile * sizeof(real))
+    work.order = <uint64_t*>claim(tile, &used, 2 * 4 * tile.box_tile * sizeof(uint64_t))
+    work.lines = <real*>claim(tile, &used, (ZERO_LINES + tile.lines) * line)
+    work.cells = <real*>claim(tile, &used, 2 * line)
+    work.values = <real*>claim(tile, &used, BATCH_BORDERS * line)
+    work.argmax = <real*>claim(tile, &used, BATCH_BORDERS * line)
+    return used
+
+
+cdef size_t scratch_bytes(const Tile* tile) noexcept nogil:
+    cdef Workspace work
+    return lay_out(&work, tile)
+
+
+cdef void load_boxes(
+    Workspace* work, const Tile* tile, Py_ssize_t first, Py_ssize_t count
+) noexcept nogil:
+    cdef const Boxes* boxes = &tile.problem.boxes
+    cdef const char* source = boxes.data + tile.image * boxes.image + first * boxes.box
+    if boxes.box == 4 * boxes.coordinate:
+        gather(work.boxes, source, boxes.coordinate, 4 * count, boxes.format)
+    else:
+        read_block(
+            Block(<char*>source, boxes.format, boxes.box, boxes.coordinate), work.boxes, 4, count, 4
+        )
+
+
+cdef inline void find_consecutive_taps(
+    Workspace* work, const Tile* tile, Py_ssize_t first, Py_ssize_t end
+) noexcept nogil:
+    """For LANES borders of the loaded boxes, or as many as come before `end`."""
+    cdef ireal borders[LANES]
+    cdef Py_ssize_t lane
+    for lane in range(LANES):
+        borders[lane] = min(<ireal>(first + lane), <ireal>(end - 1))
+    find_taps(&work.spans, work.taps, work.boxes, borders, &work.limits, tile.problem.pool_size)

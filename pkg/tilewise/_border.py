@@ -1,0 +1,223 @@
+"""BorderAlign, the pooling operator of BorderDet (Qiu et al., ECCV 2020), as mmcv defines it."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any, Literal, TypeAlias, overload
+
+import numpy as np
+
+from tilewise._arrays import (
+    FLOAT_NAMES,
+    FLOATS,
+    Array,
+    as_array,
+    as_output,
+    as_real_array,
+    checked_integer,
+    native,
+    returned_like,
+)
+from tilewise._native import border as kernels
+from tilewise._plans import describes
+
+Layout: TypeAlias = Literal["NCHW", "NHWC"]
+
+
+def checked_pool_size(pool_size: int) -> int:
+    return checked_integer("pool_size", pool_size, 1, kernels.POOL_SIZE_LIMIT)
+
+
+def pooled_shape(
+    input_shape: Sequence[int], boxes_shape: Sequence[int], layout: Layout, name: str = "input"
+) -> tuple[int, ...]:
+    """Check that a feature map and boxes go together, and return the shape of their maxima."""
+    if not isinstance(layout, str) or layout not in ("NCHW", "NHWC"):
+        raise ValueError(f"layout must be 'NCHW' or 'NHWC', got {layout!r}")
+    if len(input_shape) != 4:
+        raise ValueError(f"{name} must have 4 dimensions, {layout}, got {tuple(input_shape)}")
+    images, channels = input_shape[0], input_shape[1 if layout == "NCHW" else 3]
+    if channels % 4:
+        raise ValueError(
+            f"{name} must have a number of channels divisible by 4, a block for each border; "
+            f"got {channels} in {tuple(input_shape)} as {layout}"
+        )
+    if len(boxes_shape) != 3 or boxes_shape[2] != 4:
+        raise ValueError(f"boxes must have shape [N, K, 4], got {tuple(boxes_shape)}")
+    if boxes_shape[0] != images:
+        raise ValueError(
+            f"boxes must have the batch size of {name}, {images}, got {boxes_shape[0]}"
+        )
+    if layout == "NCHW":
+        return images, channels // 4, boxes_shape[1], 4
+    return images, boxes_shape[1], 4, channels // 4
+
+
+def _as_float_array(name: str, value: object) -> Array:
+    array = as_array(name, value)
+    if native(array.dtype) not in FLOATS:
+        raise TypeError(f"{name} must have dtype {FLOAT_NAMES}, got {array.dtype}")
+    return array
+
+
+def _forward_arguments(
+    input: object, boxes: object, pool_size: int, layout: Layout
+) -> tuple[Array, Array, int, tuple[int, ...]]:
+    features, corners = _as_float_array("input", input), as_real_array("boxes", boxes)
+    shape = pooled_shape(features.shape, corners.shape, layout)
+    return features, corners, checked_pool_size(pool_size), shape
+
+
+@overload
+def border_align(
+    input: Any,
+    boxes: Any,
+    pool_size: int,
+    *,
+    layout: Layout = ...,
+    return_argmax: Literal[True],
+    out: Any = ...,
+) -> tuple[Any, Any]: ...
+@overload
+def border_align(
+    input: Any,
+    boxes: Any,
+    pool_size: int,
+    *,
+    layout: Layout = ...,
+    return_argmax: bool = ...,
+    out: Any = ...,
+) -> Any: ...
+def border_align(
+    input: Any,
+    boxes: Any,
+    pool_size: int,
+    *,
+    layout: Layout = "NCHW",
+    return_argmax: bool = False,
+    out: Any = None,
+) -> Any:
+    """Pool the maximum of `pool_size` + 1 bilinear samples along each border of each box.
+
+    `input` is [N, 4C, H, W], or [N, H, W, 4C] for layout "NHWC"; its four blocks of channels
+    belong to the top, left, bottom and right border. `boxes` is [N, K, 4]: x1, y1, x2, y2 in
+    cells, best clipped to W - 1 and H - 1. The result is [N, C, K, 4], or [N, K, 4, C].
+    With `return_argmax` it comes with the int32 index of each winning sample.
+    """
+    features, corners, pool_size, shape = _forward_arguments(input, boxes, pool_size, layout)
+    dtype = native(features.dtype)
+    result = np.empty(shape, dtype) if out is None else as_output("out", out, shape, dtype)
+    argmax = np.empty(shape, np.int32) if return_argmax else None
+    if out is not None:
+        features, corners = (
+            array.copy() if np.may_share_memory(array, result) else array
+            for array in (features, corners)
+        )
+    kernels.align(features, corners, pool_size, layout == "NHWC", result, argmax)
+    output = returned_like(input, result) if out is None else out
+    return output if argmax is None else (output, returned_like(input, argmax))
+
+
+def border_samples(input: Any, boxes: Any, pool_size: int, *, layout: Layout = "NCHW") -> Any:
+    """Return the samples of which `border_align` takes the maximum.
+
+    The result is [N, C, K, 4, pool_size + 1], or [N, K, pool_size + 1, 4C] for layout "NHWC".
+    """
+    features, corners, pool_size, shape = _forward_arguments(input, boxes, pool_size, layout)
+    if layout == "NCHW":
+        shape = (*shape, pool_size + 1)
+    else:
+        shape = (*shape[:2], pool_size + 1, features.shape[3])
+    result = np.empty(shape, native(features.dtype))
+    kernels.samples(features, corners, pool_size, layout == "NHWC", result)
+    return returned_like(input, result)
+
+
+def _backward_arguments(
+    grad_output: object,
+    boxes: object,
+    argmax: object,
+    input_shape: Sequence[int],
+    pool_size: int,
+    layout: Layout,
+) -> tuple[Array, Array, Array, tuple[int, ...], int]:
+    grad, corners = _as_float_array("grad_output", grad_output), as_real_array("boxes", boxes)
+    winners = as_array("argmax", argmax)
+    if winners.dtype.kind not in "iu":
+        raise TypeError(f"argmax must hold integers, got {winners.dtype}")
+    if not np.iterable(input_shape):
+        raise TypeError(f"input_shape must be a sequence of 4 integers, got {input_shape!r}")
+    sizes = tuple(checked_integer("each of input_shape", n, 0, sys.maxsize) for n in input_shape)
+    shape = pooled_shape(sizes, corners.shape, layout, "input_shape")
+    for name, array in (("grad_output", grad), ("argmax", winners)):
+        if array.shape != shape:
+            raise ValueError(
+                f"{name} must have shape {shape}, to match input_shape and boxes, got {array.shape}"
+            )
+    return grad, corners, winners, sizes, checked_pool_size(pool_size)
+
+
+def border_align_backward(
+    grad_output: Any,
+    boxes: Any,
+    argmax: Any,
+    input_shape: Sequence[int],
+    pool_size: int,
+    *,
+    layout: Layout = "NCHW",
+) -> Any:
+    """Return the gradient of `border_align` with respect to its input, in `grad_output`'s dtype.
+
+    `argmax` is the one that `border_align` returned for these boxes, `pool_size` and layout.
+    """
+    grad, corners, winners, shape, pool_size = _backward_arguments(
+        grad_output, boxes, argmax, input_shape, pool_size, layout
+    )
+    result = np.empty(shape, native(grad.dtype))
+    kernels.backward(result, corners, pool_size, layout == "NHWC", grad, winners)
+    return returned_like(grad_output, result)
+
+
+def _slabs_text(plan: dict[str, int]) -> str:
+    return f"{plan['cores']} core(s); {plan['slabs']} slab(s) of {plan['channel_block']} channels"
+
+
+@describes(border_samples)
+@describes(border_align)
+def _describe_forward(
+    input: Any,
+    boxes: Any,
+    pool_size: int,
+    *,
+    layout: Layout = "NCHW",
+    return_argmax: bool = False,
+    out: Any = None,
+) -> str:
+    features, corners, pool_size, shape = _forward_arguments(input, boxes, pool_size, layout)
+    channels_last = layout == "NHWC"
+    stride = features.itemsize * (1 if channels_last else shape[2] * 4)
+    if out is not None:
+        strides = as_output("out", out, shape, native(features.dtype)).strides
+        stride = strides[3 if channels_last else 1]
+    plan = kernels.forward_plan(features, corners, pool_size, channels_last, stride)
+    reading = "read in place"
+    if plan["slab_bytes"]:
+        reading = f"packed {plan['wave']} at a time, {plan['slab_bytes']:,} bytes each"
+    return f"{_slabs_text(plan)}, {reading}; tiles of up to {plan['box_tile']} boxes"
+
+
+@describes(border_align_backward)
+def _describe_backward(
+    grad_output: Any,
+    boxes: Any,
+    argmax: Any,
+    input_shape: Sequence[int],
+    pool_size: int,
+    *,
+    layout: Layout = "NCHW",
+) -> str:
+    grad, corners, _, shape, pool_size = _backward_arguments(
+        grad_output, boxes, argmax, input_shape, pool_size, layout
+    )
+    unallocated = np.broadcast_to(np.empty((), grad.dtype), shape)
+    plan = kernels.backward_plan(unallocated, corners, pool_size, layout == "NHWC")
+    return f"{_slabs_text(plan)}, each summed in box order in {plan['slab_bytes']:,} bytes"

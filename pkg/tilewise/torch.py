@@ -1,0 +1,110 @@
+"""BorderAlign for PyTorch, with the signatures of `mmcv.ops`.
+
+Importing this module imports torch and registers two operators, `tilewise::border_align` and
+`tilewise::border_align_backward`.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from tilewise import _border
+
+__all__ = ["BorderAlign", "border_align"]
+
+
+def border_align(input: torch.Tensor, boxes: torch.Tensor, pool_size: int) -> torch.Tensor:
+    """Pool the maximum along each border of each box, differentiably in `input`.
+
+    `input` is [N, 4C, H, W] and `boxes` is [N, K, 4]. The result is [N, C, K, 4], in the dtype
+    of `input`, also under autocast. See `tilewise.border_align` for the definition.
+    """
+    for name, tensor in (("input", input), ("boxes", boxes)):
+        if not isinstance(tensor, torch.Tensor):
+            raise TypeError(f"{name} must be a torch.Tensor, got {type(tensor).__name__}")
+        if tensor.device.type != "cpu":
+            raise ValueError(f"{name} must be on the CPU, but is on device {tensor.device}")
+    if not isinstance(pool_size, torch.SymInt):
+        pool_size = _border.checked_pool_size(pool_size)
+    keep_argmax = torch.is_grad_enabled() and input.requires_grad
+    output: torch.Tensor = _forward(input, boxes.detach(), pool_size, keep_argmax)[0]
+    return output
+
+
+class BorderAlign(torch.nn.Module):
+    """`border_align` as a layer, with `pool_size` + 1 samples on each border."""
+
+    def __init__(self, pool_size: int) -> None:
+        super().__init__()
+        self.pool_size = _border.checked_pool_size(pool_size)
+
+    def forward(self, input: torch.Tensor, boxes: torch.Tensor) -> torch.Tensor:
+        return border_align(input, boxes, self.pool_size)
+
+    def extra_repr(self) -> str:
+        return f"pool_size={self.pool_size}"
+
+
+@torch.library.custom_op("tilewise::border_align", mutates_args=(), device_types="cpu")
+def _forward(
+    input: torch.Tensor, boxes: torch.Tensor, pool_size: int, keep_argmax: bool = True
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Return the output and the argmax, which is empty unless it is kept for a backward pass."""
+    input, boxes = input.detach(), boxes.detach()
+    if keep_argmax:
+        return _border.border_align(input, boxes, pool_size, return_argmax=True)
+    return _border.border_align(input, boxes, pool_size), input.new_empty(0, dtype=torch.int32)
+
+
+@_forward.register_fake
+def _forward_shapes(
+    input: torch.Tensor, boxes: torch.Tensor, pool_size: int, keep_argmax: bool = True
+) -> tuple[torch.Tensor, torch.Tensor]:
+    shape = _border.pooled_shape(input.shape, boxes.shape, "NCHW")
+    return input.new_empty(shape), input.new_empty(shape if keep_argmax else 0, dtype=torch.int32)
+
+
+@torch.library.custom_op("tilewise::border_align_backward", mutates_args=(), device_types="cpu")
+def _backward(
+    grad_output: torch.Tensor,
+    boxes: torch.Tensor,
+    argmax: torch.Tensor,
+    input_shape: Sequence[int],
+    pool_size: int,
+) -> torch.Tensor:
+    grad_input: torch.Tensor = _border.border_align_backward(
+        grad_output.detach(), boxes.detach(), argmax, input_shape, pool_size
+    )
+    return grad_input
+
+
+@_backward.register_fake
+def _backward_shape(
+    grad_output: torch.Tensor,
+    boxes: torch.Tensor,
+    argmax: torch.Tensor,
+    input_shape: Sequence[int],
+    pool_size: int,
+) -> torch.Tensor:
+    return grad_output.new_empty(input_shape)
+
+
+def _save_for_backward(ctx: Any, inputs: tuple[Any, ...], output: tuple[Any, ...]) -> None:
+    input, boxes, ctx.pool_size, _ = inputs
+    ctx.input_shape = input.shape
+    ctx.save_for_backward(boxes, output[1])
+    # Otherwise autograd would fill a tensor of zeros as the gradient of the argmax.
+    ctx.set_materialize_grads(False)
+
+
+def _differentiate(
+    ctx: Any, grad_output: torch.Tensor | None, _grad_argmax: None
+) -> tuple[torch.Tensor | None, None, None, None]:
+    if grad_output is None:
+        return None, None, None, None
+    boxes, argmax = ctx.saved_tensors
+    return _backward(grad_output, boxes, argmax, ctx.input_shape, ctx.pool_size), None, None, None
+
+
+_forward.register_autograd(_differentiate, setup_context=_save_for_backward)

@@ -1,0 +1,111 @@
+"""BorderAlign's plans, for more cores than any one machine has."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tilewise as tw
+from tilewise._tiling.arithmetic import share_start
+from tilewise._tiling.border import Sizes, plan_backward, plan_forward
+
+L1 = 32 * 1024
+any_cores = st.integers(1, 256)
+any_sizes = st.builds(
+    Sizes,
+    images=st.integers(1, 9),
+    channels=st.integers(1, 600),
+    height=st.integers(1, 500),
+    width=st.integers(1, 500),
+    boxes=st.integers(1, 100_000),
+    pool_size=st.integers(1, 20) | st.integers(1, 65536),
+    item_bytes=st.sampled_from([2, 4, 8]),
+    planar_input=st.booleans(),
+    planar_output=st.booleans(),
+)
+
+
+def borderdet(planar, **changes):
+    sizes = {"images": 1, "channels": 256, "height": 100, "width": 168, "boxes": 16800}
+    sizes |= {"pool_size": 10, "item_bytes": 4, "planar_input": planar, "planar_output": planar}
+    return Sizes(**sizes | changes)
+
+
+def input_bytes(sizes):
+    return sizes.images * 4 * sizes.channels * sizes.height * sizes.width * sizes.item_bytes
+
+
+def assert_shared_evenly(units, cores):
+    starts = [share_start(units, cores, core) for core in range(cores + 1)]
+    assert (starts[0], starts[-1]) == (0, units)
+    shares = np.diff(starts)
+    assert 1 <= shares.min() <= shares.max() <= shares.min() + 1
+
+
+def assert_slabs_cover_the_channels(sizes, plan):
+    assert plan.slabs == sizes.images * len(range(0, sizes.channels, plan.channel_block))
+    if plan.slab_bytes:
+        assert plan.row_pixels > sizes.width
+        reals = 4 * (sizes.height + 1) * plan.row_pixels * plan.channel_block
+        assert plan.slab_bytes >= reals * max(sizes.item_bytes, 4)
+
+
+@given(any_sizes, any_cores)
+def test_forward_covers_all_work_evenly(sizes, cores):
+    plan = plan_forward(sizes, cores, L1)
+    assert 1 <= plan.cores <= cores
+    assert 1 <= plan.wave <= plan.slabs
+    assert_slabs_cover_the_channels(sizes, plan)
+    assert_shared_evenly(plan.wave * sizes.boxes, plan.cores)
+
+
+@given(any_sizes, any_cores)
+def test_backward_shares_whole_slabs_evenly(sizes, cores):
+    plan = plan_backward(sizes, cores)
+    assert 1 <= plan.cores <= cores
+    assert_slabs_cover_the_channels(sizes, plan)
+    assert_shared_evenly(plan.slabs, plan.cores)
+
+
+@given(any_sizes, any_cores, st.sampled_from([16 * 1024, L1, 128 * 1024]))
+def test_lines_fit_the_first_cache_or_are_as_narrow_as_they_get(sizes, cores, l1):
+    plan = plan_forward(sizes, cores, l1)
+    line_bytes = plan.channel_block * max(sizes.item_bytes, 4)
+    assert plan.lines * line_bytes <= l1 or line_bytes <= 128
+
+
+@given(any_sizes, any_cores)
+def test_more_cores_never_take_more_than_a_third_of_the_input(sizes, cores):
+    forward, backward = plan_forward(sizes, cores, L1), plan_backward(sizes, cores)
+    for held, plan in [(forward.wave, forward), (backward.cores, backward)]:
+        assert held == 1 or held * plan.slab_bytes <= max(input_bytes(sizes) / 3, 2**20)
+
+
+@pytest.mark.parametrize("planar", [False, True])
+def test_borderdet_uses_the_cores_and_small_work_does_not(planar):
+    small = borderdet(planar, channels=8, height=7, width=11, boxes=20)
+    for cores in range(1, 257):
+        assert plan_forward(borderdet(planar), cores, L1).cores == cores
+        assert plan_backward(borderdet(planar), cores).cores >= min(cores, 64)
+        assert plan_forward(small, cores, L1).cores == plan_backward(small, cores).cores == 1
+
+
+def test_only_a_planar_map_with_many_boxes_is_packed():
+    assert plan_forward(borderdet(True), 1, L1).slab_bytes
+    assert not plan_forward(borderdet(True, boxes=100), 1, L1).slab_bytes
+    assert not plan_forward(borderdet(False), 1, L1).slab_bytes
+
+
+def test_show_plan(capsys):
+    features, boxes = np.empty((1, 256, 20, 30), np.float32), np.empty((1, 600, 4))
+    grad = np.empty((1, 64, 600, 4), np.float32)
+    with tw.num_threads(1):
+        tw.show_plan(tw.border_align, features, boxes, 10, out=grad)
+        tw.show_plan(
+            tw.border_samples, features.transpose(0, 2, 3, 1).copy(), boxes, 3, layout="NHWC"
+        )
+        tw.show_plan(tw.border_align_backward, grad, boxes, grad.view("i4"), features.shape, 10)
+    align, samples, backward = capsys.readouterr().out.splitlines()
+    assert "1 core(s); 2 slab(s) of 32 channels, packed" in align
+    assert "1 slab(s) of 64 channels, read in place" in samples
+    assert "4 slab(s) of 16 channels, each summed in box order" in backward
