@@ -13,6 +13,7 @@ cdef extern from "simd/simd.h" nogil:
         LANES
         REGISTERS
         HAS_FMA
+        TRUTH_MASKS
 
     # No pointer needs alignment.
     vec load "v_load"(const void* source)
@@ -44,6 +45,8 @@ cdef extern from "simd/simd.h" nogil:
     mask iequal "v_iequal"(ivec a, ivec b)
     vec where "v_where"(mask m, vec yes, vec no)
     unsigned lane_bits "v_lane_bits"(mask m)  # bit i is lane i
+    # A byte, 0 or 1, for each lane of TRUTH_MASKS masks.
+    void store_truths "v_store_truths"(void* destination, const mask* masks)
 
     ivec bits "v_bits"(vec v)
     vec from_bits "v_from_bits"(ivec v)

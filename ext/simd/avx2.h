@@ -3,6 +3,7 @@
 #define REGISTERS 16
 #define HAS_FMA 1
 #define HAS_MASKED_MEMORY
+#define HAS_STORE_TRUTHS
 
 #include <immintrin.h>
 
@@ -43,6 +44,22 @@ SIMD_FUNCTION void v_store_first(void *to, vec v, ptrdiff_t count) {
         at += 8;
     }
     if (bytes & 4) memcpy(at, &(int32_t){_mm_cvtsi128_si32(rest)}, 4);
+}
+
+/* Packing works within each 16-byte half, so a last shuffle puts the lanes back in order. */
+SIMD_FUNCTION void v_store_truths(void *to, const mask *masks) {
+    __m256i first = _mm256_packs_epi32((__m256i)masks[0], (__m256i)masks[1]);
+    __m256i second = _mm256_packs_epi32((__m256i)masks[2], (__m256i)masks[3]);
+    __m256i bytes = _mm256_abs_epi8(_mm256_packs_epi16(first, second));
+#if TW_REAL_BYTES == 4
+    __m256i order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
+    _mm256_storeu_si256(to, _mm256_permutevar8x32_epi32(bytes, order));
+#else
+    __m128i low = _mm256_castsi256_si128(bytes), high = _mm256_extracti128_si256(bytes, 1);
+    __m128i order = _mm_setr_epi8(0, 2, 1, 3, 4, 6, 5, 7, 8, 10, 9, 11, 12, 14, 13, 15);
+    __m128i mixed = _mm_or_si128(_mm_srli_epi16(low, 8), _mm_and_si128(high, _mm_set1_epi16(256)));
+    _mm_storeu_si128(to, _mm_shuffle_epi8(mixed, order));
+#endif
 }
 
 SIMD_FUNCTION void v_transpose(vec *rows) {

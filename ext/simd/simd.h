@@ -11,6 +11,7 @@
 
 #define SIMD_FUNCTION static inline __attribute__((always_inline))
 #define LANES (VECTOR_BYTES / TW_REAL_BYTES)
+#define TRUTH_MASKS 4
 
 #if TW_REAL_BYTES == 4
 #define BY_PRECISION(for_float, for_double) for_float
@@ -58,6 +59,19 @@ SIMD_FUNCTION void v_store_first(void *to, vec v, ptrdiff_t count) {
     for (int i = 0; i < LANES; i++) {
         real lane = v[i];
         if (i < count) memcpy((char *)to + i * sizeof(real), &lane, sizeof(real));
+    }
+}
+#endif
+
+#ifndef HAS_STORE_TRUTHS
+SIMD_FUNCTION void v_store_truths(void *to, const mask *masks) {
+    uint64_t truths = 0;
+#pragma GCC unroll 4
+    for (int i = 0; i < TRUTH_MASKS; i++) truths |= (uint64_t)v_lane_bits(masks[i]) << i * LANES;
+#pragma GCC unroll 16
+    for (int i = 0; i < TRUTH_MASKS * LANES; i += 4) {
+        uint32_t bytes = (truths >> i & 15) * 0x204081 & 0x01010101; /* bit k moves to byte k */
+        memcpy((char *)to + i, &bytes, 4);
     }
 }
 #endif
