@@ -2,6 +2,7 @@
 
 from tilewise._border import border_align, border_align_backward, border_samples
 from tilewise._config import get_include, get_library_dir, show_config, target, targets
+from tilewise._elementwise import allclose, isclose
 from tilewise._gemm import PackedMatrix, matmul, pack, sgemm
 from tilewise._plans import show_plan
 from tilewise._threads import get_num_threads, num_threads, set_num_threads
@@ -11,12 +12,14 @@ __version__ = _VERSION
 
 __all__ = [
     "PackedMatrix",
+    "allclose",
     "border_align",
     "border_align_backward",
     "border_samples",
     "get_include",
     "get_library_dir",
     "get_num_threads",
+    "isclose",
     "matmul",
     "num_threads",
     "pack",

@@ -1,0 +1,140 @@
+"""acosh, ndtri, ndtr, isclose and allclose."""
+
+import inspect
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from tilewise import _containers
+from tilewise._arrays import Array, as_output, as_real_array, is_tensor, returned_like
+from tilewise._native.elementwise import Call, are_plain
+from tilewise._plans import describes
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_NUMBERS = (float, int, bool)
+_operand_names: dict[Callable[..., Any], list[str]] = {}
+
+
+def _elementwise(function: Function) -> Function:
+    """Register a function for error messages and `show_plan`. Its name selects the kernel."""
+    signature = inspect.signature(function)
+    names = [name for name in signature.parameters if name not in ("out", "equal_nan")]
+    _operand_names[function] = names
+
+    @describes(function)
+    def describe(*args: Any, **kwargs: Any) -> str:
+        bound = signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        operands = tuple(bound.arguments[name] for name in names)
+        return _describe(Call(function.__name__, _coerce(function, operands), False))
+
+    return function
+
+
+@_elementwise
+def acosh(x: Any, /, out: Any = None) -> Any:
+    """Inverse hyperbolic cosine, within 1 ULP. NaN below 1, without a warning.
+
+    Floats keep their dtype, and integers become float64. `out` must have exactly the result's
+    shape and dtype, and may be `x`.
+    """
+    return _apply(acosh, (x,), out)
+
+
+@_elementwise
+def ndtri(p: Any, /, out: Any = None) -> Any:
+    """Quantile of the standard normal distribution, the inverse of `ndtr`. NaN outside [0, 1].
+
+    Within 1 ULP, or 2 in float64. Dtypes and `out` are as in `acosh`.
+    """
+    return _apply(ndtri, (p,), out)
+
+
+@_elementwise
+def ndtr(x: Any, /, out: Any = None) -> Any:
+    """Cumulative distribution function of the standard normal distribution.
+
+    Within 1 ULP, or 2 in float64, far into the lower tail. Dtypes and `out` are as in `acosh`.
+    """
+    return _apply(ndtr, (x,), out)
+
+
+@_elementwise
+def isclose(
+    a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False, *, out: Any = None
+) -> Any:
+    """Where `a == b`, or `|a - b| <= atol + rtol * |b|` with `b` finite.
+
+    All four broadcast. `a` and `b` promote as in NumPy 2; integers are then compared in float64
+    and 16-bit floats in float32. With `equal_nan`, NaN is close to NaN.
+    """
+    return _apply(isclose, (a, b, rtol, atol), out, equal_nan)
+
+
+@_elementwise
+def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> bool:
+    """Whether `isclose` holds everywhere. Stops at the first tile where it does not."""
+    operands: tuple[Any, ...] = (a, b, rtol, atol)
+    if not are_plain(operands):
+        if _containers.any_container(operands):
+            return _containers.all_true(isclose(a, b, rtol, atol, equal_nan))
+        operands = _coerce(allclose, operands)
+    return Call("allclose", operands, equal_nan).run(None)
+
+
+def _apply(
+    function: Callable[..., Any], operands: tuple[Any, ...], out: Any, equal_nan: bool = False
+) -> Any:
+    inputs = operands
+    if not (are_plain(operands) and (out is None or type(out) is np.ndarray)):
+        if _containers.any_container((*operands, out)):
+            options = {"equal_nan": True} if equal_nan else {}
+            return _containers.apply(function, operands, out, **options)
+        inputs = _coerce(function, operands)
+    call = Call(function.__name__, inputs, equal_nan)
+    if out is not None:
+        _run_into(call, as_output("out", out, call.shape, call.dtype))
+        return out
+
+    result = call.new_result()
+    call.run(result)
+    if inputs is not operands:
+        first = next((x for x in operands if type(x) not in _NUMBERS), None)
+        if is_tensor(first):
+            return returned_like(first, result)
+    return result if call.shape else result[()]
+
+
+def _coerce(function: Callable[..., Any], operands: tuple[Any, ...]) -> tuple[Array | float, ...]:
+    """Python numbers become floats and not arrays, because they promote differently."""
+    inputs = list(operands)
+    for i, x in enumerate(operands):
+        if type(x) is not float:
+            name = _operand_names[function][i]
+            try:
+                inputs[i] = float(x) if type(x) in _NUMBERS else as_real_array(name, x)
+            except OverflowError:
+                raise ValueError(f"{name} must be within float64's range") from None
+    return tuple(inputs)
+
+
+def _run_into(call: Call, out: Array) -> None:
+    if call.would_overwrite(out):
+        result = np.empty_like(out)
+        call.run(result)
+        np.copyto(out, result)
+    else:
+        call.run(out)
+
+
+def _describe(call: Call) -> str:
+    plan = call.plan()
+    method = "through a table" if call.dtype.itemsize == 2 else f"in float{plan['bits']}"
+    return (
+        f"{math.prod(call.shape):,} elements {method}\n"
+        f"  threads: {plan['cores']}, each with a block of up to {plan['block']:,} elements\n"
+        f"  tiles: up to {plan['tile']:,} elements"
+    )
