@@ -26,6 +26,9 @@ cdef extern from "simd/simd.h" nogil:
     vec load_bf16 "v_load_bf16"(const void* source)
     void store_f16 "v_store_f16"(void* destination, vec v)
     void store_bf16 "v_store_bf16"(void* destination, vec v)
+    # Lane i of columns[k] is table[lane i of starts[0] + k], for k < 4. Quickest if `starts` was
+    # stored by an earlier loop.
+    void load_columns "v_load_columns"(const real* table, const ivec* starts, vec* columns)
     void prefetch "v_prefetch"(const void* address)
 
     vec splat "v_splat"(real x)

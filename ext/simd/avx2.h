@@ -62,6 +62,15 @@ SIMD_FUNCTION void v_store_truths(void *to, const mask *masks) {
 #endif
 }
 
+#define zip_blocks_low AVX(unpacklo)
+#define zip_blocks_high AVX(unpackhi)
+
+SIMD_FUNCTION vec load_blocks(const real *table, const ireal *starts) {
+    __m256 first = _mm256_castps128_ps256(_mm_loadu_ps((const float *)(table + starts[0])));
+    __m128 second = _mm_loadu_ps((const float *)(table + starts[BLOCK_LANES]));
+    return (vec)_mm256_insertf128_ps(first, second, 1);
+}
+
 SIMD_FUNCTION void v_transpose(vec *rows) {
     vec blocks[LANES]; /* each 16-byte half transposed on its own */
 #pragma GCC unroll 2

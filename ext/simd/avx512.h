@@ -36,6 +36,16 @@ SIMD_FUNCTION void v_store_first(void *to, vec v, ptrdiff_t count) {
     AVX(mask_storeu)(to, (1u << count) - 1, v);
 }
 
+#define zip_blocks_low AVX(unpacklo)
+#define zip_blocks_high AVX(unpackhi)
+
+SIMD_FUNCTION vec load_blocks(const real *table, const ireal *starts) {
+#define BLOCK(i) _mm_loadu_ps((const float *)(table + starts[i * BLOCK_LANES]))
+    __m512 v = _mm512_insertf32x4(_mm512_castps128_ps512(BLOCK(0)), BLOCK(1), 1);
+    return (vec)_mm512_insertf32x4(_mm512_insertf32x4(v, BLOCK(2), 2), BLOCK(3), 3);
+#undef BLOCK
+}
+
 #define ZIP_LOW_LANES \
     BY_PRECISION(((ivec){0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23}), \
                  ((ivec){0, 8, 1, 9, 2, 10, 3, 11}))

@@ -11,6 +11,7 @@
 
 #define SIMD_FUNCTION static inline __attribute__((always_inline))
 #define LANES (VECTOR_BYTES / TW_REAL_BYTES)
+#define BLOCK_LANES (16 / TW_REAL_BYTES) /* a block is 16 bytes of a vector */
 #define TRUTH_MASKS 4
 
 #if TW_REAL_BYTES == 4
@@ -92,5 +93,30 @@ SIMD_FUNCTION void v_transpose(vec *rows) {
     }
 }
 #endif
+
+/* Wider targets define these: a zip within each block, and block i from starts[i * BLOCK_LANES]. */
+#if VECTOR_BYTES == 16
+#define zip_blocks_low v_zip_low
+#define zip_blocks_high v_zip_high
+#define load_blocks(table, starts) v_load((table) + *(starts))
+#endif
+
+/* Loads and a transpose, which are quicker than gather instructions. */
+SIMD_FUNCTION void v_load_columns(const real *table, const ivec *lane_starts, vec *columns) {
+    const ireal *starts = (const ireal *)lane_starts;
+    vec a = load_blocks(table, starts), b = load_blocks(table, starts + 1);
+#if TW_REAL_BYTES == 4
+    vec c = load_blocks(table, starts + 2), d = load_blocks(table, starts + 3);
+    vec even[2] = {zip_blocks_low(a, c), zip_blocks_high(a, c)};
+    vec odd[2] = {zip_blocks_low(b, d), zip_blocks_high(b, d)};
+#else
+    vec even[2] = {a, load_blocks(table + 2, starts)};
+    vec odd[2] = {b, load_blocks(table + 2, starts + 1)};
+#endif
+    for (int i = 0; i < 2; i++) {
+        columns[2 * i] = zip_blocks_low(even[i], odd[i]);
+        columns[2 * i + 1] = zip_blocks_high(even[i], odd[i]);
+    }
+}
 
 #include "halves.h"
