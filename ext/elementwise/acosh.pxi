@@ -1,0 +1,36 @@
+# acosh(x) = log U, where U = x + sqrt(x**2 - 1) is the larger root of U (U - 2x) + 1.
+#
+# Rounding U to u would cost thousands of ULP near x = 1. But u - 2x is exact, so one Newton step
+# recovers the loss: log U = log u + (u (u - 2x) + 1) / (1 - u**2).
+#
+
+
+cdef void acosh_block(const real* x, real* y, Py_ssize_t vectors) noexcept nogil:
+    cdef vec[BLOCK_VECTORS] u, gap, correction
+    cdef ivec[BLOCK_VECTORS] unclamped_u
+    cdef Reduced[BLOCK_VECTORS] reduced
+    cdef vec value, clamped, step
+    cdef Sum result
+    cdef Py_ssize_t i
+    cdef vec almost_one = splat(1 - 0.5 / two_to(MANTISSA_BITS))  # 1 would give 0 / 0 at x = 1
+
+    for i in range(vectors):
+        value = load(x + i * LANES)
+        clamped = minimum(splat(two_to(30)), value)
+        # The magnitude makes the root NaN for x <= -1 too.
+        u[i] = clamped + sqrt(fma_cancelling(clamped, magnitude(clamped), splat(-1)))
+        gap[i] = fma(splat(-2), clamped, u[i])
+        # Past the clamp u is 2x, which integers can hold even where floats overflow.
+        unclamped_u[i] = bits(u[i]) + (bits(value) - bits(clamped))
+    for i in range(vectors):
+        value = load(x + i * LANES)
+        step = fma_cancelling(u[i], gap[i], splat(1)) / fma(-u[i], u[i], almost_one)
+        correction[i] = where(less(value, splat(INFINITY)), step, value)
+        reduced[i] = reduce_for_log(unclamped_u[i], 0)
+    for i in range(vectors):
+        result = logarithm(reduced[i], correction[i])
+        store(y + i * LANES, result.high + result.low)
+
+
+cdef void acosh_tile(const real* x, real* y, Py_ssize_t n) noexcept nogil:
+    map_blocks(acosh_block, x, y, n)
