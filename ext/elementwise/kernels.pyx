@@ -4,6 +4,7 @@ from elementwise.problem cimport *
 from simd cimport *
 
 include "simd/convert.pxi"
+include "functions.pxi"
 include "isclose.pxi"
 
 cdef Kernels kernels
@@ -18,6 +19,9 @@ cdef void scatter_tile(char* to, const void* source, Py_ssize_t n, Format format
 
 
 cdef public const void* kernel_table() noexcept nogil:
+    kernels.unary[<int>ACOSH] = <UnaryTile>acosh_tile
+    kernels.unary[<int>NDTRI] = <UnaryTile>ndtri_tile
+    kernels.unary[<int>NDTR] = <UnaryTile>ndtr_tile
     kernels.isclose = isclose_tile
     kernels.gather = gather_tile
     kernels.scatter = scatter_tile

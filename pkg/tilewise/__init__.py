@@ -2,7 +2,7 @@
 
 from tilewise._border import border_align, border_align_backward, border_samples
 from tilewise._config import get_include, get_library_dir, show_config, target, targets
-from tilewise._elementwise import allclose, isclose
+from tilewise._elementwise import acosh, allclose, isclose, ndtr, ndtri
 from tilewise._gemm import PackedMatrix, matmul, pack, sgemm
 from tilewise._plans import show_plan
 from tilewise._threads import get_num_threads, num_threads, set_num_threads
@@ -12,6 +12,7 @@ __version__ = _VERSION
 
 __all__ = [
     "PackedMatrix",
+    "acosh",
     "allclose",
     "border_align",
     "border_align_backward",
@@ -21,6 +22,8 @@ __all__ = [
     "get_num_threads",
     "isclose",
     "matmul",
+    "ndtr",
+    "ndtri",
     "num_threads",
     "pack",
     "set_num_threads",

@@ -25,7 +25,7 @@ def all_true(truths: Any) -> bool:
     """Whether every element of a container is true, leaving out masked and missing ones."""
     if hasattr(type(truths), "data_vars"):  # an xarray Dataset
         return all(map(all_true, truths.data_vars.values()))
-    everywhere = np.all(truths)
+    everywhere: Any = np.all(truths)
     if _is_lazy(everywhere):
         everywhere = everywhere.compute()
     return _is_masked(everywhere) or bool(everywhere)
@@ -75,7 +75,7 @@ class _Ufunc:
 
     def dispatch(self, operands: Sequence[Any]) -> Any:
         """Offer the call to each container in turn, as NumPy does."""
-        inputs = [
+        inputs: list[Any] = [
             x if any_container([x]) or np.isscalar(x) else np.asarray(x)
             for x, number in zip(operands, self.numbers, strict=True)
             if number is None
