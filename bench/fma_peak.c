@@ -12,7 +12,7 @@ enum { LANES = 4, CHAINS = 24 };
 #else
 enum { LANES = 4, CHAINS = 12 };
 #endif
-enum { STEPS = 100000, ROUNDS = 200 };
+enum { STEPS = 100000, ROUNDS = 60 };
 
 typedef float vec __attribute__((vector_size(LANES * sizeof(float))));
 

@@ -21,6 +21,10 @@ ALL_CORES = tw.get_num_threads()
 PEER_PACKAGES = ("numpy", "scipy", "torch", "jax", "mkl")
 
 
+def can_run(entry: Entry) -> bool:
+    return entry.case.target in (None, *tw.targets())
+
+
 def thread_count(entry: Entry) -> int:
     return 1 if entry.threads == "one thread" else ALL_CORES
 
@@ -33,9 +37,9 @@ def configured(entry: Entry) -> Iterator[None]:
     np.empty(31 << 20, np.uint8)
     usual = tw.target()
     runtime.use_target(entry.case.target or usual)
-    tw.set_num_threads(thread_count(entry))
     try:
-        yield
+        with tw.num_threads(thread_count(entry)):
+            yield
     finally:
         runtime.use_target(usual)
 

@@ -17,6 +17,9 @@ class Machine:
     """One core's measured float32 peak, if any case counts its operations."""
     versions: dict[str, str]
 
+    def thread_count(self, threads: Threads) -> int:
+        return 1 if threads == "one thread" else self.cores
+
 
 @dataclass(frozen=True)
 class Result:
@@ -71,7 +74,10 @@ def from_json(saved: dict[str, Any]) -> Run:
 
 
 def load(path: Path) -> Run:
-    return from_json(json.loads(path.read_text()))
+    try:
+        return from_json(json.loads(path.read_text()))
+    except (KeyError, TypeError, ValueError) as error:
+        raise ValueError(f"{path} is not a run saved by `make bench`") from error
 
 
 def _result(fields: dict[str, Any]) -> Result:

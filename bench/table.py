@@ -46,7 +46,7 @@ def describe_machine(machine: Machine) -> list[str]:
 def group_rows(run: Run, group: dict[Threads, list[Result]]) -> Iterator[Row]:
     """A row for each case, and one for each geometric mean that has a target."""
     for threads, results in group.items():
-        count = 1 if threads == "one thread" else run.machine.cores
+        count = run.machine.thread_count(threads)
         for result in results:
             peer = result.best_peer
             yield Row(
@@ -63,11 +63,16 @@ def group_rows(run: Run, group: dict[Threads, list[Result]]) -> Iterator[Row]:
             yield Row(f"geometric mean of {len(results)}", str(count), "", "", mean, *judged)
 
 
+def group_verdicts(run: Run, results: Sequence[Result]) -> list[Verdict]:
+    """Every verdict on one group at one thread count."""
+    return [verdict for result in results for verdict in judge(result)] + _judge_mean(run, results)
+
+
 def tally(run: Run) -> str:
-    words = Counter(verdict.word for result in run.results for verdict in judge(result))
+    words: Counter[str] = Counter()
     for group in by_group(run.results).values():
         for results in group.values():
-            words.update(verdict.word for verdict in _judge_mean(run, results))
+            words.update(verdict.word for verdict in group_verdicts(run, results))
     counts = ", ".join(f"{count} {word.lower()}" for word, count in words.most_common())
     failed = f" Failed, and so not timed: {', '.join(run.failed)}." if run.failed else ""
     return f"Cases: {len(run.results)}. Targets: {counts or 'none'}.{failed}"

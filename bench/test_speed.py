@@ -5,7 +5,6 @@ from dataclasses import asdict
 import pytest
 from pytest_benchmark.fixture import BenchmarkFixture
 
-import tilewise as tw
 from bench import catalog, machine
 from bench.measure import measure
 from bench.timing import QUICK, THOROUGH
@@ -22,12 +21,12 @@ def test(
     if case not in ENTRIES:
         raise ERRORS[case.removesuffix("/")]
     entry = ENTRIES[case]
-    if entry.case.target not in (None, *tw.targets()):
+    if not machine.can_run(entry):
         pytest.skip(f"this CPU lacks {entry.case.target}")
 
     effort = QUICK if pytestconfig.option.quick else THOROUGH
     result, rounds = measure(entry, effort, with_peers=not pytestconfig.option.ours)
-    if entry.case.flops and len(peaks) < effort.turns:
+    if entry.case.flops and not (peaks and pytestconfig.option.quick):
         peaks.append(machine.fma_peak())
 
     benchmark.group = entry.case.group.title
