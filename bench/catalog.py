@@ -28,7 +28,7 @@ def load() -> tuple[dict[str, Entry], dict[str, Exception]]:
     for module in pkgutil.iter_modules(cases.__path__):
         try:
             entries |= _load_family(module.name)
-        except Exception as error:  # noqa: BLE001 - one family must not stop the others.
+        except Exception as error:  # One family must not stop the others.
             errors[module.name] = error
     return entries, errors
 

@@ -1,7 +1,7 @@
 """What a run records, and how to read it back from pytest-benchmark's JSON."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -81,5 +81,5 @@ def load(path: Path) -> Run:
 
 
 def _result(fields: dict[str, Any]) -> Result:
-    nested = {"group": Group(**fields["group"]), "goals": [Goal(**g) for g in fields["goals"]]}
-    return Result(**fields | nested)
+    goals = [Goal(**goal) for goal in fields["goals"]]
+    return replace(Result(**fields), group=Group(**fields["group"]), goals=goals)

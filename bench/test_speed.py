@@ -31,6 +31,6 @@ def test(
 
     benchmark.group = entry.case.group.title
     benchmark.extra_info.update(asdict(result))
-    stats = benchmark._make_stats(iterations=1)
+    stats = benchmark._make_stats(iterations=1)  # type: ignore[no-untyped-call]
     for seconds in rounds:
         stats.update(seconds)

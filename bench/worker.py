@@ -54,7 +54,7 @@ def serve(connection: Connection) -> None:
             return
         try:
             connection.send((getattr(worker, method)(*arguments), None))
-        except Exception as error:  # noqa: BLE001 - the other end decides what it means.
+        except Exception as error:  # The other end decides what it means.
             connection.send((None, f"{type(error).__name__}: {error}"))
 
 
