@@ -67,7 +67,7 @@ class Precision:
 FLOAT32 = Precision(
     code="f",
     digits=24,
-    log_terms=8,
+    log_terms=3,
     exp_terms=5,
     piece_terms=4,
     ndtri_piece_bits=4,
@@ -78,7 +78,7 @@ FLOAT32 = Precision(
 FLOAT64 = Precision(
     code="d",
     digits=53,
-    log_terms=20,
+    log_terms=7,
     exp_terms=11,
     piece_terms=12,
     ndtri_piece_bits=3,
@@ -155,8 +155,9 @@ def ndtri_of_exp(log_p: Exact) -> Exact:
     return x
 
 
-def log_remainder(f: Exact) -> Exact:
-    return (mp.log1p(f) - f + f * f / 2) / f
+def log_remainder(square: Exact) -> Exact:
+    s = mp.sqrt(square)
+    return 2 * mp.atanh(s) / s - 2
 
 
 def exp_remainder(r: Exact) -> Exact:
@@ -199,9 +200,9 @@ def declarations(precision: Precision) -> Iterator[str]:
     yield constant("LN2_HIGH", ln2_high)
     yield constant("LN2_LOW", mp.ln2 - ln2_high)
 
-    yield "/* log(1 + f) = f - f^2/2 + f^3 series(f), for 1 + f from sqrt(1/2) to sqrt(2). */"
-    span = mp.sqrt(0.5) - 1, mp.sqrt(2) - 1
-    yield from series("LOG", fit_series(log_remainder, 2, precision.log_terms, *span))
+    yield "/* log((1 + s) / (1 - s)) = 2 s + s^3 series(s^2), for ratios within sqrt(2) of 1. */"
+    span = mp.zero, (3 - mp.sqrt(8)) ** 2
+    yield from series("LOG", fit_series(log_remainder, 1, precision.log_terms, *span))
 
     yield "/* exp(r) = 1 + r + r^2 series(r), for |r| up to log(2)/2. */"
     span = -mp.ln2 / 2, mp.ln2 / 2

@@ -6,10 +6,10 @@
 
 
 cdef void acosh_block(const real* x, real* y, Py_ssize_t vectors) noexcept nogil:
-    cdef vec[BLOCK_VECTORS] u, gap, correction
+    cdef vec[BLOCK_VECTORS] u, residual, correction
     cdef ivec[BLOCK_VECTORS] unclamped_u
     cdef Reduced[BLOCK_VECTORS] reduced
-    cdef vec value, clamped, step
+    cdef vec value, clamped
     cdef Sum result
     cdef Py_ssize_t i
     cdef vec almost_one = splat(1 - 0.5 / two_to(MANTISSA_BITS))  # 1 would give 0 / 0 at x = 1
@@ -19,13 +19,15 @@ cdef void acosh_block(const real* x, real* y, Py_ssize_t vectors) noexcept nogil
         clamped = minimum(splat(two_to(30)), value)
         # The magnitude makes the root NaN for x <= -1 too.
         u[i] = clamped + sqrt(fma_cancelling(clamped, magnitude(clamped), splat(-1)))
-        gap[i] = fma(splat(-2), clamped, u[i])
+        residual[i] = where(
+            equal(value, splat(INFINITY)),
+            splat(-INFINITY),  # makes the correction, and so the result, +inf
+            fma_cancelling(u[i], fma(splat(-2), clamped, u[i]), splat(1)),
+        )
         # Past the clamp u is 2x, which integers can hold even where floats overflow.
         unclamped_u[i] = bits(u[i]) + (bits(value) - bits(clamped))
     for i in range(vectors):
-        value = load(x + i * LANES)
-        step = fma_cancelling(u[i], gap[i], splat(1)) / fma(-u[i], u[i], almost_one)
-        correction[i] = where(less(value, splat(INFINITY)), step, value)
+        correction[i] = residual[i] / fma(-u[i], u[i], almost_one)
         reduced[i] = reduce_for_log(unclamped_u[i], 0)
     for i in range(vectors):
         result = logarithm(reduced[i], correction[i])

@@ -5,14 +5,11 @@
 #if TW_REAL_BYTES == 8
 #define LN2_HIGH (0x1.62e42fefcp-1)
 #define LN2_LOW (-0x1.c610ca86c3899p-37)
-/* log(1 + f) = f - f^2/2 + f^3 series(f), for 1 + f from sqrt(1/2) to sqrt(2). */
-#define LOG_TERMS 20
+/* log((1 + s) / (1 - s)) = 2 s + s^3 series(s^2), for ratios within sqrt(2) of 1. */
+#define LOG_TERMS 7
 static const real LOG_SERIES[] __attribute__((aligned(64))) = {
-  0x1.5555555555572p-2, -0x1.ffffffffffebbp-3, 0x1.9999999993e7p-3, -0x1.5555555566f5bp-3,
-  0x1.24924927b8b72p-3, -0x1.fffffff6fa03bp-4, 0x1.c71c700ca703p-4, -0x1.999999f16ca07p-4,
-  0x1.745d5c14229c8p-4, -0x1.55558b5692c27p-4, 0x1.3b0d507cf033p-4, -0x1.2487dd2b6e00bp-4,
-  0x1.116a633e551aep-4, -0x1.00de568b414d7p-4, 0x1.dcb15ceaad1bfp-5, -0x1.b3c4f4ba4be09p-5,
-  0x1.ba9109444cf9cp-5, -0x1.017b402bd65c2p-4, 0x1.d6521f9668892p-5, -0x1.929d7f7648545p-6,
+  0x1.5555555555594p-1, 0x1.999999997f6f5p-2, 0x1.249249423e2a7p-2, 0x1.c71c51d473cc4p-3,
+  0x1.7466486191975p-3, 0x1.39a0e09950f99p-3, 0x1.2f0d2d34cc937p-3,
 };
 /* exp(r) = 1 + r + r^2 series(r), for |r| up to log(2)/2. */
 #define EXP_TERMS 11
@@ -566,11 +563,10 @@ static const real NDTR_PIECES[] __attribute__((aligned(64))) = {
 #else
 #define LN2_HIGH (0x1.62e4p-1f)
 #define LN2_LOW (0x1.7f7d1cp-20f)
-/* log(1 + f) = f - f^2/2 + f^3 series(f), for 1 + f from sqrt(1/2) to sqrt(2). */
-#define LOG_TERMS 8
+/* log((1 + s) / (1 - s)) = 2 s + s^3 series(s^2), for ratios within sqrt(2) of 1. */
+#define LOG_TERMS 3
 static const real LOG_SERIES[] __attribute__((aligned(64))) = {
-  0x1.555552p-2f, -0x1.000238p-2f, 0x1.99a102p-3f, -0x1.546f18p-3f, 0x1.22c5c4p-3f, -0x1.0d8cb8p-3f,
-  0x1.05dd32p-3f, -0x1.39c982p-4f,
+  0x1.55557ap-1f, 0x1.995e36p-2f, 0x1.31ee64p-2f,
 };
 /* exp(r) = 1 + r + r^2 series(r), for |r| up to log(2)/2. */
 #define EXP_TERMS 5

@@ -1,4 +1,6 @@
-# log(2**k (1 + f)) = k log 2 + f - f**2 / 2 + f**3 series(f), in two steps that can be two passes.
+# The logarithm, in two steps that can be two passes. With s = f / (2 + f), as in fdlibm:
+#
+#     log(2**k (1 + f)) = k log 2 + f - f**2 / 2 + s (f**2 / 2 + s**2 series(s**2))
 
 from libc.math cimport M_SQRT1_2
 
@@ -28,5 +30,6 @@ cdef inline Sum logarithm(Reduced u, vec correction) noexcept nogil:
     cdef vec whole = u.k * splat(LN2_HIGH)  # exact
     cdef vec high = whole + u.f
     cdef vec low = (whole - high + u.f) + fma(u.k, splat(LN2_LOW), correction)
-    low = fma(u.f * u.f * u.f, series(LOG_SERIES, LOG_TERMS, u.f), low)
-    return Sum(high, fma(splat(-0.5) * u.f, u.f, low))
+    cdef vec s = u.f / (u.f + splat(2)), square = s * s, half_f = splat(0.5) * u.f
+    low = fma(s, fma(square, series(LOG_SERIES, LOG_TERMS, square), half_f * u.f), low)
+    return Sum(high, fma(-half_f, u.f, low))
