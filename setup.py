@@ -6,6 +6,7 @@ which is quicker while tuning a kernel.
 
 import hashlib
 import os
+import runpy
 import shutil
 import sys
 import sysconfig
@@ -21,6 +22,8 @@ from toolchain import Step, find_compiler, run_steps
 
 EXT = Path("ext")
 SONAME = "libtilewise.so.1"
+BLAS = "libtilewise_blas.so"
+VERSION: str = runpy.run_path("pkg/tilewise/_version.py")["VERSION"]
 
 AVX2 = ["-mavx2", "-mfma", "-mf16c"]
 TARGETS: dict[str, dict[str, list[str]]] = {
@@ -94,7 +97,7 @@ class NativeBuild:
 
     def link(self, name: str, inputs: list[Path], flags: list[str]) -> Step:
         output = self.folder / name
-        command = [*self.compiler.command, "-shared", *inputs, "-o", output]
+        command = [*self.compiler.command, "-shared", *map(str, inputs), "-o", str(output)]
         return Step([*command, *flags, *self.compiler.link_flags], output, inputs)
 
     def compile_kernels(self, source: Path) -> Iterator[Step]:
@@ -112,11 +115,12 @@ class NativeBuild:
 
     def build_library(self) -> Path:
         run_steps(map(cythonize, KERNELS + DRIVERS))
+        flags = [*LIBRARY_FLAGS, f'-DTW_VERSION="{VERSION}"']
         built = [f"-DTW_BUILT_{target}" for target in self.targets]
         objects = [
             *(step for source in KERNELS for step in self.compile_kernels(source)),
-            *(self.compile(generated_c(pyx), unit_name(pyx), LIBRARY_FLAGS) for pyx in DRIVERS),
-            *(self.compile(source, unit_name(source), LIBRARY_FLAGS + built) for source in GLUE),
+            *(self.compile(generated_c(pyx), unit_name(pyx), flags) for pyx in DRIVERS),
+            *(self.compile(source, unit_name(source), flags + built) for source in GLUE),
         ]
         run_steps(objects)
         flags = [
@@ -126,6 +130,14 @@ class NativeBuild:
         library = self.link(SONAME, [step.output for step in objects], flags)
         library.run()
         return library.output
+
+    def build_blas(self, library: Path) -> Path:
+        compiled = self.compile(EXT / "capi/blas/blas.c", "blas", ["-O2"])
+        compiled.run()
+        flags = [f"-Wl,-soname,{BLAS},--as-needed,-rpath,$ORIGIN"]
+        blas = self.link(BLAS, [compiled.output, library], flags)
+        blas.run()
+        return blas.output
 
     def build_bindings(self, library: Path) -> dict[str, Path]:
         run_steps(map(cythonize, BINDINGS))
@@ -148,18 +160,36 @@ def install(source: Path, destination: Path) -> None:
     shutil.copy(source, destination)
 
 
+def install_c_library(build: NativeBuild, folder: Path) -> Path:
+    library = build.build_library()
+    install(library, folder / SONAME)
+    install(library, folder / "libtilewise.so")  # a copy, since wheels hold no links
+    install(build.build_blas(library), folder / BLAS)
+    templates = EXT / "capi/package"
+    for template in filter(Path.is_file, templates.rglob("*")):
+        filled = folder / template.relative_to(templates)
+        filled.parent.mkdir(parents=True, exist_ok=True)
+        filled.write_text(template.read_text().replace("@VERSION@", VERSION))
+    return library
+
+
 class BuildExtensions(build_ext):
     def run(self) -> None:
         build = NativeBuild()
-        library = build.build_library()
+        modules = Path(self.get_ext_fullpath("tilewise._native.runtime")).parent
+        library = install_c_library(build, modules.parent / "lib")
         for name, module in build.build_bindings(library).items():
             install(module, Path(self.get_ext_fullpath(f"tilewise._native.{name}")))
-        package = Path(self.get_ext_fullpath("tilewise._native.runtime")).parent.parent
-        for name in (SONAME, "libtilewise.so"):
-            install(library, package / "lib" / name)
+
+
+class BuildLibrary(build_ext):
+    description = "build only the C library, into --build-lib; CC may be a cross-compiler"
+
+    def run(self) -> None:
+        install_c_library(NativeBuild(), Path(self.build_lib))
 
 
 setup(
     ext_modules=[Extension(f"tilewise._native.{pyx.parent.name}", []) for pyx in BINDINGS],
-    cmdclass={"build_ext": BuildExtensions},
+    cmdclass={"build_ext": BuildExtensions, "build_library": BuildLibrary},
 )

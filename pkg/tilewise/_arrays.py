@@ -68,7 +68,7 @@ def as_real_array(name: str, value: object) -> Array:
 
 
 def cast(array: Array, dtype: DType) -> Array:
-    """Convert without a warning, whatever the caller's floating-point mode. Copies only if needed."""
+    """Convert, if needed, without a warning and whatever the caller's floating-point mode."""
     if array.dtype == dtype:
         return array
     with np.errstate(all="ignore"):

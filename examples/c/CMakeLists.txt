@@ -1,0 +1,8 @@
+# cmake -S examples/c -B build/example -Dtilewise_DIR="$(python -m tilewise --cmakedir)"
+# cmake --build build/example && build/example/sample_normals
+cmake_minimum_required(VERSION 3.16)
+project(sample_normals C)
+
+find_package(tilewise 0.1 REQUIRED)
+add_executable(sample_normals sample_normals.c)
+target_link_libraries(sample_normals PRIVATE tilewise::tilewise)

@@ -1,0 +1,114 @@
+"""A bad C argument gives a status and a message that names it, and writes nothing."""
+
+import ctypes
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import tilewise as tw
+from c_library import HEADER, call
+
+INVALID_ARGUMENT = 1
+KERNELS = [name for name in HEADER if name.endswith(("_f32", "sgemm")) and "packed" not in name]
+SIZES = ["m", "n", "k", "count", "images", "channels", "height", "width", "box_count", "pool_size"]
+BAD_VALUES = {
+    **{size: [-1, 2**62] for size in SIZES},
+    **{leading: [1, 0, -1] for leading in ("lda", "ldb", "ldc")},
+    "pool_size": [0, 65537],
+    "trans_a": [b"X"],
+    "trans_b": [b"\0"],
+    "activation": [2, -1],
+    "layout": [2],
+}
+
+
+def good_arguments(name):
+    fixed = {"trans_a": b"N", "trans_b": b"N", "activation": 0, "layout": 0}
+    return {
+        parameter: np.zeros(1024, np.int32) if kind.endswith("*") else fixed.get(parameter, 2)
+        for parameter, kind in HEADER[name][1].items()
+    }
+
+
+def refusal(name, **changes):
+    arguments = good_arguments(name)
+    arrays = [value for value in arguments.values() if isinstance(value, np.ndarray)]
+    for array in arrays:
+        array[:] = 1
+    assert call(name, *(arguments | changes).values()) == INVALID_ARGUMENT
+    assert all((array == 1).all() for array in arrays)
+    return call("tw_last_error").decode()
+
+
+def bad_arguments():
+    for name in KERNELS:
+        for parameter, kind in HEADER[name][1].items():
+            optional = parameter == "bias" or (name, parameter) == ("tw_border_align_f32", "argmax")
+            null = [None] if kind.endswith("*") and not optional else []
+            for value in BAD_VALUES.get(parameter, null):
+                if not (name == "tw_sgemm" and value == 2**62):  # blamed on lda or ldb
+                    yield name, parameter, value
+
+
+@pytest.mark.parametrize(("name", "parameter", "value"), list(bad_arguments()))
+def test_each_bad_argument_is_named(name, parameter, value):
+    assert refusal(name, **{parameter: value}).startswith(f"{parameter} must")
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "message"),
+    [
+        ("tw_matmul_f32", {"c_col": 0}, "c must not have a stride of 0"),
+        ("tw_matmul_stack_f32", {"c_item": 0}, "c must not have a stride of 0"),
+        ("tw_matmul_f32", {"a_row": -(2**63)}, "a must span at most"),
+        ("tw_matmul_f32", {"m": 2**40, "k": 2**40}, "a must span at most"),
+        ("tw_sgemm", {"ldc": 2**62}, "c must span at most"),
+        ("tw_border_align_f32", {"height": 2**40, "width": 2**40}, "input must span at most"),
+        ("tw_matmul_packed_f32", {"b": None}, "b must come from"),
+        ("tw_set_num_threads", {"n": 0}, "n must be from 1 to 4096"),
+        ("tw_set_local_num_threads", {"n": 10**6}, "n must be from 0 to 4096"),
+        (
+            "tw_border_align_backward_f32",
+            {"argmax": np.int32([0] * 31 + [3])},
+            "every argmax must be from 0 to 2",
+        ),
+    ],
+)
+def test_other_refusals(name, changes, message):
+    assert refusal(name, **changes).startswith(message)
+
+
+def test_overlap_is_refused():
+    x = np.ones(1024, np.float32)
+    assert "overlap x" in refusal("tw_acosh_f32", x=x, y=x[1:])
+    assert "overlap b" in refusal("tw_isclose_f32", b=x, close=x)
+    assert "overlap a" in refusal("tw_matmul_f32", a=x, c=x)
+    assert "overlap input" in refusal("tw_border_align_f32", input=x, output=x[3:])
+    assert (x == 1).all()
+
+
+def test_a_packed_matrix_keeps_its_type():
+    packed = ctypes.c_void_p()
+    assert call("tw_pack_f64", 2, 2, np.eye(2), 2, 1, ctypes.addressof(packed)) == 0
+    assert "same type" in refusal("tw_matmul_packed_f32", b=packed)
+    call("tw_packed_free", packed)
+    call("tw_packed_free", None)
+
+
+def test_the_message_belongs_to_the_thread():
+    assert refusal("tw_acosh_f32", x=None) == "x must not be NULL"
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(call, "tw_last_error").result() == b""
+
+
+@pytest.mark.parametrize("library", ["libtilewise.so", "libtilewise.so.1"])
+def test_c_and_python_share_their_settings(library):
+    assert call("tw_version", library=library).decode() == tw.__version__
+    assert call("tw_target", library=library).decode() == tw.target()
+    assert call("tw_set_num_threads", 5, library=library) == 0
+    assert tw.get_num_threads() == 5
+    with tw.num_threads(3):
+        assert call("tw_get_num_threads", library=library) == 3
+        assert call("tw_set_local_num_threads", 0, library=library) == 0
+        assert tw.get_num_threads() == 5

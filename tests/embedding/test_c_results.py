@@ -1,0 +1,123 @@
+"""Every C kernel gives the bits of its Python function."""
+
+import ctypes
+
+import numpy as np
+import pytest
+
+import tilewise as tw
+from c_library import HEADER, SUFFIXES, call
+from support import FLOATS, assert_same_bits
+
+every_float = pytest.mark.parametrize("dtype", FLOATS, ids=str)
+pytestmark = pytest.mark.usefixtures("target")
+
+
+def run(function, dtype, *values):
+    assert call(f"tw_{function}_{SUFFIXES[dtype]}", *values) == 0, call("tw_last_error")
+
+
+def strided(array):
+    return array, *(stride // array.itemsize for stride in array.strides)
+
+
+@every_float
+@pytest.mark.parametrize("function", ["acosh", "ndtri", "ndtr"])
+@pytest.mark.parametrize("n", [0, 37, 300_001])
+def test_functions(function, dtype, n, rng):
+    x = rng.uniform(-0.5, 3, n).astype(dtype)
+    y = np.zeros_like(x)
+    run(function, dtype, x, y, n)
+    assert_same_bits(y, getattr(tw, function)(x))
+    run(function, dtype, x, x, n)
+    assert_same_bits(x, y)
+
+
+@every_float
+@pytest.mark.parametrize("equal_nan", [0, 1, 4])
+def test_comparisons(dtype, equal_nan, rng):
+    a, b = rng.uniform(1, 2, (2, 1001)).astype(dtype)
+    a[5] = b[5] = np.nan
+    close, verdict = np.zeros(1001, bool), np.full(1, -1, np.intc)
+    run("isclose", dtype, a, b, close, 1001, 0.1, 0.01, equal_nan)
+    assert_same_bits(close, tw.isclose(a, b, 0.1, 0.01, bool(equal_nan)))
+    run("allclose", dtype, a, b, verdict, 1001, 0, 1, equal_nan)
+    assert verdict[0] == bool(equal_nan)
+    run("allclose", dtype, None, None, verdict, 0, 0, 0, equal_nan)
+    assert verdict[0] == 1
+
+
+@every_float
+@pytest.mark.parametrize(("m", "n", "k"), [(1, 70, 600), (33, 17, 5), (150, 140, 300), (3, 4, 0)])
+def test_matmul_plain_and_packed(dtype, m, n, k, rng):
+    a = rng.standard_normal((m, 2 * k)).astype(dtype)[::-1, ::2]
+    b, bias = rng.standard_normal((n, k)).astype(dtype).T, rng.standard_normal(n).astype(dtype)
+    c = np.ones((n, m), dtype).T
+    run("matmul", dtype, m, n, k, *strided(a), *strided(b), *strided(c), bias, 1)
+    assert_same_bits(c, tw.matmul(a, b, bias=bias, activation="relu"))
+
+    packed = ctypes.c_void_p()
+    run("pack", dtype, k, n, *strided(b), ctypes.addressof(packed))
+    run("matmul_packed", dtype, m, *strided(a), packed, *strided(c), None, 0)
+    call("tw_packed_free", packed)
+    assert_same_bits(c, tw.matmul(a, b))
+
+
+@every_float
+@pytest.mark.parametrize("count", [0, 1, 50])
+@pytest.mark.parametrize("shared", [False, True])
+def test_matmul_stack(dtype, count, shared, rng):
+    a = rng.standard_normal((count, 5, 7)).astype(dtype)
+    b = np.broadcast_to(rng.random((1 if shared else count, 7, 9)).astype(dtype), (count, 7, 9))
+    c = np.ones((count, 5, 9), dtype)
+    run("matmul_stack", dtype, count, 5, 9, 7, *strided(a), *strided(b), *strided(c), None, 0)
+    assert_same_bits(c, tw.matmul(a, b))
+
+
+@pytest.mark.parametrize("trans", ["NN", "nT", "Cn", "tc"])
+@pytest.mark.parametrize(("alpha", "beta"), [(1, 0), (0.7, -1.3), (0, 2)])
+def test_sgemm(trans, alpha, beta, rng):
+    trans_a, trans_b = (letter not in "Nn" for letter in trans)
+    a, b, c = (rng.standard_normal((80, 80), np.float32).T for _ in range(3))
+    a, b = a[:70, :33] if trans_a else a[:33, :70], b[:21, :70] if trans_b else b[:70, :21]
+    expected = c.copy()
+    expected[:33, :21] = tw.sgemm(alpha, a, b, beta, c[:33, :21], trans_a, trans_b)
+    if alpha == 0:
+        a = b = None
+    assert call("tw_sgemm", *trans.encode(), 33, 21, 70, alpha, a, 80, b, 80, beta, c, 80) == 0
+    assert_same_bits(c, expected)
+
+
+@every_float
+@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
+@pytest.mark.parametrize("box_count", [0, 23])
+def test_border_align(dtype, layout, box_count, rng):
+    shape = (2, 44, 6, 9) if layout == "NCHW" else (2, 6, 9, 44)
+    features = rng.standard_normal(shape).astype(dtype)
+    boxes = rng.uniform(-2, 10, (2, box_count, 4)).astype(np.promote_types(dtype, np.float32))
+    sizes = 2, 11, 6, 9, box_count, 3, layout == "NHWC"
+    expected, winners = tw.border_align(features, boxes, 3, layout=layout, return_argmax=True)
+
+    for argmax in None, np.zeros_like(winners):
+        output = np.zeros_like(expected)
+        run("border_align", dtype, features, boxes, output, argmax, *sizes)
+        assert_same_bits(output, expected)
+    assert_same_bits(argmax, winners)
+
+    gradient = np.ones_like(features)
+    run("border_align_backward", dtype, output, boxes, argmax, gradient, *sizes)
+    assert_same_bits(
+        gradient, tw.border_align_backward(output, boxes, argmax, shape, 3, layout=layout)
+    )
+
+    expected = tw.border_samples(features, boxes, 3, layout=layout)
+    samples = np.zeros_like(expected)
+    run("border_samples", dtype, features, boxes, samples, *sizes)
+    assert_same_bits(samples, expected)
+
+
+def test_the_header_was_understood():
+    assert HEADER["tw_acosh_f32"] == (
+        "tw_status",
+        {"x": "constfloat*", "y": "float*", "n": "ptrdiff_t"},
+    )
