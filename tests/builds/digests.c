@@ -1,0 +1,137 @@
+/* Prints a digest of every kernel's results over many shapes, so that two builds can be compared.
+ * Every array ends at an inaccessible page. The inputs come from integer arithmetic alone. */
+#define _GNU_SOURCE
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <tilewise.h>
+
+#define CHECK(call) ((call) == TW_OK ? (void)0 : (puts(tw_last_error()), exit(1)))
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+
+typedef struct {
+    const char *name;
+    int bytes, fraction_bits;
+} Type;
+
+static const Type f16 = {"f16", 2, 10}, bf16 = {"bf16", 2, 7};
+static const Type f32 = {"f32", 4, 23}, f64 = {"f64", 8, 52};
+static const Type byte = {"byte", 1, 0}, index32 = {"index", 4, 0};
+
+enum { SLOTS = 7, SLOT_BYTES = 32 << 20, GUARD_BYTES = 1 << 16 };
+static char *slot_ends[SLOTS];
+
+static uint64_t random_bits(void) { /* Marsaglia's xorshift */
+    static uint64_t x = 1;
+    return x ^= x << 13, x ^= x >> 7, x ^= x << 17;
+}
+
+static void *blank(int slot, Type type, ptrdiff_t count) {
+    return memset(slot_ends[slot] - count * type.bytes, 0x55, count * type.bytes);
+}
+
+/* Values of either sign from 2^-6 to 4, among which one in `wild` has any bits at all. */
+static void *filled(int slot, Type type, ptrdiff_t count, int wild) {
+    char *data = blank(slot, type, count);
+    int sign = 8 * type.bytes - 1;
+    uint64_t one = 1, bias = (one << (sign - type.fraction_bits - 1)) - 1;
+    for (ptrdiff_t i = 0; i < count; i++) {
+        uint64_t bits = random_bits();
+        if (!wild || random_bits() % wild)
+            bits = (bits & (one << sign | ((one << type.fraction_bits) - 1))) |
+                   (bias - 6 + random_bits() % 8) << type.fraction_bits;
+        memcpy(data + i * type.bytes, &bits, type.bytes);
+    }
+    return data;
+}
+
+static void print_digest(const char *what, Type type, const void *data, ptrdiff_t count) {
+    uint64_t digest = 0, size_bits = ~0ull >> (65 - 8 * type.bytes);
+    uint64_t infinity = size_bits >> type.fraction_bits << type.fraction_bits;
+    for (ptrdiff_t i = 0; i < count; i++) {
+        uint64_t bits = 0;
+        memcpy(&bits, (const char *)data + i * type.bytes, type.bytes);
+        if (type.fraction_bits && (bits & size_bits) > infinity) bits = size_bits; /* any NaN */
+        digest = (digest + bits) * 0x9e3779b97f4a7c15;
+        digest ^= digest >> 29;
+    }
+    printf("%s %s[%td] %016llx\n", what, type.name, count, (unsigned long long)digest);
+}
+
+static const ptrdiff_t lengths[] = {1, 3, 7, 15, 17, 33, 100, 257, 100003};
+static const ptrdiff_t products[][4] = { /* count, m, n, k */
+    {1, 1, 1, 1},    {1, 1, 131, 700}, {1, 2, 67, 530},   {1, 3, 200, 77},  {1, 8, 150, 1100},
+    {1, 13, 75, 300}, {1, 16, 16, 16}, {1, 33, 97, 520},  {1, 301, 3, 41},  {1, 150, 1, 600},
+    {1, 700, 16, 16}, {1, 9, 9, 9000}, {1, 161, 203, 530}, {1, 5, 6, 0},    {41, 4, 4, 4},
+    {23, 9, 9, 9},   {7, 16, 16, 16},  {5, 3, 2, 7},      {3, 31, 47, 20},  {1, 4, 1500, 1030},
+};
+static const ptrdiff_t maps[][5] = { /* channels, height, width, boxes, pool_size */
+    {1, 1, 1, 5, 1}, {3, 4, 5, 2, 2}, {16, 5, 4, 21, 10}, {37, 3, 7, 45, 5}, {70, 30, 40, 3, 40},
+    {64, 9, 11, 400, 10},
+};
+
+#define FUNCTION(function, T)                                                                     \
+    CHECK(tw_##function##_##T(x, y, n));                                                          \
+    print_digest(#function, T, y, n)
+
+#define ELEMENTWISE(T)                                                                            \
+    for (size_t i = 0; i < COUNT(lengths); i++) {                                                 \
+        ptrdiff_t n = lengths[i];                                                                 \
+        void *x = filled(0, T, n, 2), *y = blank(1, T, n), *close = blank(2, byte, n);            \
+        FUNCTION(acosh, T);                                                                       \
+        FUNCTION(ndtri, T);                                                                       \
+        FUNCTION(ndtr, T);                                                                        \
+        CHECK(tw_isclose_##T(x, y, close, n, 0.5, 0.1, i % 2));                                   \
+        print_digest("isclose", byte, close, n);                                                  \
+    }
+
+#define MATMUL(T)                                                                                 \
+    for (size_t i = 0; i < 4 * COUNT(products); i++) {                                            \
+        const ptrdiff_t *size = products[i / 4], count = size[0], m = size[1], n = size[2];       \
+        ptrdiff_t k = size[3], a_row = i & 1 ? 1 : k, a_col = i & 1 ? m : 1;                      \
+        ptrdiff_t b_row = i & 2 ? 1 : n, b_col = i & 2 ? k : 1;                                   \
+        void *a = filled(0, T, count * m * k, 0), *b = filled(1, T, count * k * n, 0);            \
+        void *c = blank(2, T, count * m * n), *bias = i % 3 ? filled(3, T, n, 0) : NULL;          \
+        tw_packed *packed;                                                                        \
+        CHECK(tw_matmul_stack_##T(count, m, n, k, a, m * k, a_row, a_col, b, k * n, b_row, b_col, \
+                                  c, m * n, n, 1, bias, i % 3 == 2));                             \
+        print_digest("matmul", T, c, count * m * n);                                              \
+        if (i & 1) continue;                                                                      \
+        CHECK(tw_pack_##T(k, n, b, b_row, b_col, &packed));                                       \
+        CHECK(tw_matmul_packed_##T(m, a, a_row, a_col, packed, c, n, 1, bias, 0));                \
+        tw_packed_free(packed);                                                                   \
+        print_digest("matmul_packed", T, c, m * n);                                               \
+    }
+
+#define BORDER(T, Position)                                                                       \
+    for (size_t i = 0; i < 2 * COUNT(maps); i++) {                                                \
+        const ptrdiff_t *s = maps[i / 2], cells = 8 * s[0] * s[1] * s[2], n = 8 * s[0] * s[3];    \
+        void *input = filled(0, T, cells, 50), *boxes = filled(1, Position, 8 * s[3], 40);        \
+        void *output = blank(2, T, n), *argmax = blank(3, index32, n);                            \
+        void *samples = blank(4, T, n * (s[4] + 1)), *gradient = blank(5, T, cells);              \
+        CHECK(tw_border_align_##T(input, boxes, output, argmax, SIZES));                          \
+        CHECK(tw_border_samples_##T(input, boxes, samples, SIZES));                               \
+        CHECK(tw_border_align_backward_##T(filled(6, T, n, 0), boxes, argmax, gradient, SIZES));  \
+        print_digest("border_align", T, output, n);                                               \
+        print_digest("argmax", index32, argmax, n);                                               \
+        print_digest("border_samples", T, samples, n * (s[4] + 1));                               \
+        print_digest("border_align_backward", T, gradient, cells);                                \
+    }
+#define SIZES 2, s[0], s[1], s[2], s[3], s[4], i % 2
+
+#define EVERY_KERNEL(T, Position) ELEMENTWISE(T) MATMUL(T) BORDER(T, Position)
+
+int main(void) {
+    for (int slot = 0; slot < SLOTS; slot++) {
+        char *start = mmap(0, SLOT_BYTES + GUARD_BYTES, 0, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (mprotect(start, SLOT_BYTES, PROT_READ | PROT_WRITE) != 0) return 1;
+        slot_ends[slot] = start + SLOT_BYTES;
+    }
+    puts(tw_target());
+    EVERY_KERNEL(f16, f32)
+    EVERY_KERNEL(bf16, f32)
+    EVERY_KERNEL(f32, f32)
+    EVERY_KERNEL(f64, f64)
+    return 0;
+}

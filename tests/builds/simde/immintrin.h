@@ -1,0 +1,40 @@
+/* Stands in for <immintrin.h>, so that the avx512 target runs on a CPU with only AVX2. */
+#pragma once
+
+#include_next <immintrin.h>
+
+#if defined(TW_SIMD_HEADER) && !defined(__AVX512F__) && !defined(EMULATING_AVX512)
+#define EMULATING_AVX512
+#define SIMDE_ENABLE_NATIVE_ALIASES
+#include <simde/x86/avx512.h>
+
+/* SIMDe 0.7 lacks the rest. */
+#define HALF(v, i) (((union { __m512i whole; __m256i half[2]; }){(__m512i)(v)}).half[i])
+#define JOIN(low, high) \
+    (((union { __m256i half[2]; __m512i whole; }){{(__m256i)(low), (__m256i)(high)}}).whole)
+
+static void copy_lanes(void *to, const void *from, unsigned lanes, size_t size) {
+    for (size_t at = 0; at < 64; at += size, lanes >>= 1)
+        if (lanes & 1) memcpy((char *)to + at, (const char *)from + at, size);
+}
+
+#define MASKED_LOAD(type, lanes, from) \
+    ({ type loaded = {0}; copy_lanes(&loaded, from, lanes, sizeof loaded[0]); loaded; })
+#define MASKED_STORE(to, lanes, v) copy_lanes(to, &(v), lanes, sizeof(v)[0])
+
+typedef uint16_t sixteen_halves __attribute__((vector_size(32)));
+typedef uint32_t sixteen_words __attribute__((vector_size(64)));
+
+#define _mm512_maskz_loadu_ps(lanes, from) MASKED_LOAD(__m512, lanes, from)
+#define _mm512_maskz_loadu_pd(lanes, from) MASKED_LOAD(__m512d, lanes, from)
+#define _mm512_mask_storeu_ps MASKED_STORE
+#define _mm512_mask_storeu_pd MASKED_STORE
+#define _mm512_cvtepu16_epi32(v) __builtin_convertvector((sixteen_halves)(v), sixteen_words)
+#define _mm512_cvtepi32_epi16(v) (__m256i) __builtin_convertvector((sixteen_words)(v), sixteen_halves)
+#define _mm512_cvtph_ps(v) \
+    (__m512) JOIN(_mm256_cvtph_ps(_mm256_castsi256_si128(v)), \
+                  _mm256_cvtph_ps(_mm256_extracti128_si256(v, 1)))
+#define _mm512_cvtps_ph(v, rounding) \
+    _mm256_set_m128i(_mm256_cvtps_ph((__m256)HALF(v, 1), rounding), \
+                     _mm256_cvtps_ph((__m256)HALF(v, 0), rounding))
+#endif

@@ -1,0 +1,107 @@
+"""Each way to install, in a fresh environment outside the checkout. These use a package index."""
+
+import os
+import subprocess
+import sys
+import sysconfig
+import zipfile
+from pathlib import Path
+
+import pytest
+
+import tilewise as tw
+from c_library import build_c_example_with_cmake, check_c_example, compile_c, program
+from support import ROOT, run
+
+FIVE_KERNELS = Path(__file__).with_name("five_kernels.py")
+OPENMP_USERS = {
+    "sklearn": "import sklearn.cluster; sklearn.cluster.k_means([[i] for i in range(999)], 3)",
+    "torch": "import torch; assert torch.ones(1 << 20).sum() == 1 << 20",
+}
+
+
+@pytest.fixture(autouse=True)
+def _outside_the_checkout(monkeypatch, tmp_path):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    monkeypatch.chdir(tmp_path)
+
+
+def install(requirement, folder, **environment):
+    """Returns the new environment's Python, and what its kernels' check printed."""
+    run(sys.executable, "-m", "venv", "--without-pip", folder / "venv")
+    python = folder / "venv/bin/python"
+    pip = sys.executable, "-m", "pip", "--python", python
+    run(*pip, "install", "--no-cache-dir", requirement, timeout=1800, **environment)
+    printed = run(python, FIVE_KERNELS)
+    assert str(folder) in printed
+    return python, printed
+
+
+@pytest.fixture(scope="module")
+def sdist(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sdist")
+    run(sys.executable, "-m", "build", "--sdist", "--outdir", folder, ROOT)
+    return next(folder.glob("*.tar.gz"))
+
+
+@pytest.mark.stress
+def test_a_repaired_wheel_built_from_the_sdist(sdist, tmp_path):
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--no-cache-dir", sdist, timeout=1800)
+    path = os.pathsep.join([str(Path(program("patchelf")).parent), os.environ["PATH"]])
+    run(sys.executable, "-m", "auditwheel", "repair", *tmp_path.glob("*.whl"), PATH=path)
+    (wheel,) = tmp_path.glob("wheelhouse/*manylinux*.whl")
+    names = set(zipfile.ZipFile(wheel).namelist())
+    stubs = {f"{name.partition('.')[0]}.pyi" for name in names if ".cpython-" in name}
+    assert stubs | {"tilewise/py.typed", "tilewise/__init__.pxd"} <= names
+
+    python, printed = install(wheel, tmp_path)
+    assert ", ".join(tw.targets()) in printed
+    check_c_example(compile_c(ROOT / "examples/c/sample_normals.c", tmp_path, python=python))
+    check_c_example(build_c_example_with_cmake(tmp_path / "cmake", python))
+
+    # Each brings its own OpenMP. They are borrowed from this environment, behind the wheel.
+    kernels = f"import runpy; runpy.run_path({str(FIVE_KERNELS)!r})"
+    borrow = f"import sys; sys.path.append({sysconfig.get_path('platlib')!r})"
+    for module, work in OPENMP_USERS.items():
+        pytest.importorskip(module)
+        for steps in (work, kernels, work), (kernels, work, kernels):
+            assert str(tmp_path) in run(python, "-c", "\n".join([borrow, *steps]))
+
+
+@pytest.mark.stress
+def test_pip_install_from_git(tmp_path):
+    if not (ROOT / ".git").exists():
+        pytest.skip("this is not a git checkout")
+    install(f"git+file://{ROOT}", tmp_path, TILEWISE_BUILD_TARGETS="portable", CFLAGS="-O1")
+
+
+@pytest.fixture
+def compiler_without_openmp(tmp_path):
+    script = tmp_path / "cc"
+    script.write_text(
+        f'#!/bin/sh\ncase "$*" in *-fopenmp*) exit 1;; esac\nexec {program("cc")} "$@"'
+    )
+    script.chmod(0o755)
+    return script
+
+
+@pytest.mark.stress
+def test_the_sdist_without_openmp(sdist, compiler_without_openmp, tmp_path):
+    quick = {"TILEWISE_BUILD_TARGETS": "portable", "CFLAGS": "-O1"}
+    _, printed = install(sdist, tmp_path, CC=compiler_without_openmp, **quick)
+    assert "threads: 1 (built without OpenMP)" in printed
+
+
+def test_the_build_says_what_to_install(compiler_without_openmp):
+    def probe(compiler):
+        command = sys.executable, ROOT / "ext/toolchain.py"
+        done = subprocess.run(command, env=os.environ | {"CC": compiler}, capture_output=True)
+        return done.returncode, done.stderr.decode()
+
+    status, message = probe("no-such-compiler")
+    assert status == 1
+    assert "apt install build-essential" in message
+    status, message = probe(str(compiler_without_openmp))
+    assert status == 0
+    assert "runs on one thread" in message
+    assert "libomp-dev" in message

@@ -1,0 +1,41 @@
+"""One call of every kernel, large enough for threads, for tests of the process around them."""
+
+import hashlib
+
+import numpy as np
+
+import tilewise as tw
+
+
+def make_calls(scale=1.0):
+    """A small `scale` makes the inputs, or the results, subnormal in float32."""
+    rng = np.random.default_rng(0)
+    a, b = rng.standard_normal((2, 300, 300), np.float32)
+    p = rng.random(1 << 18, np.float32)
+    features = rng.standard_normal((2, 64, 20, 30), np.float32)
+    boxes = rng.uniform(0, 19, (2, 900, 4))
+    argmax = rng.integers(0, 6, (2, 16, 900, 4), np.int32)
+    a, p, features = (np.float32(x * np.float64(scale)) for x in (a, p, features))
+    gradient = np.resize(features, argmax.shape)
+    doubles, packed, above_one = np.float64(a), tw.pack(b), 1 + np.abs(np.resize(b, 1 << 18))
+    tails = np.float32(rng.uniform(-15, 0, 1 << 18))
+    return {
+        "sgemm": lambda: tw.sgemm(scale, b, b, 0.7, doubles),
+        "matmul": lambda: tw.matmul(a, b, bias=doubles[0], activation="relu"),
+        "packed": lambda: tw.matmul(a, packed),
+        "border_align": lambda: tw.border_align(features, boxes, 5),
+        "border_samples": lambda: tw.border_samples(features, boxes, 2),
+        "backward": lambda: tw.border_align_backward(gradient, boxes, argmax, features.shape, 5),
+        "acosh": lambda: tw.acosh(above_one),
+        "ndtri": lambda: tw.ndtri(p),
+        "ndtr": lambda: tw.ndtr(tails),
+        "isclose": lambda: tw.isclose(p, p[::-1], rtol=0.1, atol=scale / 7),
+        "isclose to a number": lambda: tw.isclose(p, scale / 3, rtol=0.1, atol=0),
+    }
+
+
+def digests(calls=None):
+    return {
+        name: hashlib.sha256(call().tobytes()).hexdigest()
+        for name, call in (calls or make_calls()).items()
+    }
