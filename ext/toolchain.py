@@ -95,3 +95,7 @@ class Step:
 def run_steps(steps: Iterable[Step]) -> None:
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         list(pool.map(Step.run, steps))
+
+
+if __name__ == "__main__":  # `make` asks first, so that nothing is downloaded in vain
+    find_compiler()

@@ -1,0 +1,48 @@
+PYTHON ?= python3
+VENV ?= .venv
+RUN := $(VENV)/bin/python
+PIP := $(RUN) -m pip install --quiet
+
+.PHONY: build demo test stress accuracy bench bench-compare lint clean
+
+build: $(VENV)/.tools
+	$(RUN) setup.py --quiet build_ext --inplace
+
+demo: build $(VENV)/.with-demo
+	$(RUN) examples/demo.py
+
+test: build $(VENV)/.with-test
+	$(RUN) -m pytest
+
+stress: build $(VENV)/.with-test
+	$(RUN) -m pytest -m stress --durations=10
+
+accuracy: build $(VENV)/.with-test
+	$(RUN) -m tools.accuracy
+
+bench: build $(VENV)/.with-bench
+	$(RUN) -m pytest bench
+
+bench-compare: build $(VENV)/.with-test
+	$(RUN) -m bench.compare $(or $(REF),$(error name a commit: make bench-compare REF=main))
+
+lint: $(VENV)/.with-lint
+	$(RUN) -m ruff check
+	$(RUN) -m ruff format --check
+	$(VENV)/bin/cython-lint $$(find ext pkg examples -name '*.pyx' -o -name '*.px[di]')
+	$(RUN) -m mypy
+
+clean:
+	rm -rf build pkg/tilewise/lib pkg/tilewise/_native/*.so
+
+$(VENV)/.tools: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "tilewise needs Python 3.11 or later: make PYTHON=python3.11"; exit 1; }
+	@$(PYTHON) ext/toolchain.py
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) 'setuptools>=77' 'Cython>=3.3' 'numpy>=2.0'
+	@touch $@
+
+$(VENV)/.with-%: $(VENV)/.tools | build
+	$(PIP) --no-build-isolation --editable '.[$*]'
+	@touch $@
