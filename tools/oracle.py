@@ -21,7 +21,7 @@ BOUNDS = {
     "ndtri": {"float16": 0.5, "bfloat16": 0.5, "float32": 1.0, "float64": 2.0},
     "ndtr": {"float16": 0.5, "bfloat16": 0.5, "float32": 1.0, "float64": 2.0},
 }
-WORKING_BITS = 100
+WORKING_BITS = 140  # ndtri next to 1/2 loses 54 of them to cancellation
 EXPONENT_BITS = 0x7FF << 52
 
 
