@@ -97,9 +97,13 @@ SIMD_FUNCTION void v_transpose(vec *rows) {
 
 #if TW_REAL_BYTES == 4
 #define HAS_HALF_CONVERSIONS
+#define HAS_BF16_LOAD
 
-SIMD_FUNCTION words load_halves(const void *from) {
-    return (words)_mm256_cvtepu16_epi32(_mm_loadu_si128(from));
+/* The broadcast is part of the load, so one shuffle does the work of a widening and a shift. */
+SIMD_FUNCTION singles load_bf16_singles(const void *from) {
+    words places = (words){0, 1, 2, 3, 4, 5, 6, 7} * 0x02020000 + 0x01008080;
+    __m256i twice = _mm256_broadcastsi128_si256(_mm_loadu_si128(from));
+    return (singles)_mm256_shuffle_epi8(twice, (__m256i)places);
 }
 
 SIMD_FUNCTION void store_halves(void *to, words w) {

@@ -36,6 +36,12 @@ SIMD_FUNCTION void store_f16_singles(void *to, singles s) {
 }
 #endif
 
+#ifndef HAS_BF16_LOAD
+SIMD_FUNCTION singles load_bf16_singles(const void *from) {
+    return (singles)(load_halves(from) << 16);
+}
+#endif
+
 /* Rounding a double to odd keeps the second rounding, to 16 bits, correct. */
 SIMD_FUNCTION singles narrow_to_odd(vec v) {
     singles nearest = __builtin_convertvector(v, singles);
@@ -54,7 +60,7 @@ SIMD_FUNCTION vec v_load_f16(const void *from) {
 }
 
 SIMD_FUNCTION vec v_load_bf16(const void *from) {
-    return __builtin_convertvector((singles)(load_halves(from) << 16), vec);
+    return __builtin_convertvector(load_bf16_singles(from), vec);
 }
 
 SIMD_FUNCTION void v_store_f16(void *to, vec v) { store_f16_singles(to, narrow_to_odd(v)); }
