@@ -161,7 +161,7 @@ CASES = [
             goals=[at_most(1.05, of=SERIAL)],
             threads=ALL,
         )
-        for function, powers in (("acosh", (12, 18, 19, 22)), ("isclose", (16, 20, 21, 23)))
+        for function, powers in (("acosh", (12, 18, 19, 22)), ("isclose", (16, 20, 21, 24)))
         for power in powers
     ),
 ]

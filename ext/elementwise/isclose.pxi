@@ -9,6 +9,7 @@ from elementwise.problem cimport Values
 cdef enum:
     CLOSE_INPUTS = 4  # a, b, rtol, atol
     GROUP = TRUTH_MASKS * LANES  # elements compared at a time
+    AHEAD = 1024  # bytes; the hardware prefetcher stops at each page's end
 
 # Each is compiled to a loop of its own.
 cdef enum Method:
@@ -44,29 +45,28 @@ cdef inline bint compare_groups(
     cdef Py_ssize_t rtol_step = 0 if inputs[2].is_single else GROUP
     cdef Py_ssize_t atol_step = 0 if inputs[3].is_single else GROUP
     cdef vec rtol = load(rtols), atol = load(atols), left, right
-    cdef vec largest[TRUTH_MASKS]
+    cdef vec largest[2]  # of |b|. One would be a long chain of latencies, and more would spill.
     cdef mask close[TRUTH_MASKS]
     cdef int i
-    for i in range(TRUTH_MASKS):
-        largest[i] = splat(0)
+    largest[0] = largest[1] = splat(0)
 
     for _ in range(groups):
         for i in range(TRUTH_MASKS):
             left, right = load_as(format, a + i * width), load_as(format, b + i * width)
+            if i * width % 64 == 0:
+                prefetch(a + i * width + AHEAD)
+                prefetch(b + i * width + AHEAD)
             if method == GENERAL:
                 rtol, atol = load(rtols + i * LANES), load(atols + i * LANES)
             if method == INEQUALITY_ONLY:
                 close[i] = are_within(left, right, rtol, atol)
-                largest[i] = maximum(magnitude(right), largest[i])
+                largest[i % 2] = maximum(magnitude(right), largest[i % 2])
             else:
                 close[i] = are_close(left, right, rtol, atol, equal_nan)
         store_truths(y, close)
         a, b, rtols, atols = a + a_step, b + b_step, rtols + rtol_step, atols + atol_step
         y += GROUP
-
-    for i in range(1, TRUTH_MASKS):
-        largest[0] = maximum(largest[0], largest[i])
-    return lane_bits(equal(largest[0], splat(INFINITY))) == 0
+    return lane_bits(equal(maximum(largest[0], largest[1]), splat(INFINITY))) == 0
 
 
 cdef inline void compare_as(

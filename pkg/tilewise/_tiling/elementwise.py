@@ -22,7 +22,7 @@ def plan_elementwise(
     """Plan `count` elements, each taking at least `picoseconds` and `footprint` bytes of cache."""
     line: cython.Py_ssize_t = 64  # elements that fill whole cache lines, whatever their size
     # Waking a sleeping core takes up to some 50 microseconds, which its share must repay.
-    least_share: cython.Py_ssize_t = ceil_div(60_000_000, picoseconds)
+    least_share: cython.Py_ssize_t = ceil_div(80_000_000, picoseconds)
 
     count = max(count, 1)
     cores = max(min(cores, count // least_share), 1)
