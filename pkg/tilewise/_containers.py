@@ -26,7 +26,7 @@ def all_true(truths: Any) -> bool:
     if hasattr(type(truths), "data_vars"):  # an xarray Dataset
         return all(map(all_true, truths.data_vars.values()))
     everywhere: Any = np.all(truths)
-    if _is_lazy(everywhere):
+    if is_lazy(everywhere):
         everywhere = everywhere.compute()
     return _is_masked(everywhere) or bool(everywhere)
 
@@ -39,7 +39,7 @@ def apply(function: Callable[..., Any], operands: Sequence[Any], out: Any, **opt
         return _apply_masked(function, operands, out, options)
     if out is None:
         return _Ufunc(function, operands, options).dispatch(operands)
-    if any(map(_is_lazy, operands)):
+    if any(map(is_lazy, operands)):
         raise TypeError("out must be None when an operand is lazy; use dask.array.store")
     if sum(map(_takes_ufuncs, operands)) == 1:
         plain = [np.asarray(x) if _takes_ufuncs(x) else x for x in operands]
@@ -68,6 +68,9 @@ class _Ufunc:
         self.numbers = [x if type(x) in (bool, int, float) else None for x in operands]
         self.nin = self.numbers.count(None)
 
+    def __repr__(self) -> str:
+        return self.__name__
+
     def __call__(self, *inputs: Any) -> Any:
         arrays = iter(inputs)
         operands = [next(arrays) if number is None else number for number in self.numbers]
@@ -80,19 +83,26 @@ class _Ufunc:
             for x, number in zip(operands, self.numbers, strict=True)
             if number is None
         ]
-        if _are_two_nullable_frames(inputs):
-            return self._by_column(*inputs)
+        if _has_nullable_frame(inputs):
+            return self._by_column(inputs)
         for container in filter(_takes_ufuncs, inputs):
             result = container.__array_ufunc__(self, "__call__", *inputs)
             if result is not NotImplemented:
                 return result
-        types = " and ".join(type(x).__name__ for x in inputs)
-        raise TypeError(f"{self.__name__} cannot combine {types}; convert them to one kind")
+        got = " and ".join(f"{type(x).__name__}[{getattr(x, 'dtype', '...')}]" for x in inputs)
+        raise TypeError(f"{self} takes real numbers in one library's containers, got {got}")
 
-    def _by_column(self, left: Any, right: Any) -> Any:
-        left, right = left.align(right)
-        columns = [self(left.iloc[:, j], right.iloc[:, j]) for j in range(left.shape[1])]
-        return sys.modules["pandas"].concat(columns, axis=1).set_axis(left.columns, axis=1)
+    def _by_column(self, inputs: Sequence[Any]) -> Any:
+        frames = list(filter(_takes_ufuncs, inputs))
+        joined = frames[0]
+        for frame in frames[1:]:
+            joined, _ = joined.align(frame)
+        tables = [
+            x.reindex_like(joined).iloc if _takes_ufuncs(x) else np.broadcast_to(x, joined.shape)
+            for x in inputs
+        ]
+        columns = [self(*(table[:, j] for table in tables)) for j in range(joined.shape[1])]
+        return sys.modules["pandas"].concat(columns, axis=1).set_axis(joined.columns, axis=1)
 
 
 def _apply_masked(
@@ -115,30 +125,32 @@ def _apply_masked(
         return np.ma.masked if mask else values
     result = np.ma.MaskedArray(values, mask, hard_mask=masked[0].hardmask)
     if result.dtype == masked[0].dtype and result.dtype.kind == "f":
-        result.fill_value = masked[0].fill_value
+        with np.errstate(over="ignore"):  # NumPy's default does not fit float16
+            result.fill_value = masked[0].fill_value
     return result
 
 
 def _takes_ufuncs(value: object) -> bool:
     # The method's module, not the class's, so that a third party's subclass counts.
     method = getattr(type(value), "__array_ufunc__", None)
-    return getattr(method, "__module__", "").partition(".")[0] in _LIBRARIES
+    return str(getattr(method, "__module__", "")).partition(".")[0] in _LIBRARIES
 
 
 def _is_masked(value: object) -> bool:
     return "numpy.ma" in sys.modules and isinstance(value, np.ma.MaskedArray)
 
 
-def _is_lazy(value: Any) -> bool:
+def is_lazy(value: Any) -> bool:
     return hasattr(value, "__dask_graph__") and value.__dask_graph__() is not None
 
 
-def _are_two_nullable_frames(inputs: Sequence[Any]) -> bool:
-    """pandas would hand these to a ufunc as arrays of Python objects."""
+def _has_nullable_frame(inputs: Sequence[Any]) -> bool:
+    """Beside another input, pandas would hand such a frame to a ufunc as Python objects."""
     pandas = sys.modules.get("pandas")
+    containers = list(filter(_takes_ufuncs, inputs))
     return (
         pandas is not None
-        and len(inputs) == 2
-        and all(isinstance(x, pandas.DataFrame) for x in inputs)
-        and any(not isinstance(dtype, np.dtype) for x in inputs for dtype in x.dtypes)
+        and len(inputs) > 1
+        and all(isinstance(x, pandas.DataFrame) for x in containers)
+        and any(not isinstance(dtype, np.dtype) for x in containers for dtype in x.dtypes)
     )

@@ -29,6 +29,8 @@ def _elementwise(function: Function) -> Function:
         bound = signature.bind(*args, **kwargs)
         bound.apply_defaults()
         operands = tuple(bound.arguments[name] for name in names)
+        if any(map(_containers.is_lazy, operands)):
+            raise TypeError("show_plan would have to compute a lazy operand; give it one chunk")
         return _describe(Call(function.__name__, _coerce(function, operands), False))
 
     return function

@@ -64,11 +64,22 @@ def test_nullable_dtypes_keep_missing_values(dtype, result):
     pd.testing.assert_series_equal(tw.isclose(series, 1), close)
     frame = series.to_frame("a")
     pd.testing.assert_frame_equal(tw.isclose(frame, frame[::-1]), close.to_frame("a"))
+    pd.testing.assert_frame_equal(tw.isclose(frame, [1], atol=frame), close.to_frame("a"))
 
 
 def test_text_columns_are_refused():
     with pytest.raises(TypeError):
         tw.acosh(pd.DataFrame({"a": [1.0], "b": ["one"]}))
+
+
+def test_complex_dask_arrays_are_refused_at_once():
+    with pytest.raises(TypeError, match=r"real numbers.*complex128"):
+        tw.acosh(da.ones(2, dtype=complex))
+
+
+@pytest.mark.filterwarnings("error")
+def test_masked_float16_gives_no_warning():
+    assert tw.acosh(np.ma.array([1, 2], np.float16, mask=[0, 1])).tolist() == [0, None]
 
 
 @unary
@@ -144,6 +155,8 @@ def test_dask_array_stays_lazy(function):
     assert_array_equal(function(chunked).compute(), function(VALUES))
     with pytest.raises(TypeError, match="lazy"):
         function(trap, out=np.empty_like(VALUES))
+    with pytest.raises(TypeError, match="lazy"):
+        tw.show_plan(function, trap)
 
 
 def test_dask_comparisons():
