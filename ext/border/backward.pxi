@@ -5,36 +5,36 @@ cdef enum:
     CLEARED_AT_ONCE = 1 << 20
 
 
-cdef bint all_within(
-    const char* source, Py_ssize_t stride, Py_ssize_t count, Format format, real limit
+cdef bint all_in_range(
+    const BorderProblem* problem, const char* source, Py_ssize_t stride, Py_ssize_t count
 ) noexcept nogil:
     cdef real staged[CHECKED_AT_ONCE]
     cdef Py_ssize_t part, i
+    cdef real limit = <real>problem.pool_size
     cdef ireal outside = 0
-    while count > 0:
+    while count > 0 and not interrupted(problem.watch):
         part = min(count, <Py_ssize_t>CHECKED_AT_ONCE)
-        gather(staged, source, stride, part, format)
+        gather(staged, source, stride, part, problem.argmax.format)
         for i in range(part):
             outside |= (staged[i] < 0) | (staged[i] > limit)
         source += part * stride
         count -= part
-    return not outside
+    return count == 0 and not outside
 
 
 cdef bint check_argmax_tile(const Tile* tile) noexcept nogil:
     cdef const BorderValues* argmax = &tile.problem.argmax
-    cdef real limit = <real>tile.problem.pool_size
     cdef Py_ssize_t first = 4 * tile.first, borders = 4 * tile.count, i
     cdef const char* source
     if argmax.box == 4 * argmax.side and labs(argmax.side) <= labs(argmax.channel):
         for i in range(tile.channels):
             source = border_address(tile, argmax, first) + i * argmax.channel
-            if not all_within(source, argmax.side, borders, argmax.format, limit):
+            if not all_in_range(tile.problem, source, argmax.side, borders):
                 return False
     else:
         for i in range(first, first + borders):
             source = border_address(tile, argmax, i)
-            if not all_within(source, argmax.channel, tile.channels, argmax.format, limit):
+            if not all_in_range(tile.problem, source, argmax.channel, tile.channels):
                 return False
     return True
 

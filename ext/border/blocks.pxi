@@ -1,5 +1,8 @@
 # Copies matrices between the caller's memory and scratch, whose columns are adjacent channels.
 
+cdef enum:
+    ROWS_AHEAD = 12  # short rows, far apart, get no help from the CPU's own prefetcher
+
 cdef struct Block:
     char* data
     Format format
@@ -41,7 +44,7 @@ cdef inline void copy_squares(
 ) noexcept nogil:
     """Transposes LANES x LANES squares, for a block whose rows are adjacent."""
     cdef vec square[LANES]
-    cdef Py_ssize_t r, c, i
+    cdef Py_ssize_t next_block = rows * block.row, r, c, i
     cdef char* outer
     cdef real* inner
     for c in range(columns // LANES):
@@ -53,6 +56,7 @@ cdef inline void copy_squares(
                     square[i] = load(inner + i * pitch)
                 else:
                     square[i] = load_lanes(format, outer + i * block.column)
+                prefetch(outer + i * block.column + next_block)
             transpose(square)
             for i in range(LANES):
                 if writing:
@@ -64,7 +68,14 @@ cdef inline void copy_squares(
 cdef inline void copy_row(
     Block block, char* outer, real* inner, Py_ssize_t count, bint writing
 ) noexcept nogil:
-    if not writing:
+    cdef Py_ssize_t i
+    if block.format == real_format() and block.column == sizeof(real) and count % LANES == 0:
+        for i in range(count // LANES):
+            if writing:
+                store(outer + i * sizeof(vec), load(inner + i * LANES))
+            else:
+                store(inner + i * LANES, load(outer + i * sizeof(vec)))
+    elif not writing:
         gather(inner, outer, block.column, count, block.format)
     elif block.format != INT32:
         scatter(outer, block.column, inner, count, block.format)
@@ -78,7 +89,8 @@ cdef inline void copy_block(
     Block block, real* scratch, Py_ssize_t pitch, Py_ssize_t rows, Py_ssize_t columns, bint writing
 ) noexcept nogil:
     cdef Format format = block.format
-    cdef Py_ssize_t square_rows = 0, done, r
+    cdef Py_ssize_t square_rows = 0, done, offset, r
+    cdef char* outer
     if block.row == item_size(format) and (
         format == real_format() or format == INT32 or is_half(format)
     ):
@@ -89,10 +101,11 @@ cdef inline void copy_block(
             copy_squares(block, format, scratch, pitch, rows, columns, writing)
     for r in range(0 if columns % LANES else square_rows, rows):
         done = columns - columns % LANES if r < square_rows else 0
-        copy_row(
-            block, block.data + r * block.row + done * block.column, scratch + r * pitch + done,
-            columns - done, writing,
-        )
+        outer = block.data + r * block.row + done * block.column
+        if block.column == item_size(format):
+            for offset in range(0, min(columns * block.column, 128) + 63, 64):
+                prefetch(outer + ROWS_AHEAD * block.row + offset)
+        copy_row(block, outer, scratch + r * pitch + done, columns - done, writing)
 
 
 cdef void read_block(

@@ -11,6 +11,12 @@ from runtime cimport (
 
 include "border/sizes.pxi"
 
+cdef extern from * nogil:
+    """
+    #define raise_flag(flag) __atomic_store_n(flag, 1, __ATOMIC_RELAXED)
+    """
+    void raise_flag(int* flag)
+
 cdef struct Job:
     const BorderProblem* problem
     const BorderKernels* kernels
@@ -20,6 +26,13 @@ cdef struct Job:
     size_t scratch_bytes
     bint slab_per_core
     Py_ssize_t first_slab, slabs  # the wave in hand
+
+# One kernel, run over every slab of the wave.
+cdef struct Pass:
+    const Job* job
+    TileKernel kernel
+    Py_ssize_t slab_units, tile_units
+    int stopped
 
 
 cdef Status prepare(
@@ -39,13 +52,6 @@ cdef Status prepare(
     job.scratch_bytes = job.kernels.scratch_bytes(&job.blank)
     job.memory = <char*>allocate_aligned(plan.cores * job.scratch_bytes + packed * plan.slab_bytes)
     return OUT_OF_MEMORY if job.memory == NULL else OK
-
-
-cdef struct Pass:
-    const Job* job
-    TileKernel kernel
-    Py_ssize_t slab_units, tile_units
-    bint stopped
 
 
 cdef void walk_share(void* context, Py_ssize_t core) noexcept nogil:
@@ -69,7 +75,7 @@ cdef void walk_share(void* context, Py_ssize_t core) noexcept nogil:
         tile.first = unit % current.slab_units
         tile.count = min(current.tile_units, current.slab_units - tile.first, end - unit)
         if not current.kernel(&tile):
-            current.stopped = True
+            raise_flag(&current.stopped)
             return
         unit += tile.count
 
@@ -113,6 +119,13 @@ cdef extern Status tw_private_border_samples(const BorderProblem* problem) noexc
     return forward(problem, True)
 
 
+cdef Status check_argmax(Job job) noexcept nogil:
+    """Takes all channels together, so that it reads long runs in either layout."""
+    job.plan.channel_block, job.slabs = job.problem.channels, job.problem.images
+    job.plan.slab_bytes = 0
+    return run_pass(&job, job.kernels.check_argmax, job.problem.box_count, job.problem.box_count)
+
+
 cdef extern Status tw_private_border_align_backward(const BorderProblem* problem) noexcept nogil:
     cdef Job job
     cdef Status status
@@ -122,7 +135,7 @@ cdef extern Status tw_private_border_align_backward(const BorderProblem* problem
         return OK
     status = prepare(&job, problem, plan_backward(sizes_of(problem), usable_threads()), True)
     if status == OK:
-        status = run_pass(&job, job.kernels.check_argmax, problem.box_count, job.plan.box_tile)
+        status = check_argmax(job)
     if status == OK and problem.height and problem.width:
         status = run_pass(&job, job.kernels.backward, 1, 1)
     free(job.memory)

@@ -1,199 +1,7 @@
-# The forward pass. For each border: blend its cells into lines, then take samples from the lines.
+# The forward pass: walks a tile's borders, and for each blends its lines and takes its samples.
 
-cdef extern from *:
-    """
-    /* Each of these vectors keeps its own maximum, so that none waits for another. */
-    #define GROUP (128 / VECTOR_BYTES)
-    """
-    enum: GROUP
-
-# A slab, packed or in place, as the borders of one side see it.
-cdef struct Side:
-    const char* data
-    Format format
-    Py_ssize_t along, across, channel  # strides
-    Py_ssize_t last_along, last_across  # cells
-
-
-cdef void describe_sides(Side* sides, const Tile* tile) noexcept nogil:
-    cdef const BorderProblem* problem = tile.problem
-    cdef FeatureMap source = problem.features
-    cdef Py_ssize_t side, side_stride = problem.channels * source.channel
-    if tile.slab == NULL:
-        source.data += tile.image * source.image + tile.channel * source.channel
-    else:
-        source.data, source.format, source.channel = tile.slab, real_format(), sizeof(real)
-        source.column = tile.channel_block * sizeof(real)
-        source.row = tile.row_pixels * source.column
-        side_stride = slab_side(tile) * sizeof(real)
-    if tile.channels == 1:
-        source.channel = item_size(source.format)
-    for side in range(4):
-        sides[side] = Side(
-            source.data + side * side_stride, source.format,
-            source.row if side & 1 else source.column, source.column if side & 1 else source.row,
-            source.channel,
-            (problem.height if side & 1 else problem.width) - 1,
-            (problem.width if side & 1 else problem.height) - 1,
-        )
-
-
-cdef inline vec blend(vec near_weight, vec near, vec far_weight, vec far) noexcept nogil:
-    """The one formula. Unlike near + t * (far - near), it cannot overflow."""
-    return fma(far_weight, far, near_weight * near)
-
-
-cdef inline void blend_line(
-    real* line, const char* near, const char* far, vec far_weight, Py_ssize_t channels,
-    Format format,
-) noexcept nogil:
-    cdef vec near_weight = splat(1) - far_weight
-    cdef Py_ssize_t size = item_size(format), c = 0, _vector
-    while c + GROUP * LANES <= channels:
-        for _vector in range(GROUP):
-            store(line + c, blend(
-                near_weight, load_as(format, near + c * size),
-                far_weight, load_as(format, far + c * size),
-            ))
-            c += LANES
-    while c + LANES <= channels:
-        store(line + c, blend(
-            near_weight, load_as(format, near + c * size),
-            far_weight, load_as(format, far + c * size),
-        ))
-        c += LANES
-    if c < channels:
-        store(line + c, blend(
-            near_weight, load_first_as(format, near + c * size, channels - c),
-            far_weight, load_first_as(format, far + c * size, channels - c),
-        ))
-
-
-cdef void blend_converted_line(
-    real* line, const char* near, const char* far, real far_weight, Py_ssize_t channels,
-    const Side* side, const Workspace* work,
-) noexcept nogil:
-    cdef real* far_cell = work.cells + work.pitch
-    if side.format == FLOAT16 and side.channel == 2:
-        blend_line(line, near, far, splat(far_weight), channels, FLOAT16)
-    elif side.format == BFLOAT16 and side.channel == 2:
-        blend_line(line, near, far, splat(far_weight), channels, BFLOAT16)
-    else:
-        gather(work.cells, near, side.channel, channels, side.format)
-        gather(far_cell, far, side.channel, channels, side.format)
-        blend_line(
-            line, <char*>work.cells, <char*>far_cell, splat(far_weight), channels, real_format()
-        )
-
-
-cdef inline void blend_cells(
-    real* line, Py_ssize_t cell, Py_ssize_t count, const Workspace* work, const Side* side,
-    Py_ssize_t lane, Py_ssize_t channels, Py_ssize_t pitch, bint plain,
-) noexcept nogil:
-    """Past the edge of the map, where the weight is 0, the last cell stands for the next."""
-    cdef Py_ssize_t fixed = <Py_ssize_t>work.spans.fixed_cell[lane], along = side.along, i
-    cdef Py_ssize_t across = side.across if fixed < side.last_across else 0
-    cdef Py_ssize_t steps = side.last_along - cell
-    cdef const char* near = side.data + fixed * side.across + cell * along
-    cdef real far_weight = work.spans.fixed_far[lane]
-    for i in range(count):
-        if plain:
-            blend_line(line, near, near + across, splat(far_weight), channels, real_format())
-        else:
-            blend_converted_line(line, near, near + across, far_weight, channels, side, work)
-        line += pitch
-        near += along if i < steps else 0
-
-
-cdef inline void blend_border(
-    const Workspace* work, const Side* side, Py_ssize_t lane, Py_ssize_t pool_size,
-    Py_ssize_t channels, Py_ssize_t pitch, bint plain,
-) noexcept nogil:
-    """`plain` says that the channels are adjacent reals."""
-    cdef Py_ssize_t i
-    if not work.spans.sparse >> lane & 1:
-        blend_cells(
-            work.lines + ZERO_LINES * pitch, <Py_ssize_t>work.spans.first[lane],
-            <Py_ssize_t>work.spans.cells[lane], work, side, lane, channels, pitch, plain,
-        )
-        return
-    for i in range(pool_size + 1):
-        if work.taps[i].line[lane]:
-            blend_cells(
-                work.lines + work.taps[i].line[lane] * pitch, <Py_ssize_t>work.taps[i].cell[lane],
-                2, work, side, lane, channels, pitch, plain,
-            )
-
-
-cdef void blend_any_border(
-    const Workspace* work, const Side* side, Py_ssize_t lane, const Tile* tile
-) noexcept nogil:
-    if side.format == real_format() and side.channel == sizeof(real):
-        blend_border(work, side, lane, tile.problem.pool_size, tile.channels, work.pitch, True)
-    else:
-        blend_border(work, side, lane, tile.problem.pool_size, tile.channels, work.pitch, False)
-
-
-cdef inline vec sample_of(
-    const real* lines, Py_ssize_t pitch, const Tap* tap, Py_ssize_t lane
-) noexcept nogil:
-    cdef const real* line = lines + tap.line[lane] * pitch
-    return blend(splat(tap.near[lane]), load(line), splat(tap.far[lane]), load(line + pitch))
-
-
-cdef inline void pool_vectors(
-    char* values, real* argmax, const real* lines, Py_ssize_t pitch, const Tap* taps,
-    Py_ssize_t lane, Py_ssize_t pool_size, int vectors, bint keep_argmax,
-) noexcept nogil:
-    cdef vec best[GROUP]
-    cdef vec winner[GROUP]
-    cdef vec sample, index = splat(0)
-    cdef Py_ssize_t i
-    cdef int v
-    for v in range(vectors):
-        best[v] = sample_of(lines + v * LANES, pitch, taps, lane)
-        winner[v] = index
-    for i in range(1, pool_size + 1):
-        index = index + splat(1)
-        for v in range(vectors):
-            sample = sample_of(lines + v * LANES, pitch, taps + i, lane)
-            if keep_argmax:
-                winner[v] = where(less(best[v], sample), index, winner[v])
-            best[v] = maximum(sample, best[v])
-    for v in range(vectors):
-        store(values + v * sizeof(vec), best[v])
-        if keep_argmax:
-            store(argmax + v * LANES, winner[v])
-
-
-cdef inline void pool_border(
-    char* values, real* argmax, const Workspace* work, Py_ssize_t lane, Py_ssize_t pool_size,
-    Py_ssize_t channels, Py_ssize_t pitch, bint keep_argmax,
-) noexcept nogil:
-    """Writes whole vectors."""
-    cdef Py_ssize_t c = 0
-    while c + (GROUP - 1) * LANES < channels:
-        pool_vectors(
-            values + c * sizeof(real), argmax + c, work.lines + c, pitch, work.taps, lane,
-            pool_size, GROUP, keep_argmax,
-        )
-        c += GROUP * LANES
-    while c < channels:
-        pool_vectors(
-            values + c * sizeof(real), argmax + c, work.lines + c, pitch, work.taps, lane,
-            pool_size, 1, keep_argmax,
-        )
-        c += LANES
-
-
-cdef void pool_any_border(
-    char* values, real* argmax, const Workspace* work, Py_ssize_t lane, const Tile* tile
-) noexcept nogil:
-    cdef Py_ssize_t pool_size = tile.problem.pool_size
-    if tile.problem.argmax.data == NULL:
-        pool_border(values, argmax, work, lane, pool_size, tile.channels, work.pitch, False)
-    else:
-        pool_border(values, argmax, work, lane, pool_size, tile.channels, work.pitch, True)
+cdef enum:
+    LOOKAHEAD = 16  # borders, which take about as long as several cells do to arrive
 
 
 cdef void start_tile(Workspace* work, Side* sides, const Tile* tile) noexcept nogil:
@@ -206,24 +14,30 @@ cdef void start_tile(Workspace* work, Side* sides, const Tile* tile) noexcept no
 cdef void pool_batch(
     Workspace* work, const Side* sides, const Tile* tile, Py_ssize_t first, Py_ssize_t borders
 ) noexcept nogil:
-    cdef Py_ssize_t pool_size = tile.problem.pool_size, full = GROUP * LANES, i, lane
+    cdef const BorderProblem* problem = tile.problem
+    cdef Py_ssize_t full = GROUP * LANES, i, lane, next_lane
     cdef char* values
     cdef real* argmax
+    cdef const Side* next_side
+    cdef Ahead ahead
     for i in range(borders):
         lane = <size_t>i % LANES
         if lane == 0:
             find_consecutive_taps(work, tile, first + i, first + borders)
         values, argmax = <char*>(work.values + i * work.pitch), work.argmax + i * work.pitch
-        if tile.channels != full or work.pitch != full:
-            blend_any_border(work, &sides[i & 3], lane, tile)
-            pool_any_border(values, argmax, work, lane, tile)
-            continue
-        # The usual width, as a constant.
-        blend_border(work, &sides[i & 3], lane, pool_size, full, full, True)
-        if tile.problem.argmax.data == NULL:
-            pool_border(values, argmax, work, lane, pool_size, full, full, False)
+        next_lane = min(lane + 1, <Py_ssize_t>LANES - 1)
+        next_side = &sides[(i + next_lane - lane) & 3]
+        ahead.cells[0] = (
+            next_side.data + <Py_ssize_t>work.spans.fixed_cell[next_lane] * next_side.across
+            + <Py_ssize_t>work.spans.first[next_lane] * next_side.along
+        )
+        ahead.cells[1], ahead.channel = ahead.cells[0] + next_side.across, sizeof(real)
+        if tile.channels == full and work.pitch == full:  # the usual width, as a constant
+            blend_border(work, &sides[i & 3], lane, problem.pool_size, full, full, True)
+            pool_border(values, argmax, work, lane, problem, full, full, ahead, next_side.along)
         else:
-            pool_border(values, argmax, work, lane, pool_size, full, full, True)
+            blend_any_border(work, &sides[i & 3], lane, tile)
+            pool_any_border(values, argmax, work, lane, tile, &ahead)
 
 
 cdef bint pool_packed_tile(const Tile* tile) noexcept nogil:
@@ -231,20 +45,16 @@ cdef bint pool_packed_tile(const Tile* tile) noexcept nogil:
     cdef const BorderProblem* problem = tile.problem
     cdef Workspace work
     cdef Side sides[4]
-    cdef Py_ssize_t batch, box, count
+    cdef Py_ssize_t done = 0, box, count
     start_tile(&work, sides, tile)
-    cdef const uint64_t* order = batches_by_strip(&work, tile.count)
-    for batch in range((tile.count + BATCH - 1) // BATCH):
-        box = index_of(order[batch]) * BATCH
-        count = min(tile.count - box, <Py_ssize_t>BATCH)
-        pool_batch(&work, sides, tile, 4 * box, 4 * count)
-        box += tile.first
+    while done < tile.count and not interrupted(problem.watch):
+        box, count = tile.first + done, min(tile.count - done, <Py_ssize_t>BATCH)
+        pool_batch(&work, sides, tile, 4 * done, 4 * count)
         copy_boxes(write_block, tile, &problem.values, box, count, work.values, work.pitch)
         if problem.argmax.data != NULL:
             copy_boxes(write_block, tile, &problem.argmax, box, count, work.argmax, work.pitch)
-        if interrupted(problem.watch):
-            return False
-    return True
+        done += count
+    return done == tile.count
 
 
 cdef void write_border(
@@ -255,16 +65,16 @@ cdef void write_border(
 
 
 cdef void write_maxima(
-    const Workspace* work, const Tile* tile, Py_ssize_t lane, Py_ssize_t border
+    const Workspace* work, const Tile* tile, Py_ssize_t lane, Py_ssize_t border, const Ahead* ahead
 ) noexcept nogil:
     cdef const BorderValues* values = &tile.problem.values
     if (
         values.format == real_format() and values.channel == sizeof(real)
         and tile.channels % LANES == 0
     ):
-        pool_any_border(border_address(tile, values, border), work.argmax, work, lane, tile)
+        pool_any_border(border_address(tile, values, border), work.argmax, work, lane, tile, ahead)
     else:
-        pool_any_border(<char*>work.values, work.argmax, work, lane, tile)
+        pool_any_border(<char*>work.values, work.argmax, work, lane, tile, ahead)
         write_border(tile, values, border, work.values)
     if tile.problem.argmax.data != NULL:
         write_border(tile, &tile.problem.argmax, border, work.argmax)
@@ -291,20 +101,39 @@ cdef void write_samples(
         first += rows
 
 
+cdef inline void look_ahead(
+    Ahead* ahead, const Workspace* work, const Side* sides, const Tile* tile, const uint64_t* order
+) noexcept nogil:
+    """At where the next result goes, and the newest cell that a later border will read."""
+    cdef Py_ssize_t later = border_of(order[LOOKAHEAD])
+    cdef const Side* side = &sides[later & 3]
+    ahead.cells[0] = border_address(
+        tile, &tile.problem.values, 4 * tile.first + border_of(order[1])
+    )
+    ahead.cells[1] = (
+        side.data + (key_cell(work.boxes[later ^ 1]) + 1) * side.across
+        + (key_cell(max(work.boxes[later], work.boxes[later ^ 2])) + 1) * side.along
+    )
+    ahead.channel = side.channel
+
+
 cdef bint walk_borders(const Tile* tile, bint keep_samples) noexcept nogil:
-    """Takes one border at a time. In a map read in place, those on one row or column are adjacent."""
+    """Takes one border at a time, in the order that suits a map read in place."""
     cdef Workspace work
     cdef Side sides[4]
     cdef ireal borders[LANES]
+    cdef Ahead ahead
     cdef Py_ssize_t count = 4 * tile.count, i, lane
     start_tile(&work, sides, tile)
-    cdef const uint64_t* order = borders_by_line(&work, count) if tile.slab == NULL else NULL
+    ahead.cells[0] = ahead.cells[1] = tile.scratch
+    ahead.channel = 0
+    cdef const uint64_t* order = ordered_borders(&work, count) if tile.slab == NULL else NULL
     for i in range(count):
         if i % LANES == 0:
             for lane in range(LANES):
                 borders[lane] = min(i + lane, count - 1)
                 if order != NULL:
-                    borders[lane] = index_of(order[borders[lane]])
+                    borders[lane] = border_of(order[borders[lane]])
             find_taps(
                 &work.spans, work.taps, work.boxes, borders, &work.limits, tile.problem.pool_size
             )
@@ -313,7 +142,9 @@ cdef bint walk_borders(const Tile* tile, bint keep_samples) noexcept nogil:
         if keep_samples:
             write_samples(&work, tile, lane, 4 * tile.first + borders[lane])
         else:
-            write_maxima(&work, tile, lane, 4 * tile.first + borders[lane])
+            if i + LOOKAHEAD < count:
+                look_ahead(&ahead, &work, sides, tile, order + i)
+            write_maxima(&work, tile, lane, 4 * tile.first + borders[lane], &ahead)
         if interrupted(tile.problem.watch):
             return False
     return True

@@ -14,6 +14,8 @@ include "border/blocks.pxi"
 include "border/taps.pxi"
 include "border/workspace.pxi"
 include "border/order.pxi"
+include "border/lines.pxi"
+include "border/maxima.pxi"
 include "border/forward.pxi"
 include "border/backward.pxi"
 

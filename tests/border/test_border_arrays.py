@@ -149,7 +149,7 @@ def test_layouts_give_the_same_bits(target, dtype):
 def test_a_result_does_not_depend_on_its_neighbours(target, layout):
     features, boxes = scene(8, channels=9, height=20, width=70, count=9000)
     everything = run.maxima(features, boxes, 4, layout)
-    for k in (0, 17, 8191, 8192, 8999):
+    for k in (0, 17, 4095, 4096, 8999):
         alone = run.maxima(features[1:, 2::9], boxes[1:, k : k + 1], 4, layout)
         assert_same_bits(alone[0, 0, 0], everything[1, 2, k])
 

@@ -78,7 +78,7 @@ def test_lines_fit_the_first_cache_or_are_as_narrow_as_they_get(sizes, cores, l1
 def test_more_cores_never_take_more_than_a_third_of_the_input(sizes, cores):
     forward, backward = plan_forward(sizes, cores, L1), plan_backward(sizes, cores)
     for held, plan in [(forward.wave, forward), (backward.cores, backward)]:
-        assert held == 1 or held * plan.slab_bytes <= max(input_bytes(sizes) / 3, 2**20)
+        assert held == 1 or held * plan.slab_bytes <= max(input_bytes(sizes) / 3, 2**22)
 
 
 @pytest.mark.parametrize("planar", [False, True])

@@ -28,7 +28,7 @@ Plan = cython.struct(
     channel_block=cython.Py_ssize_t,
     slabs=cython.Py_ssize_t,  # in the whole call
     wave=cython.Py_ssize_t,  # slabs in hand at once
-    box_tile=cython.Py_ssize_t,  # boxes whose order is chosen together
+    box_tile=cython.Py_ssize_t,  # boxes that a core loads at once
     lines=cython.Py_ssize_t,  # the most cells along a border that are read
     row_pixels=cython.Py_ssize_t,
     slab_bytes=cython.Py_ssize_t,  # 0 if the map is read in place
@@ -56,7 +56,7 @@ def useful_cores(sizes: Sizes, steps: cython.double, cores: cython.Py_ssize_t) -
 @cython.exceptval(check=False)
 def slab_budget(sizes: Sizes) -> cython.double:
     """Bytes for packed slabs: with the other scratch, under a third of a large input."""
-    return max(1.2 * sizes.item_bytes * sizes.images * sizes.channels * pixels(sizes), 1 << 20)
+    return max(1.2 * sizes.item_bytes * sizes.images * sizes.channels * pixels(sizes), 4 << 20)
 
 
 @cython.cfunc
@@ -82,7 +82,7 @@ def cut_into_slabs(sizes: Sizes, block: cython.Py_ssize_t, packed: cython.bint) 
         channel_block=block,
         slabs=slabs,
         wave=max(slabs, 1),
-        box_tile=max(min(sizes.boxes, 8192), 1),
+        box_tile=max(min(sizes.boxes, 4096), 1),
         lines=min(2 * (sizes.pool_size + 1), max(sizes.height, sizes.width, 1) + 1),
         row_pixels=row_pixels,
         slab_bytes=slab_bytes,
@@ -114,7 +114,7 @@ def plan_forward(sizes: Sizes, cores: cython.Py_ssize_t, l1: cython.Py_ssize_t) 
         plan = cut_into_slabs(sizes, narrow * max(min(l1 // (128 * plan.lines), 8), 1), False)
 
     steps: cython.double = cells_read + cython.cast(cython.double, sizes.boxes) * sizes.pool_size
-    cores = useful_cores(sizes, steps / 2, cores)
+    cores = useful_cores(sizes, steps / 8, cores)
     if plan.slab_bytes:
         plan.wave = min(cores, affordable_slabs(sizes, plan))
     plan.cores = max(min(cores, min(plan.wave, cores) * sizes.boxes), 1)
