@@ -1,5 +1,7 @@
 # The backward pass: sums each gradient into a packed slab, box after box, then unpacks the slab.
 
+from libc.stdlib cimport labs
+
 cdef enum:
     CHECKED_AT_ONCE = 1024
     CLEARED_AT_ONCE = 1 << 20

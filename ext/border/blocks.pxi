@@ -1,5 +1,12 @@
 # Copies matrices between the caller's memory and scratch, whose columns are adjacent channels.
 
+from libc.stdint cimport int32_t
+from libc.string cimport memcpy
+
+from border.problem cimport BorderProblem, BorderValues, FeatureMap
+from border.tile cimport Tile
+from runtime cimport interrupted
+
 cdef enum:
     ROWS_AHEAD = 12  # short rows, far apart, get no help from the CPU's own prefetcher
 

@@ -1,12 +1,6 @@
 """BorderAlign's kernels. Vectors run along channels, except that taps are found a border a lane."""
 
-from libc.stdint cimport int32_t, uint64_t
-from libc.stdlib cimport labs
-from libc.string cimport memcpy, memset
-
-from border.problem cimport BorderProblem, BorderValues, Boxes, FeatureMap
-from border.tile cimport BorderKernels, Tile
-from runtime cimport interrupted
+from border.tile cimport BorderKernels
 from simd cimport *
 
 include "simd/convert.pxi"

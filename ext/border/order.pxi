@@ -1,7 +1,9 @@
 # Orders the borders of a map that is read in place, so that the cells they read are still in cache:
-# by side, then by the row or column that they follow, then along it. No result depends on the order.
+# by side, then by the row or column that they follow, then along it. No result depends on it.
 #
 # An entry is a key above a border's number:  | side: 2 | row: 11 | first cell: 11 | border: 32 |
+
+from libc.string cimport memset
 
 cdef enum:
     KEY_CELLS = 2048  # larger maps wrap around, which costs only speed

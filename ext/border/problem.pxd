@@ -35,7 +35,8 @@ cdef struct BorderProblem:
     Watch* watch
 
 # Each returns INVALID_ARGUMENT, having written nothing, if pool_size is not in 1..MAX_POOL_SIZE.
-# So does backward, which reads `values` and overwrites `features`, for an argmax not in 0..pool_size.
+# So does backward, which reads `values` and overwrites `features`, if an argmax is outside
+# 0..pool_size.
 cdef extern Status tw_private_border_align(const BorderProblem* problem) noexcept nogil
 cdef extern Status tw_private_border_samples(const BorderProblem* problem) noexcept nogil
 cdef extern Status tw_private_border_align_backward(const BorderProblem* problem) noexcept nogil

@@ -1,7 +1,7 @@
 # Turns borders into taps: which cells each sample reads, and with what weights.
 #
 # One coordinate is fixed along a border, so its two rows (or columns) of cells are first blended
-# into one. Each blended cell is a "line" of channels, and a sample is a blend of two adjacent lines:
+# into one. Each blended cell is a "line" of channels, and a sample blends two adjacent lines:
 #
 #     line:      0  1 | 2       3       4       5  ...
 #     holds:     zeros| first  +1      +2      +3       if samples are close, and share cells

@@ -1,5 +1,9 @@
 # A core's scratch, and the boxes that a tile loads into it.
 
+from libc.stdint cimport uint64_t
+
+from border.problem cimport Boxes
+
 cdef enum:
     BATCH = 16  # consecutive boxes whose values are transposed together
     BATCH_BORDERS = 4 * BATCH

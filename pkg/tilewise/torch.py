@@ -25,7 +25,7 @@ def border_align(input: torch.Tensor, boxes: torch.Tensor, pool_size: int) -> to
             raise TypeError(f"{name} must be a torch.Tensor, got {type(tensor).__name__}")
         if tensor.device.type != "cpu":
             raise ValueError(f"{name} must be on the CPU, but is on device {tensor.device}")
-    if not isinstance(pool_size, torch.SymInt):
+    if not torch.compiler.is_compiling():  # it may be symbolic then; the operator checks it too
         pool_size = _border.checked_pool_size(pool_size)
     keep_argmax = torch.is_grad_enabled() and input.requires_grad
     output: torch.Tensor = _forward(input, boxes.detach(), pool_size, keep_argmax)[0]
