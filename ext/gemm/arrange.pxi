@@ -111,7 +111,7 @@ cdef inline void arrange(Job* job, const Problem* given) noexcept nogil:
         p.addend.data != NULL, p.packed != NULL,
     )
     machine = Machine(
-        1, cache.l1, cache.l2, job.kernels.mr, job.kernels.nr, job.kernels.lanes,
+        1, cache.l1, cache.l2, cache.l3, job.kernels.mr, job.kernels.nr, job.kernels.lanes,
         item_size(job.real_format), CHAIN,
     )
     # Even asking for the thread count shows in the time of a tiny product.

@@ -14,6 +14,11 @@ cdef struct Panels:
     char* data
     Py_ssize_t row_step, panel_step
 
+# Memory that will be wanted soon: `runs` runs of `length` bytes, `step` apart.
+cdef struct Ahead:
+    const char* start
+    Py_ssize_t runs, length, step
+
 # out = partial + a @ b, and then, if `finishes`, relu(alpha * out + beta * addend).
 #
 # All but b hold `real` in contiguous rows. partial and addend are left out if their data is NULL,
@@ -25,6 +30,8 @@ cdef struct Block:
     bint padded  # b may be read up to the end of its last panel
     bint finishes, relu
     double alpha, beta
+    Ahead next_b  # for `tiles` to prefetch; with no runs, it prefetches a
+    bint b_in_cache  # for `dots`
     void* chains  # scratch for `stream`
 
 ctypedef void (*Multiply)(const Block* block) noexcept nogil

@@ -12,32 +12,51 @@
 #
 # Blocks of a and of the addend go through the same code, to panels that lie side by side.
 
+cdef enum:
+    ROWS_READ_TOGETHER = 4
+
 
 cdef inline char* panel_address(const Panels* to, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
     return to.data + row * to.row_step + panel_offset(column, to.panel_step, real_format())
 
 
+cdef inline void read_some_rows(
+    const Panels* to, const Matrix* source, Py_ssize_t row, int rows, Py_ssize_t columns,
+    Format format,
+) noexcept nogil:
+    cdef Py_ssize_t size = item_size(format), step = source.row_step, column = 0
+    cdef const char* at = source.data + row * step
+    cdef char* panel = to.data + row * to.row_step
+    cdef int i, j
+    while column + PANEL <= columns:
+        for i in range(rows):
+            prefetch(at + (i + 2 * ROWS_READ_TOGETHER) * step)
+            for j in range(PANEL // LANES):
+                store(
+                    panel + i * to.row_step + j * sizeof(vec),
+                    load_as(format, at + i * step + j * LANES * size),
+                )
+        panel += to.panel_step
+        at += PANEL * size
+        column += PANEL
+    while column < columns:
+        for i in range(rows):
+            store(panel + i * to.row_step, load_some(format, at + i * step, columns - column))
+        panel += sizeof(vec)
+        at += LANES * size
+        column += LANES
+
+
 cdef inline void read_rows(
     Panels to, Matrix source, Py_ssize_t rows, Py_ssize_t columns, Format format
 ) noexcept nogil:
-    cdef Py_ssize_t size = item_size(format), i, column
-    cdef const char* row
-    cdef char* panel
-    cdef int j
-    for i in range(rows):
-        row = source.data + i * source.row_step
-        panel = to.data + i * to.row_step
-        column = 0
-        while column + PANEL <= columns:
-            prefetch(row + column * size + 4 * source.row_step)
-            for j in range(PANEL // LANES):
-                store(panel + j * sizeof(vec), load_as(format, row + (column + j * LANES) * size))
-            panel += to.panel_step
-            column += PANEL
-        while column < columns:
-            store(panel, load_some(format, row + column * size, columns - column))
-            panel += sizeof(vec)
-            column += LANES
+    cdef Py_ssize_t row = 0
+    while row + ROWS_READ_TOGETHER <= rows:
+        read_some_rows(&to, &source, row, ROWS_READ_TOGETHER, columns, format)
+        row += ROWS_READ_TOGETHER
+    while row < rows:
+        read_some_rows(&to, &source, row, 1, columns, format)
+        row += 1
 
 
 cdef inline void read_square(
@@ -48,11 +67,7 @@ cdef inline void read_square(
     cdef char* corner = panel_address(to, row, column)
     cdef vec square[LANES]
     cdef int i
-    for i in range(LANES):
-        square[i] = splat(0)
-        if i < columns:
-            square[i] = load_some(format, first + i * source.column_step, rows)
-    transpose(square)
+    load_square(square, first, source.column_step, columns, rows, format)
     for i in range(LANES):
         if i < rows:
             store(corner + i * to.row_step, square[i])

@@ -5,7 +5,7 @@ from libc.stdlib cimport free
 from libc.string cimport memcpy
 
 from gemm.block cimport (
-    CHAIN, PANEL_BYTES, Block, Kernels, Multiply, Panels, packed_panel, panel_width, starting_at,
+    CHAIN, PANEL_BYTES, Ahead, Block, Kernels, Multiply, Panels, packed_panel, panel_width, starting_at,
     transposed,
 )
 from gemm.problem cimport MAX_STACK_AXES, Matrix, Problem, StackAxis
@@ -95,6 +95,25 @@ cdef void widen_packed(Walk* walk, Panels to, Py_ssize_t p, Py_ssize_t column) n
         done += width
 
 
+cdef Ahead next_b(const Walk* walk, Py_ssize_t p, Py_ssize_t column) noexcept nogil:
+    """The block of b that follows the one at `p` and `column`."""
+    cdef const Job* job = walk.job
+    cdef Py_ssize_t depth, columns
+    cdef Matrix b
+    p += job.plan.kc
+    if p >= job.problem.k:
+        p, column = 0, column + job.plan.nc
+    depth = min(job.plan.kc, job.problem.k - p)
+    columns = min(job.plan.nc, walk.columns.stop - column)
+    if columns <= 0:
+        return Ahead(NULL, 0, 0, 0)
+    if job.problem.packed != NULL:
+        b = packed_panel(job.problem.packed, p, column)
+        return Ahead(b.data, 1, depth * columns * b.column_step, 0)
+    b = starting_at(walk.b, p, column)
+    return Ahead(b.data, depth, columns * b.column_step, b.row_step)
+
+
 cdef inline void prepare_b(
     Walk* walk, Py_ssize_t row, Py_ssize_t p, Py_ssize_t column
 ) noexcept nogil:
@@ -107,7 +126,9 @@ cdef inline void prepare_b(
     else:
         block.b = starting_at(walk.b, p, column)
         block.panel_step = PANEL_BYTES
-    if not job.plan.pack_b:
+    if job.plan.path.prefetch_b:
+        block.next_b = next_b(walk, p, column)
+    if not job.plan.path.pack_b:
         return
     if job.plan.keep_b:
         to.data += p // CHAIN * ceil_div(job.plan.nc, panel_width(job.real_format)) * to.panel_step
@@ -130,19 +151,21 @@ cdef inline void multiply_rows(
     cdef bint last = p + block.depth == job.problem.k
     cdef Matrix out = starting_at(walk.out, row, column)
     block.a = starting_at(walk.a, row, p)
-    if plan.pack_a:
+    if plan.path.pack_a:
         block.a = stage(job, walk.packed_a, plan.a_step, block.a, block.rows, block.depth)
     block.partial = scratch_matrix(job, sums if p else NULL, plan.sums_step)
-    block.out = out if last and not plan.stage_out else scratch_matrix(job, sums, plan.sums_step)
+    block.out = out
+    if plan.path.stage_out or not last:
+        block.out = scratch_matrix(job, sums, plan.sums_step)
     block.finishes = last
     if last and job.problem.addend.data != NULL:
         block.addend = starting_at(job.problem.addend, row, column)
-        if plan.stage_addend:
+        if plan.path.stage_addend:
             block.addend = stage(
                 job, walk.staged_addend, plan.sums_step, block.addend, block.rows, block.columns
             )
     walk.multiply(block)
-    if last and plan.stage_out:
+    if last and plan.path.stage_out:
         job.kernels.write(&out, &block.out, block.rows, block.columns)
 
 
@@ -229,15 +252,17 @@ cdef void multiply_share(void* context, Py_ssize_t index) noexcept nogil:
     cdef Walk walk
     walk.job, walk.unpolled_fmas = job, 0
     walk.multiply = job.kernels.tiles
-    if plan.stream or plan.dots:
-        walk.multiply = job.kernels.stream if plan.stream else job.kernels.dots
+    if plan.path.stream or plan.path.dots:
+        walk.multiply = job.kernels.stream if plan.path.stream else job.kernels.dots
     walk.packed_a = job.scratch + index * scratch_size(&plan.scratch)
     walk.packed_b = walk.packed_a + plan.scratch.a
     walk.sums = walk.packed_b + plan.scratch.b
     walk.staged_addend = walk.sums + plan.scratch.sums
     walk.block.chains = walk.staged_addend + plan.scratch.addend
-    walk.block.padded = plan.pack_b or p.packed != NULL
+    walk.block.padded = plan.path.pack_b or p.packed != NULL
     walk.block.addend.data = NULL
+    walk.block.next_b.runs = 0
+    walk.block.b_in_cache = plan.path.b_in_cache
     walk.block.alpha, walk.block.beta, walk.block.relu = p.alpha, p.beta, p.relu
     walk.columns = span_of(p.n, plan.grid.column_unit, plan.grid.columns, &index)
     walk.rows = span_of(p.m, job.kernels.mr, plan.grid.rows, &index)

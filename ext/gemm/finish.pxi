@@ -15,11 +15,18 @@ cdef inline vec load_some(Format format, const char* source, Py_ssize_t count) n
     return load_as(format, source) if count >= LANES else load_first_as(format, source, count)
 
 
-cdef inline void store_some(char* to, vec v, Py_ssize_t count) noexcept nogil:
-    if count >= LANES:
-        store(to, v)
-    else:
-        store_first(to, v, count)
+cdef inline void load_square(
+    vec* square, const char* source, Py_ssize_t step, Py_ssize_t runs, Py_ssize_t length,
+    Format format,
+) noexcept nogil:
+    """Transposed: run i goes to lane i of each vector. What the runs do not cover is 0."""
+    cdef int i
+    if format == real_format() and runs >= LANES and length >= LANES:
+        load_transposed(square, source, step)
+        return
+    for i in range(LANES):
+        square[i] = load_some(format, source + i * step, length) if i < runs else splat(0)
+    transpose(square)
 
 
 cdef inline char* address(const Matrix* matrix, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
@@ -33,28 +40,42 @@ cdef inline void add_scaled(
     cdef vec term
     for i in range(rows):
         for j in range(vectors):
-            term = load_some(
-                real_format(), source + j * sizeof(vec), tail if j == vectors - 1 else LANES
-            )
+            if j < vectors - 1 or tail >= LANES:
+                term = load(source + j * sizeof(vec))
+            else:
+                term = load_first(source + j * sizeof(vec), tail)
             sums[i * vectors + j] = fma(splat(by), term, sums[i * vectors + j])
         source += step
 
 
-cdef inline void finish(
-    const Block* block, vec* sums, int rows, int vectors, Py_ssize_t row, Py_ssize_t column
+cdef inline vec relu(vec v) noexcept nogil:
+    return where(less_equal(v, splat(0)), splat(0), v)  # NaN compares false, and stays
+
+
+cdef void store_ragged(
+    char* out, Py_ssize_t step, const vec* edge, Py_ssize_t rows, Py_ssize_t count
 ) noexcept nogil:
-    """Stores a tile of chains as `Block` describes. Only its last vector may be ragged."""
-    cdef Py_ssize_t tail = block.columns - column - (vectors - 1) * LANES
+    cdef Py_ssize_t i
+    for i in range(rows):
+        store_first(out + i * step, edge[i], count)
+
+
+cdef inline void finish_to(
+    const Block* block, vec* sums, int rows, int vectors, Py_ssize_t row, Py_ssize_t column,
+    Py_ssize_t tail,
+) noexcept nogil:
     cdef Py_ssize_t out_step = block.out.row_step
     cdef char* out = address(&block.out, row, column)
     cdef const Matrix* term = &block.partial
+    cdef vec edge[CHAINS_IN_FLIGHT]
     cdef int i, j
     if term.data != NULL:
         add_scaled(sums, rows, vectors, tail, address(term, row, column), term.row_step, 1)
     if block.finishes:
-        for i in range(rows):
-            for j in range(vectors):
-                sums[i * vectors + j] *= splat(<real>block.alpha)
+        if block.alpha != 1:
+            for i in range(rows):
+                for j in range(vectors):
+                    sums[i * vectors + j] *= splat(<real>block.alpha)
         term = &block.addend
         if term.data != NULL:
             add_scaled(
@@ -67,11 +88,20 @@ cdef inline void finish(
                     sums[i * vectors + j] = relu(sums[i * vectors + j])
     for i in range(rows):
         for j in range(vectors):
-            store_some(
-                out + j * sizeof(vec), sums[i * vectors + j], tail if j == vectors - 1 else LANES
-            )
-        out += out_step
+            if j < vectors - 1 or tail >= LANES:
+                store(out + i * out_step + j * sizeof(vec), sums[i * vectors + j])
+            else:
+                edge[i] = sums[i * vectors + j]
+    if tail < LANES:
+        store_ragged(out + (vectors - 1) * sizeof(vec), out_step, edge, rows, tail)
 
 
-cdef inline vec relu(vec v) noexcept nogil:
-    return where(less_equal(v, splat(0)), splat(0), v)  # NaN compares false, and stays
+cdef inline void finish(
+    const Block* block, vec* sums, int rows, int vectors, Py_ssize_t row, Py_ssize_t column
+) noexcept nogil:
+    """Stores a tile of chains as `Block` describes. Only its last vector may be ragged."""
+    cdef Py_ssize_t tail = block.columns - column - (vectors - 1) * LANES
+    if tail >= LANES:
+        finish_to(block, sums, rows, vectors, row, column, LANES)
+    else:
+        finish_to(block, sums, rows, vectors, row, column, tail)

@@ -4,10 +4,11 @@ All three add in one order, so that the choice among them changes no bit: a chai
 along CHAIN values of k, then `finish`, which adds the chain to the sum of the earlier ones.
 """
 
-from gemm.block cimport CHAIN, PANEL_BYTES, Block, Kernels, Panels, starting_at, transposed
+from gemm.block cimport CHAIN, PANEL_BYTES, Ahead, Block, Kernels, Panels, starting_at, transposed
 from gemm.problem cimport Matrix
 from simd cimport (
-    HAS_FMA, LANES, REGISTERS, fma, less_equal, prefetch, splat, transpose, where,
+    HAS_FMA, LANES, REGISTERS, fma, less_equal, load_transposed, opaque, prefetch, prefetch_far,
+    splat, transpose, where,
 )
 
 include "simd/convert.pxi"
@@ -39,6 +40,7 @@ cdef Kernels table
 
 cdef extern const void* kernel_table() noexcept nogil:
     global table
+    list_strips()
     table = Kernels(
         MR, NR_VECTORS * LANES, LANES, multiply_tiles, multiply_stream, multiply_dots,
         read_block, write_block,

@@ -15,7 +15,7 @@ cdef inline void extend_chains(
     """`chains` holds, for each vector of columns, the chains of every row."""
     cdef const char* b = block.b.data + p * block.b.row_step + column * item_size(format)
     cdef const char* a = address(&block.a, 0, p)
-    cdef vec b_part[STREAM_DEPTH][STREAM_VECTORS]
+    cdef vec b_part[2 * STREAM_DEPTH][STREAM_VECTORS]
     cdef vec sums[STREAM_VECTORS]
     cdef Py_ssize_t i
     cdef int q, j
@@ -51,11 +51,12 @@ cdef inline void sweep(const Block* block, Py_ssize_t p, int depth, Format forma
 cdef inline void sweep_all(const Block* shared, Format format) noexcept nogil:
     cdef Block block = shared[0]  # a copy, which the compiler knows that stores leave alone
     cdef Py_ssize_t p = 0
+    if block.rows == 1:  # no vector of b is used twice, so registers do not limit the depth
+        while p + 2 * STREAM_DEPTH <= block.depth:
+            sweep(&block, p, 2 * STREAM_DEPTH, format)
+            p += 2 * STREAM_DEPTH
     while p + STREAM_DEPTH <= block.depth:
-        if block.rows == 1:
-            sweep(&block, p, STREAM_DEPTH, format)
-        else:
-            sweep(&block, p, STREAM_DEPTH, format)
+        sweep(&block, p, STREAM_DEPTH, format)
         p += STREAM_DEPTH
     while p < block.depth:
         sweep(&block, p, 1, format)

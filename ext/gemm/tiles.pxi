@@ -11,31 +11,78 @@ cdef inline Py_ssize_t panel_offset(
     return <size_t>column // PANEL * panel_step + <size_t>column % PANEL * item_size(format)
 
 
+cdef enum:
+    STEPS_BETWEEN_PREFETCHES = 32
+
+# Fetches an `Ahead` a few lines at a time, so that waiting for memory overlaps the arithmetic.
+cdef struct Prefetcher:
+    Ahead ahead
+    Py_ssize_t offset, lines_at_a_time
+
+
+cdef inline Prefetcher spread(Ahead ahead, const Block* block, Py_ssize_t rows) noexcept nogil:
+    """At a pace that finishes as `rows` rows of the block do."""
+    cdef float chances = (
+        <float>(rows * block.columns * block.depth)
+        * (1.0 / (MR * NR_VECTORS * LANES * STEPS_BETWEEN_PREFETCHES))
+    )
+    return Prefetcher(ahead, 0, min(<int>(ahead.runs * (ahead.length >> 6) / chances) + 1, 16))
+
+
+cdef inline void prefetch_more(Prefetcher* fetcher) noexcept nogil:
+    cdef Py_ssize_t end = fetcher.offset + 64 * fetcher.lines_at_a_time, offset = fetcher.offset
+    while offset < end:
+        prefetch_far(fetcher.ahead.start + offset)
+        offset += 64
+    fetcher.offset = offset
+    if offset >= fetcher.ahead.length:
+        prefetch_far(fetcher.ahead.start + fetcher.ahead.length - 1)
+        fetcher.ahead.start += fetcher.ahead.step
+        fetcher.ahead.runs -= 1
+        fetcher.offset = 0
+
+
 cdef inline void run_chains(
-    const Block* block, vec* sums, int rows, int vectors, Py_ssize_t row, Py_ssize_t column,
-    Format format, Py_ssize_t tail,
+    const Block* block, Prefetcher* fetcher, vec* sums, int rows, int vectors, Py_ssize_t row,
+    Py_ssize_t column, Format format, Py_ssize_t tail,
 ) noexcept nogil:
-    cdef const char* a = address(&block.a, row, 0)
-    cdef const char* b = block.b.data + panel_offset(column, block.panel_step, format)
+    cdef Py_ssize_t a_step = block.a.row_step, b_step = block.b.row_step, left = block.depth, steps
+    cdef Py_ssize_t panel_step = block.panel_step
+    cdef const char* b = block.b.data + panel_offset(column, panel_step, format)
+    cdef const char* a[3]  # every third row, since x86 can address the two between
+    cdef const char* stop
     cdef vec b_row[CHAINS_IN_FLIGHT]
     cdef vec a_value
-    cdef Py_ssize_t p
     cdef int i, j
-    for p in range(block.depth):
-        for j in range(vectors):
-            b_row[j] = load_some(
-                format, b + panel_offset(j * LANES, block.panel_step, format),
-                tail if j == vectors - 1 else LANES,
-            )
-        for i in range(rows):
-            a_value = broadcast(a + i * block.a.row_step + bytes_of(p))
+    for i in range((rows + 2) // 3):
+        a[i] = address(&block.a, row + 3 * i, 0)
+    while left:
+        steps = left
+        if fetcher.ahead.runs:
+            prefetch_more(fetcher)
+            steps = min(steps, <Py_ssize_t>STEPS_BETWEEN_PREFETCHES)
+        left -= steps
+        stop = a[0] + bytes_of(steps)
+        while True:
             for j in range(vectors):
-                sums[i * vectors + j] = fma(a_value, b_row[j], sums[i * vectors + j])
-        b += block.b.row_step
+                b_row[j] = load_some(
+                    format, b + panel_offset(j * LANES, panel_step, format),
+                    tail if j == vectors - 1 else LANES,
+                )
+            for i in range(rows):
+                a_value = broadcast(a[i // 3] + i % 3 * a_step)
+                for j in range(vectors):
+                    sums[i * vectors + j] = fma(a_value, b_row[j], sums[i * vectors + j])
+            b += b_step
+            for i in range((rows + 2) // 3):
+                a[i] = opaque(a[i] + bytes_of(1))
+            if a[0] == stop:
+                break
 
 
 cdef inline void tile(
-    const Block* block, int rows, int vectors, Py_ssize_t row, Py_ssize_t column
+    const Block* block, Prefetcher* fetcher, int rows, int vectors, Py_ssize_t row,
+    Py_ssize_t column, Format format,
 ) noexcept nogil:
     cdef Py_ssize_t tail = block.columns - column - (vectors - 1) * LANES
     cdef vec sums[MAX_ACCUMULATORS]
@@ -43,53 +90,108 @@ cdef inline void tile(
     for i in range(rows):
         for j in range(vectors):
             sums[i * vectors + j] = splat(0)
-    if tail >= LANES or block.padded:
-        run_chains(block, sums, rows, vectors, row, column, real_format(), LANES)
+    if tail >= LANES or block.padded or (rows < MR and vectors > NR_VECTORS):
+        run_chains(block, fetcher, sums, rows, vectors, row, column, format, LANES)
     else:
-        run_chains(block, sums, rows, vectors, row, column, real_format(), tail)
+        run_chains(block, fetcher, sums, rows, vectors, row, column, format, tail)
     finish(block, sums, rows, vectors, row, column)
 
 
-cdef inline void strip(const Block* block, int rows, Py_ssize_t row) noexcept nogil:
-    cdef int wide = CHAINS_IN_FLIGHT if rows == 1 else 4
+cdef inline void strip(
+    const Block* block, Prefetcher* fetcher, int rows, Py_ssize_t row, Format format
+) noexcept nogil:
+    cdef int wide = CHAINS_IN_FLIGHT // rows
     cdef Py_ssize_t column = 0, left
-    if rows <= 3 and wide > NR_VECTORS:
+    if rows <= 2 and wide > NR_VECTORS:
         while column + wide * LANES <= block.columns:
-            tile(block, rows, wide, row, column)
+            tile(block, fetcher, rows, wide, row, column, format)
             column += wide * LANES
     while block.columns - column > (NR_VECTORS - 1) * LANES:
-        tile(block, rows, NR_VECTORS, row, column)
+        tile(block, fetcher, rows, NR_VECTORS, row, column, format)
         column += NR_VECTORS * LANES
     left = block.columns - column
     if NR_VECTORS > 3 and left > 2 * LANES:
-        tile(block, rows, 3, row, column)
+        tile(block, fetcher, rows, 3, row, column, format)
     elif NR_VECTORS > 2 and left > LANES:
-        tile(block, rows, 2, row, column)
+        tile(block, fetcher, rows, 2, row, column, format)
     elif NR_VECTORS > 1 and left > 0:
-        tile(block, rows, 1, row, column)
+        tile(block, fetcher, rows, 1, row, column, format)
+
+
+# Each height is a function of its own, so that each gets the registers to itself.
+
+ctypedef void (*Strip)(const Block* block, Prefetcher* fetcher, Py_ssize_t row) noexcept nogil
+
+cdef Strip strips[CHAINS_IN_FLIGHT + 1]
+
+
+cdef void strip_1(const Block* block, Prefetcher* fetcher, Py_ssize_t row) noexcept nogil:
+    if sizeof(real) == 4 and block.b.format == FLOAT16:
+        strip(block, fetcher, 1, row, FLOAT16)
+    elif sizeof(real) == 4 and block.b.format == BFLOAT16:
+        strip(block, fetcher, 1, row, BFLOAT16)
+    else:
+        strip(block, fetcher, 1, row, real_format())
+
+
+cdef void strip_2(const Block* block, Prefetcher* fetcher, Py_ssize_t row) noexcept nogil:
+    strip(block, fetcher, 2, row, real_format())
+
+
+cdef void strip_3(const Block* block, Prefetcher* fetcher, Py_ssize_t row) noexcept nogil:
+    strip(block, fetcher, 3, row, real_format())
+
+
+cdef void strip_4(const Block* block, Prefetcher* fetcher, Py_ssize_t row) noexcept nogil:
+    strip(block, fetcher, 4, row, real_format())
+
+
+cdef void strip_5(const Block* block, Prefetcher* fetcher, Py_ssize_t row) noexcept nogil:
+    strip(block, fetcher, 5, row, real_format())
+
+
+cdef void strip_6(const Block* block, Prefetcher* fetcher, Py_ssize_t row) noexcept nogil:
+    strip(block, fetcher, 6, row, real_format())
+
+
+cdef void narrow_strip(const Block* block, Prefetcher* fetcher, Py_ssize_t row) noexcept nogil:
+    tile(block, fetcher, CHAINS_IN_FLIGHT, 1, row, 0, real_format())
+
+
+cdef void list_strips() noexcept nogil:
+    strips[1], strips[2], strips[3], strips[4] = strip_1, strip_2, strip_3, strip_4
+    if MR > 4:
+        strips[5], strips[6], strips[CHAINS_IN_FLIGHT] = strip_5, strip_6, narrow_strip
+
+
+cdef inline Py_ssize_t strip_height(const Block* block, Py_ssize_t left) noexcept nogil:
+    if MR > 4 and block.columns <= LANES and left >= CHAINS_IN_FLIGHT:
+        return CHAINS_IN_FLIGHT
+    if left >= 2 * MR:
+        return MR
+    # Two middling strips keep more chains in flight than a full one and a sliver.
+    return left if left <= MR else (left + 1) // 2
+
+
+cdef inline Ahead next_a(const Block* block, Py_ssize_t row) noexcept nogil:
+    """The strip at `row`, or past the last row, the first strip of the next block along k."""
+    cdef const char* start = address(&block.a, row, 0)
+    if row == block.rows:
+        row, start = 0, address(&block.a, 0, block.depth)
+    return Ahead(
+        start, strip_height(block, block.rows - row), bytes_of(block.depth), block.a.row_step
+    )
 
 
 cdef void multiply_tiles(const Block* block) noexcept nogil:
     cdef Py_ssize_t row = 0, rows
-    if HAS_FMA and block.columns <= LANES:
-        while row + CHAINS_IN_FLIGHT <= block.rows:
-            tile(block, CHAINS_IN_FLIGHT, 1, row, 0)
-            row += CHAINS_IN_FLIGHT
+    cdef Prefetcher fetcher
+    fetcher.ahead.runs = 0
+    if block.next_b.runs:
+        fetcher = spread(block.next_b, block, block.rows)
     while row < block.rows:
-        rows = block.rows - row
-        if rows > MR:
-            # Two middling strips keep more chains in flight than a full one and a sliver.
-            rows = MR if rows >= 2 * MR else (rows + 1) // 2
-        if rows == MR:
-            strip(block, MR, row)
-        elif rows == 1:
-            strip(block, 1, row)
-        elif rows == 2:
-            strip(block, 2, row)
-        elif rows == 3:
-            strip(block, 3, row)
-        elif MR > 4 and rows == 4:
-            strip(block, 4, row)
-        elif MR > 5:
-            strip(block, 5, row)
+        rows = strip_height(block, block.rows - row)
+        if block.depth >= 64 and block.columns > LANES and not block.next_b.runs:
+            fetcher = spread(next_a(block, row + rows), block, rows)
+        strips[rows](block, &fetcher, row)
         row += rows

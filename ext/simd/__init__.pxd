@@ -30,10 +30,16 @@ cdef extern from "simd/simd.h" nogil:
     # stored by an earlier loop.
     void load_columns "v_load_columns"(const real* table, const ivec* starts, vec* columns)
     void prefetch "v_prefetch"(const void* address)
+    void prefetch_far "v_prefetch_far"(const void* address)  # to L2, leaving L1 alone
+    # The same pointer, hidden from the optimiser, which would otherwise give every address that a
+    # loop derives from it a register of its own, and run out.
+    const char* opaque "v_opaque"(const char* pointer)
 
     vec splat "v_splat"(real x)
     ivec isplat "v_isplat"(ireal x)
     void transpose "v_transpose"(vec* rows)  # LANES rows, in place
+    # The columns of LANES rows that are `step` bytes apart.
+    void load_transposed "v_load_transposed"(vec* columns, const char* source, Py_ssize_t step)
 
     vec fma "v_fma"(vec a, vec b, vec c)  # a*b + c, rounded once if HAS_FMA and twice if not
     vec sqrt "v_sqrt"(vec v)

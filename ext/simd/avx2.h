@@ -4,6 +4,7 @@
 #define HAS_FMA 1
 #define HAS_MASKED_MEMORY
 #define HAS_STORE_TRUTHS
+#define HAS_LOAD_TRANSPOSED
 
 #include <immintrin.h>
 
@@ -71,28 +72,43 @@ SIMD_FUNCTION vec load_blocks(const real *table, const ireal *starts) {
     return (vec)_mm256_insertf128_ps(first, second, 1);
 }
 
-SIMD_FUNCTION void v_transpose(vec *rows) {
-    vec blocks[LANES]; /* each 16-byte half transposed on its own */
-#pragma GCC unroll 2
-    for (int i = 0; i < LANES; i += LANES / 2) {
-        vec low = AVX(unpacklo)(rows[i], rows[i + 1]), high = AVX(unpackhi)(rows[i], rows[i + 1]);
+/* Of LANES / 2 rows, each 16-byte half on its own. */
+SIMD_FUNCTION void transpose_halves(vec *rows) {
+    vec low = AVX(unpacklo)(rows[0], rows[1]), high = AVX(unpackhi)(rows[0], rows[1]);
 #if TW_REAL_BYTES == 4
-        vec next_low = _mm256_unpacklo_ps(rows[i + 2], rows[i + 3]);
-        vec next_high = _mm256_unpackhi_ps(rows[i + 2], rows[i + 3]);
-        blocks[i] = _mm256_shuffle_ps(low, next_low, 0x44);
-        blocks[i + 1] = _mm256_shuffle_ps(low, next_low, 0xee);
-        blocks[i + 2] = _mm256_shuffle_ps(high, next_high, 0x44);
-        blocks[i + 3] = _mm256_shuffle_ps(high, next_high, 0xee);
+    vec next_low = _mm256_unpacklo_ps(rows[2], rows[3]);
+    vec next_high = _mm256_unpackhi_ps(rows[2], rows[3]);
+    rows[0] = _mm256_shuffle_ps(low, next_low, 0x44);
+    rows[1] = _mm256_shuffle_ps(low, next_low, 0xee);
+    rows[2] = _mm256_shuffle_ps(high, next_high, 0x44);
+    rows[3] = _mm256_shuffle_ps(high, next_high, 0xee);
 #else
-        blocks[i] = low;
-        blocks[i + 1] = high;
+    rows[0] = low;
+    rows[1] = high;
 #endif
-    }
+}
+
+SIMD_FUNCTION void v_transpose(vec *rows) {
+    transpose_halves(rows);
+    transpose_halves(rows + LANES / 2);
 #pragma GCC unroll 4
     for (int i = 0; i < LANES / 2; i++) {
-        rows[i] = AVX(permute2f128)(blocks[i], blocks[i + LANES / 2], 0x20);
-        rows[i + LANES / 2] = AVX(permute2f128)(blocks[i], blocks[i + LANES / 2], 0x31);
+        vec top = rows[i], bottom = rows[i + LANES / 2];
+        rows[i] = AVX(permute2f128)(top, bottom, 0x20);
+        rows[i + LANES / 2] = AVX(permute2f128)(top, bottom, 0x31);
     }
+}
+
+/* Loading by halves spares the shuffles that cross them. */
+SIMD_FUNCTION void v_load_transposed(vec *columns, const char *from, ptrdiff_t step) {
+#pragma GCC unroll 8
+    for (int i = 0; i < LANES; i++) {
+        const char *top = from + i % (LANES / 2) * step + i / (LANES / 2) * 16;
+        const char *bottom = top + LANES / 2 * step;
+        columns[i] = (vec)_mm256_loadu2_m128i((const void *)bottom, (const void *)top);
+    }
+    transpose_halves(columns);
+    transpose_halves(columns + LANES / 2);
 }
 
 #if TW_REAL_BYTES == 4

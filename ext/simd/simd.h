@@ -47,6 +47,12 @@ SIMD_FUNCTION ivec v_truncate(vec v) { return __builtin_convertvector(v, ivec); 
 SIMD_FUNCTION vec v_to_real(ivec v) { return __builtin_convertvector(v, vec); }
 SIMD_FUNCTION vec v_magnitude(vec v) { return (vec)((ivec)v & ~(ivec)v_splat(-0.0)); }
 SIMD_FUNCTION void v_prefetch(const void *address) { __builtin_prefetch(address); }
+SIMD_FUNCTION void v_prefetch_far(const void *address) { __builtin_prefetch(address, 0, 2); }
+
+SIMD_FUNCTION const char *v_opaque(const char *pointer) {
+    __asm__("" : "+r"(pointer));
+    return pointer;
+}
 
 #ifndef HAS_MASKED_MEMORY
 SIMD_FUNCTION vec v_load_first(const void *from, ptrdiff_t count) {
@@ -118,5 +124,13 @@ SIMD_FUNCTION void v_load_columns(const real *table, const ivec *lane_starts, ve
         columns[2 * i + 1] = zip_blocks_high(even[i], odd[i]);
     }
 }
+
+#ifndef HAS_LOAD_TRANSPOSED
+SIMD_FUNCTION void v_load_transposed(vec *columns, const char *from, ptrdiff_t step) {
+#pragma GCC unroll 16
+    for (int i = 0; i < LANES; i++) columns[i] = v_load(from + i * step);
+    v_transpose(columns);
+}
+#endif
 
 #include "halves.h"

@@ -4,13 +4,13 @@ from typing import Any
 
 
 def plan_text(plan: dict[str, Any]) -> str:
-    grid = plan["grid"]
+    grid, path = plan["grid"], plan["path"]
     cores = grid["items"] * grid["rows"] * grid["columns"]
     a, b = "ba" if plan["transposed"] else "ab"
     kernel = f"micro-tiles of {plan['mr']} x {plan['nr']}"
-    if plan["stream"]:
+    if path["stream"]:
         kernel = f"streams the rows of {b}"
-    elif plan["dots"]:
+    elif path["dots"]:
         kernel = f"dot products, transposing {b} in registers"
     b_packing = "packed once" if plan["keep_b"] else "packed"
     lines = [
@@ -20,8 +20,8 @@ def plan_text(plan: dict[str, Any]) -> str:
         " (stack x rows x columns)",
         f"blocks: MC {plan['mc']}, KC {plan['kc']}, NC {plan['nc']}",
         f"kernel: {kernel}",
-        f"{a}: {'packed' if plan['pack_a'] else 'read in place'}",
-        f"{b}: {b_packing if plan['pack_b'] else 'read in place'}",
+        f"{a}: {'packed' if path['pack_a'] else 'read in place'}",
+        f"{b}: {b_packing if path['pack_b'] else 'read in place'}",
         f"scratch: {sum(plan['scratch'].values())} bytes a core",
     ]
     return "\n  ".join(lines)

@@ -13,6 +13,7 @@ Machine = cython.struct(
     cores=cython.Py_ssize_t,
     l1=cython.Py_ssize_t,
     l2=cython.Py_ssize_t,
+    l3=cython.Py_ssize_t,
     mr=cython.Py_ssize_t,
     nr=cython.Py_ssize_t,
     lanes=cython.Py_ssize_t,
@@ -47,6 +48,17 @@ Grid = cython.struct(
     column_unit=cython.Py_ssize_t,  # rows are shared in units of MR
 )
 
+Path = cython.struct(
+    stream=cython.bint,  # these two name the kernel; with neither, it is the tiles
+    dots=cython.bint,
+    pack_a=cython.bint,
+    pack_b=cython.bint,
+    stage_addend=cython.bint,
+    stage_out=cython.bint,
+    b_in_cache=cython.bint,
+    prefetch_b=cython.bint,  # rather than a
+)
+
 # Bytes for each share, in whole cache lines.
 Scratch = cython.struct(
     a=cython.Py_ssize_t,
@@ -64,13 +76,7 @@ Plan = cython.struct(
     k=cython.Py_ssize_t,
     mr=cython.Py_ssize_t,
     nr=cython.Py_ssize_t,
-    stream=cython.bint,  # these two name the kernel; with neither, it is the tiles
-    dots=cython.bint,
-    pack_a=cython.bint,
-    pack_b=cython.bint,
     keep_b=cython.bint,  # all k x NC stay packed for the regions further down
-    stage_addend=cython.bint,
-    stage_out=cython.bint,
     mc=cython.Py_ssize_t,
     nc=cython.Py_ssize_t,
     kc=cython.Py_ssize_t,
@@ -79,6 +85,7 @@ Plan = cython.struct(
     panel_step=cython.Py_ssize_t,  # between packed panels of b
     sums_step=cython.Py_ssize_t,  # between rows of sums, and of a staged addend
     grid=Grid,
+    path=Path,
     scratch=Scratch,
 )
 
@@ -214,6 +221,42 @@ def odd_lines(size: cython.Py_ssize_t) -> cython.Py_ssize_t:
     return (size + 63) & -64 | 64
 
 
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def plan_path(p: Product, machine: Machine, m: cython.Py_ssize_t, n: cython.Py_ssize_t) -> Path:
+    """For a share of m x n."""
+    b_row: cython.double = p.n * cython.cast(cython.double, machine.real_size)
+    b_in_l1: cython.bint = b_row * min(p.k, machine.chain) <= machine.l1
+    b_in_cache: cython.bint = b_row * p.k <= machine.l3 // 2
+    dots: cython.bint = suits_dots(p)
+    stream: cython.bint = (
+        m <= 8
+        and n >= 128
+        and p.b.by_rows
+        and (p.b.native or p.b.half)
+        and not (dots or p.packed_ahead or b_in_l1)
+    )
+    tiles_read_b: cython.bint = usable_in_place(p.b) and (b_in_l1 or m <= machine.mr)
+    if p.packed_ahead:
+        # A tile of one row widens 16-bit floats as it goes.
+        tiles_read_b = p.b.native or (p.b.half and p.m == 1 and machine.real_size == 4)
+    # With few rows, b takes about as long to arrive as to multiply. With very few, the tiles ask
+    # for it fast enough themselves.
+    few_rows: cython.bint = (8 if b_in_cache else 2) < m <= 192 and m < n
+    return Path(
+        stream,
+        dots,
+        not usable_in_place(p.a),
+        not (stream or dots or tiles_read_b),
+        p.has_addend and not usable_in_place(p.addend),
+        not usable_in_place(p.out),
+        b_in_cache,
+        few_rows and p.b.by_rows and not (stream or b_in_l1),
+    )
+
+
 @cython.ccall
 @cython.nogil
 @cython.exceptval(check=False)
@@ -230,58 +273,45 @@ def plan_gemm(p: Product, machine: Machine) -> Plan:
             p = transpose_product(p)
     plan.items, plan.m, plan.n, plan.k = p.items, p.m, p.n, p.k
     plan.mr, plan.nr = machine.mr, machine.nr
-    plan.grid = plan_grid(p, machine, cycles * p.items)
+    grid: Grid = plan_grid(p, machine, cycles * p.items)
+    m: cython.Py_ssize_t = largest_share(p.m, grid.rows, machine.mr)
+    n: cython.Py_ssize_t = largest_share(p.n, grid.columns, grid.column_unit)
+    path: Path = plan_path(p, machine, m, n)
+    plan.grid, plan.path = grid, path
 
     size: cython.Py_ssize_t = machine.real_size
-    m: cython.Py_ssize_t = largest_share(p.m, plan.grid.rows, machine.mr)
-    n: cython.Py_ssize_t = largest_share(p.n, plan.grid.columns, plan.grid.column_unit)
-    plan.dots = suits_dots(p)
-    plan.kc = min(p.k, machine.chain * (64 if plan.dots else 1))
+    plan.kc = min(p.k, machine.chain * (96 if path.dots else 1))
     column_bytes: cython.Py_ssize_t = max(plan.kc, 16) * size
-    b_is_small: cython.bint = p.n <= machine.l1 and p.n * plan.kc * size <= machine.l1
-    plan.stream = (
-        m <= 8
-        and n >= 128
-        and p.b.by_rows
-        and (p.b.native or p.b.half)
-        and not (plan.dots or p.packed_ahead or b_is_small)
-    )
-    plan.pack_a = not usable_in_place(p.a)
-    plan.pack_b = not (plan.stream or plan.dots) and not (
-        usable_in_place(p.b) and (p.packed_ahead or b_is_small or m <= machine.mr)
-    )
-    plan.stage_out = not usable_in_place(p.out)
-    plan.stage_addend = p.has_addend and not usable_in_place(p.addend)
-
-    if plan.stream:
-        plan.nc = even_block(n, m * size, machine.l1 // 2, plan.grid.column_unit)
-    elif plan.dots:
-        plan.nc = even_block(n, column_bytes, 1 << 23, plan.grid.column_unit)
+    if path.stream:
+        plan.nc = even_block(n, m * size, machine.l2 // 4, grid.column_unit)
+    elif path.dots:  # only so that no block is long
+        plan.nc = even_block(n, column_bytes, 16 * machine.l2, grid.column_unit)
+    elif p.packed_ahead and (path.prefetch_b or path.pack_b) and m <= 192:
+        plan.nc = even_block(n, column_bytes, machine.l2 // 8, grid.column_unit)
     else:
-        plan.nc = even_block(n, column_bytes, machine.l2 // 2, plan.grid.column_unit)
-    panels: cython.Py_ssize_t = (plan.nc * size + 63) // 64
+        plan.nc = even_block(n, column_bytes, machine.l2 // 2, grid.column_unit)
     plan.panel_step = odd_lines(plan.kc * 64)
     plan.sums_step = odd_lines(plan.nc * size)
     plan.a_step = odd_lines(plan.kc * size)
 
-    # Tall regions spread the cost of packing b. If b can stay packed, short ones keep their sums
-    # in the cache and read a along its rows.
-    b_block: cython.Py_ssize_t = panels * plan.panel_step if plan.pack_b else 0
+    # Tall regions spread the cost of packing b. If a narrow b can stay packed, short regions keep
+    # their sums in L2 and read a along its rows. 24 rows are whole strips on every target.
+    b_block: cython.Py_ssize_t = ceil_div(plan.nc * size, 64) * plan.panel_step * path.pack_b
     k_blocks: cython.Py_ssize_t = 1 if p.k <= plan.kc else ceil_div(p.k, plan.kc)
-    plan.keep_b = plan.pack_b and k_blocks <= 1 << 22 and k_blocks * b_block <= 1 << 22
-    if plan.keep_b and plan.nc <= 128:
-        plan.mc = even_block(m, plan.sums_step + column_bytes, 48 * 1024, 24)
+    b_fits: cython.bint = k_blocks * cython.cast(cython.double, b_block) <= 8 * machine.l2
+    if path.pack_b and b_fits and plan.nc <= 128 and not path.prefetch_b:
+        plan.mc = even_block(m, plan.sums_step + column_bytes, machine.l2 // 8, 24)
     else:
-        plan.mc = even_block(m, max(plan.sums_step, column_bytes), 1200 * 1024, 24)
-    plan.keep_b = plan.keep_b and plan.mc < m
-    plan.a_rows = min(plan.mc, 48) if plan.pack_a else plan.mc
+        plan.mc = even_block(m, max(plan.sums_step, column_bytes), 5 * machine.l2, 24)
+    plan.keep_b = path.pack_b and b_fits and plan.mc < m
+    plan.a_rows = min(plan.mc, 48) if path.pack_a or path.stage_addend else plan.mc
 
     region: cython.Py_ssize_t = plan.mc * plan.sums_step
     plan.scratch = Scratch(
-        plan.a_rows * plan.a_step if plan.pack_a else 0,
+        plan.a_rows * plan.a_step if path.pack_a else 0,
         b_block * k_blocks if plan.keep_b else b_block,
-        region if plan.stage_out or k_blocks > 1 else 0,
-        plan.a_rows * plan.sums_step if plan.stage_addend else 0,
-        region if plan.stream else 0,
+        region if k_blocks > 1 or path.stage_out else 0,
+        plan.a_rows * plan.sums_step if path.stage_addend else 0,
+        region if path.stream else 0,
     )
     return plan
