@@ -76,7 +76,7 @@ def test_every_layout_adds_in_the_documented_order(rng, dtype, m, n, k):
     lefts = [layout(a) for layout in LAYOUTS]
     rights = [*(layout(b) for layout in LAYOUTS), tw.pack(b), tw.pack(np.asfortranarray(b))]
     for name in tw.targets():
-        with using_target(name):
+        with using_target(name), tw.num_threads(1):
             for i, left in enumerate(lefts):
                 for j, right in enumerate(rights):
                     out = OUT_LAYOUTS[(i + j) % 5](np.full((m, n), np.nan, dtype))
@@ -88,6 +88,7 @@ def test_every_layout_adds_in_the_documented_order(rng, dtype, m, n, k):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_every_size_of_tile(target, rng, dtype):
+    tw.set_num_threads(1)
     a, b = short_floats(rng, (19, 260), dtype), short_floats(rng, (260, 150), dtype)
     expected = sum_in_order(a, b)
     for n in [*range(1, 70), 129, 150]:

@@ -1,0 +1,134 @@
+"""The planner as plain Python, for machines unlike this one, and the plans of real calls."""
+
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import tilewise as tw
+from tilewise._tiling.arithmetic import ceil_div, share_start
+from tilewise._tiling.gemm import Machine, Product, Storage, plan_gemm
+
+ROWS = Storage(True, False, True, False)
+# MR, NR, lanes and the size of a real, on each target and in each precision.
+TILES = [
+    *[(4, 4, 4, 4), (6, 16, 8, 4), (6, 64, 16, 4), (6, 16, 4, 4)],
+    *[(4, 4, 2, 8), (6, 8, 4, 8), (6, 32, 8, 8), (6, 8, 2, 8)],
+]
+CACHES = [(32 << 10, 256 << 10, 8 << 20), (48 << 10, 2 << 20, 100 << 20)]
+
+machines = st.builds(
+    lambda cores, caches, tile: Machine(cores, *caches, *tile, 256),
+    st.integers(1, 256),
+    st.sampled_from(CACHES),
+    st.sampled_from(TILES),
+)
+storages = st.builds(
+    lambda rows, columns, kind: Storage(rows, columns, kind == "native", kind == "half"),
+    st.booleans(),
+    st.booleans(),
+    st.sampled_from(["native", "half", "other"]),
+)
+sizes = st.integers(1, 20) | st.integers(1, 5000) | st.integers(1, 2**33)
+products = st.builds(
+    Product, st.just(1) | sizes, *[sizes] * 3, *[storages] * 4, st.booleans(), st.booleans()
+)
+
+
+def plain(m, n, k, items=1):
+    return Product(items, m, n, k, ROWS, ROWS, ROWS, ROWS, False, False)
+
+
+def cores_of(plan):
+    return plan.grid.items * plan.grid.rows * plan.grid.columns
+
+
+@settings(max_examples=300)
+@given(products, machines)
+def test_shares_cover_the_result_once_and_evenly(product, machine):
+    plan = plan_gemm(product, machine)
+    assert cores_of(plan) <= machine.cores
+    m, n = (product.n, product.m) if plan.transposed else (product.m, product.n)
+    for size, unit, shares in [
+        (product.items, 1, plan.grid.items),
+        (m, machine.mr, plan.grid.rows),
+        (n, plan.grid.column_unit, plan.grid.columns),
+    ]:
+        edges = [share_start(ceil_div(size, unit), shares, i) for i in range(shares + 1)]
+        lengths = [stop - start for start, stop in pairwise(edges)]
+        assert edges[0] == 0
+        assert size <= edges[-1] * unit < size + unit
+        assert 1 <= min(lengths) >= max(lengths) - 1
+
+
+@settings(max_examples=300)
+@given(products, machines)
+def test_blocks_fit_the_caches_and_keep_the_order_of_summation(product, machine):
+    plan = plan_gemm(product, machine)
+    assert min(plan.mc, plan.nc, plan.kc, plan.a_rows) >= 1
+    assert plan.kc == product.k or plan.kc % machine.chain == 0
+    assert plan.nc >= plan.n or plan.nc % 16 == 0, "blocks start on a panel"
+    if not plan.path.dots:
+        assert plan.kc <= machine.chain
+        assert machine.mr * plan.kc * machine.real_size <= machine.l1 // 2
+    if not (plan.path.dots or plan.path.stream):
+        assert plan.kc * plan.nc * machine.real_size <= machine.l2 // 2
+    scratch = plan.scratch
+    parts = [scratch.a, scratch.b, scratch.sums, scratch.addend, scratch.chains]
+    assert all(part % 64 == 0 for part in parts)
+    assert sum(parts) <= 20 * machine.l2
+    assert plan.a_rows * plan.nc * plan.kc <= 2**30, "Ctrl-C is polled between blocks"
+
+
+@given(machines, *[st.integers(1, 24)] * 3)
+def test_small_work_uses_one_core(machine, m, n, k):
+    assert cores_of(plan_gemm(plain(m, n, k), machine)) == 1
+
+
+@given(machines)
+def test_large_work_uses_nearly_every_core(machine):
+    for product in [
+        plain(8192, 8192, 8192),
+        plain(1, 10**6, 4096),
+        plain(10**7, 16, 16),
+        plain(4, 4, 4, items=10**7),
+        plain(4096, 4096, 4096, items=3),
+    ]:
+        assert cores_of(plan_gemm(product, machine)) >= 0.9 * machine.cores
+
+
+def empty(*shape):
+    return np.empty(shape, np.float32)
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "words"),
+    [
+        (empty(16, 16), empty(16, 16), "scratch: 0 bytes"),
+        (empty(500, 500), empty(500, 500), "cores: 3"),
+        (empty(100, 30, 8), empty(8, 64), "1 of 3000 x 64 x 8"),
+        (empty(64, 8), empty(100, 8, 1), "1 of 100 x 64 x 8"),
+        (empty(4, 5, 16, 16), empty(4, 5, 16, 16), "20 of 16 x 16 x 16"),
+        (empty(8, 768), empty(768, 3072), "streams the rows of b"),
+        (empty(1, 768), empty(3072, 768).T, "dot products"),
+        (empty(32, 768), empty(3072, 768).T, "b: read in place"),
+        (empty(64, 768), tw.pack(np.zeros((768, 768), np.float32)), "b: read in place"),
+        (empty(1024, 1024)[::2, ::2], empty(512, 512), "a: packed"),
+        (empty(0, 3), empty(3, 3), "empty"),
+    ],
+)
+def test_show_plan_of_matmul(capsys, a, b, words):
+    with tw.num_threads(3):
+        if words.startswith("cores") and tw.get_num_threads() == 1:
+            pytest.skip("built without OpenMP")
+        tw.show_plan(tw.matmul, a, b)
+    assert words in capsys.readouterr().out
+
+
+def test_show_plan_of_sgemm_runs_nothing(capsys, target):
+    a, c = np.ones((64, 64), np.float32), np.zeros((64, 64), np.float32)
+    tw.show_plan(tw.sgemm, 1, a, a, c=c, overwrite_c=True)
+    assert ("tiles of 4 x 4" in capsys.readouterr().out) == (target == "portable")
+    assert not c.any()
