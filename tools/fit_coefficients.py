@@ -1,7 +1,7 @@
 """Fit the polynomials behind acosh, ndtri and ndtr, and write ext/elementwise/coefficients.h.
 
-Run it from anywhere after changing a fit, then run `make accuracy`. All arithmetic is mpmath's,
-so the header is the same on every machine.
+After changing a fit, run `python -m tools.fit_coefficients`, then `make accuracy`. All arithmetic
+is mpmath's, so the header is the same on every machine.
 """
 
 import math

@@ -3,6 +3,7 @@
 # Rounding U to u would cost thousands of ULP near x = 1. But u - 2x is exact, so one Newton step
 # recovers the loss: log U = log u + (u (u - 2x) + 1) / (1 - u**2).
 #
+# Largest float32 error: 0.734 ULP at 1.0597751, or 0.830 at 1.0586497 without FMA.
 
 
 cdef void acosh_block(const real* x, real* y, Py_ssize_t vectors) noexcept nogil:

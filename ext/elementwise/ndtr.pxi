@@ -3,6 +3,7 @@
 # An absolute error in the exponent is a relative one in the result, and the exponent runs into the
 # hundreds. So its two large terms are kept exact until whole multiples of log 2 are taken out.
 #
+# Largest float32 error: 0.822 ULP at 0.34231615, or 0.832 at 0.3432605 without FMA.
 
 from libc.math cimport M_LOG2E
 

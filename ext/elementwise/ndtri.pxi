@@ -5,6 +5,7 @@
 #
 # Both parts are kept as a high and a low term, so only the last rounding matters.
 #
+# Largest float32 error: 0.635 ULP at 0.00020349486, or 0.641 at 0.00020355106 without FMA.
 
 cdef extern from "elementwise/coefficients.h" nogil:
     enum: NDTRI_PIECE_BITS, NDTRI_TAIL_ROW

@@ -1,0 +1,95 @@
+"""Measure our errors and the peers' on the same samples: the table and plot of docs/accuracy.md."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+
+import tilewise as tw
+from bench.case import SelfTimed
+from bench.cases.functions import peers
+from tools import oracle, samples
+from tools.oracle import Floats
+
+PLOT = Path(__file__).resolve().parents[1] / "docs" / "accuracy.png"
+SAMPLES = {"float32": 4_000_000, "float64": 100_000}
+BINS = 60
+CEILING = 1e4  # larger errors are drawn here
+# Dashed and on top, because it often coincides with another peer.
+NUMPY_LINE = {"label": "NumPy or SciPy", "color": "tab:blue", "linestyle": "--", "zorder": 3}
+LINES: dict[str, dict[str, Any]] = {
+    "tilewise": {"label": "tilewise", "color": "black", "linewidth": 2.5},
+    "numpy": NUMPY_LINE,
+    "scipy": NUMPY_LINE,
+    "torch": {"label": "PyTorch", "color": "tab:red"},
+    "jax": {"label": "JAX", "color": "tab:green"},
+    "mkl": {"label": "MKL, high accuracy", "color": "tab:orange"},
+}
+
+
+def normal_samples(function: str, dtype: str) -> Floats:
+    """Without subnormal inputs and results, which JAX flushes to zero by design."""
+    x = samples.scattered(function, dtype, SAMPLES[dtype])
+    y = oracle.IN_FLOAT64[function](x.astype(np.float64))
+    normal = np.minimum(abs(x), abs(y)) > 2 * np.finfo(dtype).smallest_normal
+    return np.compress(normal & np.isfinite(y), x)
+
+
+def errors_by_library(function: str, x: Floats) -> Iterator[tuple[str, Floats]]:
+    exact = oracle.exact(function, x)
+    yield "tilewise", exact.errors(getattr(tw, function)(x))
+    for name, prepare in peers(function, x).items():
+        try:
+            call = prepare()
+        except ImportError:
+            print(f"{name} is not installed")
+            continue
+        assert not isinstance(call, SelfTimed)
+        yield name, exact.errors(np.asarray(call()))
+
+
+def abscissa(function: str, x: Floats) -> tuple[str, Floats]:
+    """A scale that gives each function's regimes room."""
+    x = x.astype(np.float64)
+    if function == "acosh":
+        return "log10 acosh(x)", np.log10(np.arccosh(x))
+    if function == "ndtri":
+        return "ndtri(p)", oracle.IN_FLOAT64[function](x)
+    return "x", x
+
+
+def draw(axes: Any, library: str, position: Floats, errors: Floats) -> None:
+    """The largest error in each bin."""
+    edges = np.histogram_bin_edges(position, BINS)
+    largest = np.zeros(BINS)
+    np.maximum.at(largest, np.digitize(position, edges[1:-1]), np.minimum(errors, CEILING))
+    centres, filled = (edges[:-1] + edges[1:]) / 2, largest > 0
+    axes.plot(centres[filled], largest[filled], **LINES[library])
+
+
+def main() -> None:
+    tw.set_num_threads(1)
+    figure, grid = plt.subplots(2, 3, figsize=(12, 6.5), layout="constrained")
+    for column, function in enumerate(oracle.BOUNDS):
+        for axes, dtype in zip(grid[:, column], SAMPLES, strict=True):
+            x = normal_samples(function, dtype)
+            label, position = abscissa(function, x)
+            cells = [f"{function} {dtype}"]
+            for library, errors in errors_by_library(function, x):
+                draw(axes, library, position, errors)
+                cells.append(f"{errors.max():.3g} at {x[errors.argmax()]!s}")
+            print("|", " | ".join(cells), "|")
+            axes.axhline(oracle.BOUNDS[function][dtype], color="grey", ls=":", label="our bound")
+            axes.set(title=cells[0], xlabel=label, ylabel="largest error, ULP")
+            if function == "ndtr":
+                axes.set(yscale="log", ylim=(0.3, 1.5 * CEILING))
+            else:
+                axes.set(ylim=(0, 4.5))
+    figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=6)
+    figure.savefig(PLOT, dpi=100)
+
+
+if __name__ == "__main__":
+    main()
