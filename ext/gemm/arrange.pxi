@@ -108,7 +108,8 @@ cdef inline void arrange(Job* job, const Problem* given) noexcept nogil:
         job.items, p.m, p.n, p.k,
         classify(&p.a, p.m, p.k, job.real_format), classify(&p.b, p.k, p.n, job.real_format),
         classify(&p.out, p.m, p.n, job.real_format), classify(&p.addend, p.m, p.n, job.real_format),
-        p.addend.data != NULL, p.packed != NULL,
+        p.addend.data != NULL, p.addend.data == NULL and p.alpha == 1 and not p.relu,
+        p.packed != NULL,
     )
     machine = Machine(
         1, cache.l1, cache.l2, cache.l3, job.kernels.mr, job.kernels.nr, job.kernels.lanes,

@@ -1,6 +1,6 @@
 # What the driver asks of the kernels.
 
-from gemm.problem cimport Matrix, Packed
+from gemm.problem cimport Matrix, Packed, StackAxis
 from runtime.formats cimport FLOAT64, Format, item_size
 
 cdef enum:
@@ -39,6 +39,8 @@ ctypedef void (*Multiply)(const Block* block) noexcept nogil
 cdef struct Kernels:
     int mr, nr, lanes
     Multiply tiles, stream, dots
+    # out = a @ b and nothing more, for `axis.size` matrices; a, b and out are row-major `real`.
+    void (*stack)(const Block* block, const StackAxis* axis) noexcept nogil
     void (*read)(
         const Panels* to, const Matrix* source, Py_ssize_t rows, Py_ssize_t columns
     ) noexcept nogil

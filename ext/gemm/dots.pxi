@@ -3,8 +3,10 @@
 # A dot product would spread k across the lanes, and so add in another order. Instead, squares of b
 # are transposed in registers, and each lane keeps one column's chain.
 
+# One chain would wait for each FMA, so a few run side by side: those of neighbouring vectors of
+# columns, or else the successive chains of one.
 cdef enum:
-    CHAINS_SIDE_BY_SIDE = 3
+    SIDE_BY_SIDE = 3
 
 
 cdef inline vec extend_dots(
@@ -13,76 +15,90 @@ cdef inline vec extend_dots(
 ) noexcept nogil:
     cdef vec square[LANES]
     cdef int q
-    load_square(square, b, step, columns, depth, format)
+    load_square(square, opaque(b), step, columns, depth, format)
     for q in range(LANES):
         if q < depth:
             chain = fma(broadcast(a + bytes_of(q)), square[q], chain)
     return chain
 
 
-cdef inline vec add_chains(
-    vec total, const Block* block, Py_ssize_t p, int count, Py_ssize_t depth, Py_ssize_t column,
+cdef inline void add_chains(
+    vec* totals, const Block* block, int vectors, int successive, Py_ssize_t p, Py_ssize_t column,
     Py_ssize_t columns, Format format,
 ) noexcept nogil:
-    """Runs `count` successive chains side by side, since one alone waits for each FMA."""
+    """Either `vectors` or `successive` is 1, and successive chains are whole."""
     cdef Py_ssize_t step = block.b.column_step, size = item_size(format)
+    cdef Py_ssize_t depth = CHAIN if successive > 1 else min(block.depth - p, <Py_ssize_t>CHAIN)
+    cdef Py_ssize_t a_gap = bytes_of(CHAIN) if successive > 1 else 0
+    cdef Py_ssize_t b_gap = CHAIN * size if successive > 1 else LANES * step
     cdef const char* a = address(&block.a, 0, p)
     cdef const char* b = block.b.data + column * step + p * size
-    cdef const char* ahead = b + count * CHAIN * size
-    cdef vec chains[CHAINS_SIDE_BY_SIDE]
-    cdef int j, q
-    if p + count * CHAIN >= block.depth:
+    cdef const char* ahead = b + successive * CHAIN * size
+    cdef vec chains[SIDE_BY_SIDE]
+    cdef int count = vectors * successive, j
+    if p + successive * CHAIN >= block.depth:
         ahead = block.b.data + (column + LANES) * step
     for j in range(count):
         chains[j] = splat(0)
     while depth >= LANES:
-        for q in range(LANES):
-            if q < columns:
-                prefetch(ahead + q * step)
-        ahead += count * LANES * size
+        for j in range(LANES):
+            if vectors == 1 and j < columns:
+                prefetch(ahead + j * step)
         for j in range(count):
             chains[j] = extend_dots(
-                chains[j], a + bytes_of(j * CHAIN), opaque(b + j * CHAIN * size), step, columns,
-                LANES, format,
+                chains[j], a + j * a_gap, b + j * b_gap, step, columns, LANES, format
             )
+        ahead += successive * LANES * size
         a += bytes_of(LANES)
         b += LANES * size
         depth -= LANES
-    if depth:
-        chains[0] = extend_dots(chains[0], a, b, step, columns, depth, format)
     for j in range(count):
-        total += chains[j]
-    return total
+        if depth:
+            chains[j] = extend_ragged_dots(chains[j], a, b + j * b_gap, step, columns, depth, format)
+        totals[j % vectors] += chains[j]
+
+
+cdef vec extend_ragged_dots(
+    vec chain, const char* a, const char* b, Py_ssize_t step, Py_ssize_t columns, Py_ssize_t depth,
+    Format format,
+) noexcept nogil:
+    return extend_dots(chain, a, b, step, columns, depth, format)
 
 
 cdef inline void dots(
-    const Block* block, Py_ssize_t column, Py_ssize_t columns, Format format
+    const Block* block, int vectors, Py_ssize_t column, Py_ssize_t columns, Format format
 ) noexcept nogil:
-    cdef vec total = splat(-0.0)  # the one number that changes nothing it is added to
+    cdef vec totals[SIDE_BY_SIDE]
     cdef Block rest = block[0]
     cdef Py_ssize_t p = 0
+    cdef int j
+    for j in range(vectors):
+        totals[j] = splat(-0.0)  # the one number that changes nothing it is added to
     if block.partial.data != NULL:
-        total = load_some(real_format(), address(&block.partial, 0, column), columns)
-    # From memory, LANES unbroken streams matter more than the latency of the FMAs.
-    while block.b_in_cache and p + CHAINS_SIDE_BY_SIDE * CHAIN <= block.depth:
-        total = add_chains(total, block, p, CHAINS_SIDE_BY_SIDE, CHAIN, column, columns, format)
-        p += CHAINS_SIDE_BY_SIDE * CHAIN
+        add_scaled(totals, 1, vectors, columns, address(&block.partial, 0, column), 0, 1)
+    while vectors == 1 and block.b_in_cache and p + SIDE_BY_SIDE * CHAIN <= block.depth:
+        add_chains(totals, block, 1, SIDE_BY_SIDE, p, column, columns, format)
+        p += SIDE_BY_SIDE * CHAIN
     while p < block.depth:
-        total = add_chains(
-            total, block, p, 1, min(block.depth - p, <Py_ssize_t>CHAIN), column, columns, format
-        )
+        add_chains(totals, block, vectors, 1, p, column, columns, format)
         p += CHAIN
     rest.partial.data = NULL
-    finish(&rest, &total, 1, 1, 0, column)
+    finish(&rest, totals, 1, vectors, 0, column)
 
 
 cdef inline void all_dots(const Block* block, Format format) noexcept nogil:
     cdef Py_ssize_t column = 0
+    # Columns a multiple of 2 KB apart would evict each other from L1. And from memory, a few
+    # unbroken streams matter more than the latency of the FMAs.
+    if block.b_in_cache and block.b.column_step % 2048:
+        while column + SIDE_BY_SIDE * LANES <= block.columns:
+            dots(block, SIDE_BY_SIDE, column, LANES, format)
+            column += SIDE_BY_SIDE * LANES
     while column + LANES <= block.columns:
-        dots(block, column, LANES, format)
+        dots(block, 1, column, LANES, format)
         column += LANES
     if column < block.columns:
-        dots(block, column, block.columns - column, format)
+        dots(block, 1, column, block.columns - column, format)
 
 
 cdef void multiply_dots(const Block* block) noexcept nogil:

@@ -202,29 +202,23 @@ cdef bint multiply_item(Walk* walk) noexcept nogil:
     return True
 
 
-cdef inline bint is_one_block_in_place(const Job* job) noexcept nogil:
-    cdef const Plan* plan = &job.plan
-    return scratch_size(&plan.scratch) == 0 and (
-        plan.a_rows >= job.problem.m and plan.nc >= job.problem.n
-    )
-
-
-cdef bint multiply_run(Walk* walk, const StackAxis* axis, Py_ssize_t count) noexcept nogil:
+cdef bint multiply_run(Walk* walk, StackAxis axis, Py_ssize_t count) noexcept nogil:
     """Successive items along the innermost axis of the stack."""
-    cdef bint repeats = is_one_block_in_place(walk.job)
-    cdef Py_ssize_t i
-    for i in range(count):
-        if i and repeats:
-            walk.block.a.data += axis.a_step
-            walk.block.b.data += axis.b_step
-            walk.block.out.data += axis.out_step
-            walk.multiply(&walk.block)
+    cdef const Job* job = walk.job
+    cdef Block* block = &walk.block
+    while count:
+        axis.size = min(count, job.plan.items_at_a_time)
+        if axis.size > 1:
+            block.rows, block.columns, block.depth = job.problem.m, job.problem.n, job.problem.k
+            block.a, block.b, block.out = walk.a, walk.b, walk.out
+            block.panel_step = PANEL_BYTES
+            job.kernels.stack(block, &axis)
             if must_stop(walk):
                 return False
-        else:
-            if not multiply_item(walk):
-                return False
-            move_along(walk, axis, 1)
+        elif not multiply_item(walk):
+            return False
+        move_along(walk, &axis, axis.size)
+        count -= axis.size
     return True
 
 
@@ -274,7 +268,7 @@ cdef void multiply_share(void* context, Py_ssize_t index) noexcept nogil:
     while items.start < items.stop:
         move_to_item(&walk, items.start)
         count = min(items.stop - items.start, job.stack[0].size - items.start % job.stack[0].size)
-        if not multiply_run(&walk, &job.stack[0], count):
+        if not multiply_run(&walk, job.stack[0], count):
             return
         items.start += count
 

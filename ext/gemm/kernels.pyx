@@ -1,11 +1,11 @@
-"""The kernels of matrix multiply: three ways to multiply a block, and copies in and out.
+"""The kernels of matrix multiply: four ways to multiply blocks, and copies in and out.
 
-All three add in one order, so that the choice among them changes no bit: a chain of FMAs from +0
+All four add in one order, so that the choice among them changes no bit: a chain of FMAs from +0
 along CHAIN values of k, then `finish`, which adds the chain to the sum of the earlier ones.
 """
 
 from gemm.block cimport CHAIN, PANEL_BYTES, Ahead, Block, Kernels, Panels, starting_at, transposed
-from gemm.problem cimport Matrix
+from gemm.problem cimport Matrix, StackAxis
 from simd cimport (
     HAS_FMA, LANES, REGISTERS, fma, less_equal, load_transposed, opaque, prefetch, prefetch_far,
     splat, transpose, where,
@@ -31,6 +31,7 @@ cdef enum:
 
 include "finish.pxi"
 include "tiles.pxi"
+include "stack.pxi"
 include "stream.pxi"
 include "dots.pxi"
 include "copy.pxi"
@@ -43,6 +44,6 @@ cdef extern const void* kernel_table() noexcept nogil:
     list_strips()
     table = Kernels(
         MR, NR_VECTORS * LANES, LANES, multiply_tiles, multiply_stream, multiply_dots,
-        read_block, write_block,
+        multiply_stack, read_block, write_block,
     )
     return &table

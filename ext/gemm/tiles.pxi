@@ -54,6 +54,9 @@ cdef inline void run_chains(
     cdef vec b_row[CHAINS_IN_FLIGHT]
     cdef vec a_value
     cdef int i, j
+    for i in range(rows):
+        for j in range(vectors):
+            sums[i * vectors + j] = splat(0)
     for i in range((rows + 2) // 3):
         a[i] = address(&block.a, row + 3 * i, 0)
     while left:
@@ -86,11 +89,7 @@ cdef inline void tile(
 ) noexcept nogil:
     cdef Py_ssize_t tail = block.columns - column - (vectors - 1) * LANES
     cdef vec sums[MAX_ACCUMULATORS]
-    cdef int i, j
-    for i in range(rows):
-        for j in range(vectors):
-            sums[i * vectors + j] = splat(0)
-    if tail >= LANES or block.padded or (rows < MR and vectors > NR_VECTORS):
+    if tail >= LANES or block.padded or vectors > NR_VECTORS:
         run_chains(block, fetcher, sums, rows, vectors, row, column, format, LANES)
     else:
         run_chains(block, fetcher, sums, rows, vectors, row, column, format, tail)
@@ -164,13 +163,17 @@ cdef void list_strips() noexcept nogil:
         strips[5], strips[6], strips[CHAINS_IN_FLIGHT] = strip_5, strip_6, narrow_strip
 
 
+cdef inline Py_ssize_t even_height(Py_ssize_t left) noexcept nogil:
+    """Two middling strips keep more chains in flight than a full one and a sliver."""
+    if left >= 2 * MR:
+        return MR
+    return left if left <= MR else (left + 1) // 2
+
+
 cdef inline Py_ssize_t strip_height(const Block* block, Py_ssize_t left) noexcept nogil:
     if MR > 4 and block.columns <= LANES and left >= CHAINS_IN_FLIGHT:
         return CHAINS_IN_FLIGHT
-    if left >= 2 * MR:
-        return MR
-    # Two middling strips keep more chains in flight than a full one and a sliver.
-    return left if left <= MR else (left + 1) // 2
+    return even_height(left)
 
 
 cdef inline Ahead next_a(const Block* block, Py_ssize_t row) noexcept nogil:

@@ -8,7 +8,9 @@ def plan_text(plan: dict[str, Any]) -> str:
     cores = grid["items"] * grid["rows"] * grid["columns"]
     a, b = "ba" if plan["transposed"] else "ab"
     kernel = f"micro-tiles of {plan['mr']} x {plan['nr']}"
-    if path["stream"]:
+    if plan["items_at_a_time"] > 1:
+        kernel = f"tiles across {plan['items_at_a_time']} matrices at a time"
+    elif path["stream"]:
         kernel = f"streams the rows of {b}"
     elif path["dots"]:
         kernel = f"dot products, transposing {b} in registers"

@@ -33,12 +33,12 @@ storages = st.builds(
 )
 sizes = st.integers(1, 20) | st.integers(1, 5000) | st.integers(1, 2**33)
 products = st.builds(
-    Product, st.just(1) | sizes, *[sizes] * 3, *[storages] * 4, st.booleans(), st.booleans()
+    Product, st.just(1) | sizes, *[sizes] * 3, *[storages] * 4, *[st.booleans()] * 3
 )
 
 
 def plain(m, n, k, items=1):
-    return Product(items, m, n, k, ROWS, ROWS, ROWS, ROWS, False, False)
+    return Product(items, m, n, k, ROWS, ROWS, ROWS, ROWS, False, True, False)
 
 
 def cores_of(plan):

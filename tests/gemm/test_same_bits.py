@@ -98,6 +98,15 @@ def test_every_size_of_tile(target, rng, dtype):
             assert_same_bits(tw.matmul(a[:m], packed), expected[:m, :n])
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_every_size_of_small_stack(target, rng, dtype):
+    a, b = short_floats(rng, (11, 9, 5), dtype), short_floats(rng, (11, 5, 32), dtype)
+    expected = np.stack([sum_in_order(*pair) for pair in zip(a, b, strict=True)])
+    for m in range(1, 10):
+        for n in range(1, 33):
+            assert_same_bits(tw.matmul(a[:, :m], b[..., :n]), expected[:, :m, :n])
+
+
 @pytest.mark.parametrize("name", FMA_TARGETS)
 @pytest.mark.parametrize(("m", "n", "k"), SHAPES[:-1])
 def test_fma_targets_round_once_a_step(rng, name, m, n, k):

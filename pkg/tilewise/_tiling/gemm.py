@@ -38,6 +38,7 @@ Product = cython.struct(
     out=Storage,
     addend=Storage,
     has_addend=cython.bint,
+    plain=cython.bint,  # no alpha, addend or activation
     packed_ahead=cython.bint,
 )
 
@@ -77,6 +78,7 @@ Plan = cython.struct(
     mr=cython.Py_ssize_t,
     nr=cython.Py_ssize_t,
     keep_b=cython.bint,  # all k x NC stay packed for the regions further down
+    items_at_a_time=cython.Py_ssize_t,  # more than 1 for the kernel of small stacks
     mc=cython.Py_ssize_t,
     nc=cython.Py_ssize_t,
     kc=cython.Py_ssize_t,
@@ -104,7 +106,17 @@ def flip(storage: Storage) -> Storage:
 @cython.exceptval(check=False)
 def transpose_product(p: Product) -> Product:
     return Product(
-        p.items, p.n, p.m, p.k, flip(p.b), flip(p.a), flip(p.out), flip(p.addend), p.has_addend, 0
+        p.items,
+        p.n,
+        p.m,
+        p.k,
+        flip(p.b),
+        flip(p.a),
+        flip(p.out),
+        flip(p.addend),
+        p.has_addend,
+        p.plain,
+        0,
     )
 
 
@@ -122,6 +134,15 @@ def usable_in_place(storage: Storage) -> cython.bint:
 @cython.exceptval(check=False)
 def suits_dots(p: Product) -> cython.bint:
     return p.m == 1 and p.b.by_columns and (p.b.native or p.b.half) and p.k >= 8
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def fits_stack_kernel(p: Product) -> cython.bint:
+    in_place: cython.bint = usable_in_place(p.a) and usable_in_place(p.b) and usable_in_place(p.out)
+    return in_place and not p.packed_ahead and max(p.m, p.n, p.k) <= 32
 
 
 @cython.cfunc
@@ -305,6 +326,11 @@ def plan_gemm(p: Product, machine: Machine) -> Plan:
         plan.mc = even_block(m, max(plan.sums_step, column_bytes), 5 * machine.l2, 24)
     plan.keep_b = path.pack_b and b_fits and plan.mc < m
     plan.a_rows = min(plan.mc, 48) if path.pack_a or path.stage_addend else plan.mc
+
+    plan.items_at_a_time = 1
+    if p.items > 1 and p.plain and grid.rows * grid.columns == 1 and fits_stack_kernel(p):
+        item_bytes: cython.Py_ssize_t = (p.m * p.n + p.m * p.k + p.k * p.n) * size
+        plan.items_at_a_time = max(machine.l1 // 4 // item_bytes, 1)
 
     region: cython.Py_ssize_t = plan.mc * plan.sums_step
     plan.scratch = Scratch(
