@@ -110,13 +110,15 @@ def _target_and_verdict(verdicts: Sequence[Verdict]) -> tuple[str, str]:
 
 def _target(verdict: Verdict) -> str:
     goal = verdict.goal
-    if goal.subject is None:
-        return f"≥ {goal.bound:g}×"
     if goal.kind == "figure":
         return f"{goal.subject} ≤ {goal.bound:.3g}"
     measured = "" if verdict.value is None else f" (is {format_ratio(verdict.value)})"
+    if verdict.missed and format_ratio(verdict.value) == format_ratio(goal.bound):
+        measured = f" (is {verdict.value:.5g}×)"  # Rounding would hide the miss.
+    elif goal.subject is None:
+        measured = ""  # It is in the ratio column.
     if goal.kind == "speed":
-        return f"≥ {goal.bound:g}× {goal.subject}{measured}"
+        return f"≥ {goal.bound:g}× {goal.subject or ''}".rstrip() + measured
     return f"time ≤ {goal.bound:g}× {goal.subject}{measured}"
 
 

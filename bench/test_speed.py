@@ -25,7 +25,12 @@ def test(
         pytest.skip(f"this CPU lacks {entry.case.target}")
 
     effort = QUICK if pytestconfig.option.quick else THOROUGH
-    result, rounds = measure(entry, effort, with_peers=not pytestconfig.option.ours)
+    try:
+        result, rounds = measure(entry, effort, with_peers=not pytestconfig.option.ours)
+    except ModuleNotFoundError as error:
+        if error.name not in machine.PEER_PACKAGES:
+            raise
+        pytest.skip(f"{case} cannot be built without {error.name}, which is missing")
     if entry.case.flops and not (peaks and pytestconfig.option.quick):
         peaks.append(machine.fma_peak())
 

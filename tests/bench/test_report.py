@@ -68,6 +68,11 @@ def test_the_table_shows_wins_losses_and_what_is_missing():
     ]
 
 
+def test_rounding_does_not_hide_a_narrow_miss():
+    run = replace(RUN, results=[replace(WIN, peers={"numpy": 0.01798})])
+    assert "≥ 0.9× (is 0.899×)" in "".join(table.terminal_lines(run))
+
+
 def test_the_chart_has_a_mark_for_every_case():
     (axes,) = chart.draw(RUN).axes
     marks = [x for marks in axes.collections for x, _ in marks.get_offsets()]
