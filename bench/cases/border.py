@@ -29,7 +29,7 @@ def scene(size: Size, channels: int, scattered: int = 0) -> tuple[Array, Array]:
         centres = rng.uniform(0, last, (scattered, 2))
         reach = rng.uniform(10, 40, (2, scattered, 2))
     else:
-        centres = np.indices(size).reshape(2, -1).T[:, ::-1]
+        centres = np.indices(size, float).reshape(2, -1).T[:, ::-1]
         reach = rng.uniform(0, 8, (2, len(centres), 2))
     corners = np.clip([centres - reach[0], centres + reach[1]], 0, last)
     return features, np.concatenate(corners, axis=1)[None].astype(np.float32)
@@ -122,7 +122,7 @@ def training_step(size: Size, channels: int) -> Work:
             (output * grad.numpy()).sum(dtype=float),
             (features * gradient).sum(dtype=float),
         ]
-        return is_right(output, features, boxes) and bool(np.isclose(*products, rtol=1e-6))
+        return is_right(output, features, boxes) and bool(np.isclose(products[0], products[1], rtol=1e-6))
 
     ours = partial(step, border_align, torch.from_numpy(boxes), POOL_SIZE)
     results_and_argmax = features.nbytes + 2 * grad.nbytes
