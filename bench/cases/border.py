@@ -122,7 +122,9 @@ def training_step(size: Size, channels: int) -> Work:
             (output * grad.numpy()).sum(dtype=float),
             (features * gradient).sum(dtype=float),
         ]
-        return is_right(output, features, boxes) and bool(np.isclose(products[0], products[1], rtol=1e-6))
+        return is_right(output, features, boxes) and bool(
+            np.isclose(products[0], products[1], rtol=1e-6)
+        )
 
     ours = partial(step, border_align, torch.from_numpy(boxes), POOL_SIZE)
     results_and_argmax = features.nbytes + 2 * grad.nbytes

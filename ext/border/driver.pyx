@@ -43,7 +43,7 @@ cdef Status prepare(
     job.kernels = <const BorderKernels*>kernels_of(BORDER, item_size(problem.features.format) == 8)
     job.plan = plan
     job.blank = Tile(
-        problem, plan.channel_block, plan.box_tile, plan.lines, plan.row_pixels,
+        problem, plan.channel_block, plan.box_tile, plan.lines, plan.strip_cells, plan.row_pixels,
         0, 0, 0, 0, 0, NULL, NULL,
     )
     job.slab_per_core = slab_per_core

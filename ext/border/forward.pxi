@@ -1,12 +1,8 @@
 # The forward pass: walks a tile's borders, and for each blends its lines and takes its samples.
 
-cdef enum:
-    LOOKAHEAD = 16  # borders, which take about as long as several cells do to arrive
 
-
-cdef void start_tile(Workspace* work, Side* sides, const Tile* tile) noexcept nogil:
+cdef void start_tile(Workspace* work, const Tile* tile) noexcept nogil:
     lay_out(work, tile)
-    describe_sides(sides, tile)
     load_boxes(work, tile, tile.first, tile.count)
     memset(work.lines, 0, ZERO_LINES * work.pitch * sizeof(real))
 
@@ -46,7 +42,8 @@ cdef bint pool_packed_tile(const Tile* tile) noexcept nogil:
     cdef Workspace work
     cdef Side sides[4]
     cdef Py_ssize_t done = 0, box, count
-    start_tile(&work, sides, tile)
+    start_tile(&work, tile)
+    describe_sides(sides, tile, NULL)
     while done < tile.count and not interrupted(problem.watch):
         box, count = tile.first + done, min(tile.count - done, <Py_ssize_t>BATCH)
         pool_batch(&work, sides, tile, 4 * done, 4 * count)
@@ -65,16 +62,23 @@ cdef void write_border(
 
 
 cdef void write_maxima(
-    const Workspace* work, const Tile* tile, Py_ssize_t lane, Py_ssize_t border, const Ahead* ahead
+    const Workspace* work, const Tile* tile, Py_ssize_t lane, Py_ssize_t border, Py_ssize_t later
 ) noexcept nogil:
+    """Meanwhile fetches the place of a `later` border's results."""
     cdef const BorderValues* values = &tile.problem.values
+    cdef Ahead ahead
+    ahead.cells[0] = ahead.cells[1] = border_address(tile, values, later)
+    ahead.cells[1] += 64
+    ahead.channel = values.channel
+    if tile.problem.argmax.data != NULL:
+        ahead.cells[1] = border_address(tile, &tile.problem.argmax, later)
     if (
         values.format == real_format() and values.channel == sizeof(real)
         and tile.channels % LANES == 0
     ):
-        pool_any_border(border_address(tile, values, border), work.argmax, work, lane, tile, ahead)
+        pool_any_border(border_address(tile, values, border), work.argmax, work, lane, tile, &ahead)
     else:
-        pool_any_border(<char*>work.values, work.argmax, work, lane, tile, ahead)
+        pool_any_border(<char*>work.values, work.argmax, work, lane, tile, &ahead)
         write_border(tile, values, border, work.values)
     if tile.problem.argmax.data != NULL:
         write_border(tile, &tile.problem.argmax, border, work.argmax)
@@ -101,50 +105,49 @@ cdef void write_samples(
         first += rows
 
 
-cdef inline void look_ahead(
-    Ahead* ahead, const Workspace* work, const Side* sides, const Tile* tile, const uint64_t* order
+cdef Py_ssize_t split_tile(
+    Tile* parts, Side* sides, Workspace* work, const Tile* tile
 ) noexcept nogil:
-    """At where the next result goes, and the newest cell that a later border will read."""
-    cdef Py_ssize_t later = border_of(order[LOOKAHEAD])
-    cdef const Side* side = &sides[later & 3]
-    ahead.cells[0] = border_address(
-        tile, &tile.problem.values, 4 * tile.first + border_of(order[1])
-    )
-    ahead.cells[1] = (
-        side.data + (key_cell(work.boxes[later ^ 1]) + 1) * side.across
-        + (key_cell(max(work.boxes[later], work.boxes[later ^ 2])) + 1) * side.along
-    )
-    ahead.channel = side.channel
+    """Returns the number of parts. Each has four `sides`."""
+    cdef Py_ssize_t count = (tile.channels + work.pitch - 1) // work.pitch, i
+    for i in range(count):
+        parts[i] = tile[0]
+        parts[i].channel += i * work.pitch
+        parts[i].channels = min(work.pitch, tile.channels - i * work.pitch)
+        describe_sides(sides + 4 * i, &parts[i], work.strips + 2 * i)
+        if parts[i].channels < work.pitch:  # padding is blended too, and subnormals can be slow
+            memset(work.strips[2 * i].copies, 0, tile.strip_cells * work.pitch * sizeof(real))
+            memset(work.strips[2 * i + 1].copies, 0, tile.strip_cells * work.pitch * sizeof(real))
+    return count
 
 
 cdef bint walk_borders(const Tile* tile, bint keep_samples) noexcept nogil:
     """Takes one border at a time, in the order that suits a map read in place."""
     cdef Workspace work
-    cdef Side sides[4]
+    cdef Tile parts[PARTS]
+    cdef Side sides[4 * PARTS]
     cdef ireal borders[LANES]
-    cdef Ahead ahead
-    cdef Py_ssize_t count = 4 * tile.count, i, lane
-    start_tile(&work, sides, tile)
-    ahead.cells[0] = ahead.cells[1] = tile.scratch
-    ahead.channel = 0
+    cdef Py_ssize_t count = 4 * tile.count, base = 4 * tile.first, group, first, part, lane, later
+    start_tile(&work, tile)
+    cdef Py_ssize_t part_count = split_tile(parts, sides, &work, tile)
     cdef const uint64_t* order = ordered_borders(&work, count) if tile.slab == NULL else NULL
-    for i in range(count):
-        if i % LANES == 0:
-            for lane in range(LANES):
-                borders[lane] = min(i + lane, count - 1)
-                if order != NULL:
-                    borders[lane] = border_of(order[borders[lane]])
-            find_taps(
-                &work.spans, work.taps, work.boxes, borders, &work.limits, tile.problem.pool_size
-            )
-        lane = i % LANES
-        blend_any_border(&work, &sides[borders[lane] & 3], lane, tile)
-        if keep_samples:
-            write_samples(&work, tile, lane, 4 * tile.first + borders[lane])
-        else:
-            if i + LOOKAHEAD < count:
-                look_ahead(&ahead, &work, sides, tile, order + i)
-            write_maxima(&work, tile, lane, 4 * tile.first + borders[lane], &ahead)
+    for group in range((count + LANES - 1) // LANES):
+        first = group * LANES
+        for lane in range(LANES):
+            borders[lane] = min(first + lane, count - 1)
+            if order != NULL:
+                borders[lane] = border_of(order[borders[lane]])
+        find_taps(&work.spans, work.taps, work.boxes, borders, &work.limits, tile.problem.pool_size)
+        for part in range(part_count):
+            for lane in range(min(count - first, <Py_ssize_t>LANES)):
+                blend_any_border(&work, &sides[4 * part + (borders[lane] & 3)], lane, &parts[part])
+                if not keep_samples:
+                    later = border_of(order[min(first + lane + LANES, count - 1)])
+                    write_maxima(&work, &parts[part], lane, base + borders[lane], base + later)
+                    continue
+                write_samples(&work, &parts[part], lane, base + borders[lane])
+                if interrupted(tile.problem.watch):
+                    return False
         if interrupted(tile.problem.watch):
             return False
     return True

@@ -7,15 +7,19 @@ cdef extern from *:
     """
     enum: GROUP
 
+cdef enum:
+    CELLS_AHEAD = 8
+
 # A slab, packed or in place, as the borders of one side see it.
 cdef struct Side:
     const char* data
     Format format
     Py_ssize_t along, across, channel  # strides
     Py_ssize_t last_along, last_across  # cells
+    Strip* strips  # for even rows and for odd ones
 
 
-cdef void describe_sides(Side* sides, const Tile* tile) noexcept nogil:
+cdef void describe_sides(Side* sides, const Tile* tile, Strip* strips) noexcept nogil:
     cdef const BorderProblem* problem = tile.problem
     cdef FeatureMap source = problem.features
     cdef Py_ssize_t side, side_stride = problem.channels * source.channel
@@ -35,6 +39,7 @@ cdef void describe_sides(Side* sides, const Tile* tile) noexcept nogil:
             source.channel,
             (problem.height if side & 1 else problem.width) - 1,
             (problem.width if side & 1 else problem.height) - 1,
+            strips,
         )
 
 
@@ -44,91 +49,106 @@ cdef inline vec blend(vec near_weight, vec near, vec far_weight, vec far) noexce
 
 
 cdef inline void blend_line(
-    real* line, const char* near, const char* far, vec far_weight, Py_ssize_t channels,
-    Format format,
+    real* line, const real* near, const real* far, vec far_weight, Py_ssize_t channels
 ) noexcept nogil:
     cdef vec near_weight = splat(1) - far_weight
-    cdef Py_ssize_t size = item_size(format), c = 0, _vector
+    cdef Py_ssize_t c = 0, _vector
     while c + GROUP * LANES <= channels:
         for _vector in range(GROUP):
-            store(line + c, blend(
-                near_weight, load_as(format, near + c * size),
-                far_weight, load_as(format, far + c * size),
-            ))
+            store(line + c, blend(near_weight, load(near + c), far_weight, load(far + c)))
             c += LANES
     while c + LANES <= channels:
-        store(line + c, blend(
-            near_weight, load_as(format, near + c * size),
-            far_weight, load_as(format, far + c * size),
-        ))
+        store(line + c, blend(near_weight, load(near + c), far_weight, load(far + c)))
         c += LANES
     if c < channels:
         store(line + c, blend(
-            near_weight, load_first_as(format, near + c * size, channels - c),
-            far_weight, load_first_as(format, far + c * size, channels - c),
+            near_weight, load_first(near + c, channels - c),
+            far_weight, load_first(far + c, channels - c),
         ))
 
 
-cdef void blend_converted_line(
-    real* line, const char* near, const char* far, real far_weight, Py_ssize_t channels,
-    const Side* side, const Workspace* work,
+cdef void extend_strip(
+    Strip* strip, Py_ssize_t end, const Side* side, Py_ssize_t channels, Py_ssize_t pitch
 ) noexcept nogil:
-    cdef real* far_cell = work.cells + work.pitch
-    if side.format == FLOAT16 and side.channel == 2:
-        blend_line(line, near, far, splat(far_weight), channels, FLOAT16)
-    elif side.format == BFLOAT16 and side.channel == 2:
-        blend_line(line, near, far, splat(far_weight), channels, BFLOAT16)
-    else:
-        gather(work.cells, near, side.channel, channels, side.format)
-        gather(far_cell, far, side.channel, channels, side.format)
-        blend_line(
-            line, <char*>work.cells, <char*>far_cell, splat(far_weight), channels, real_format()
-        )
+    cdef Block block = Block(NULL, side.format, 0, side.channel)
+    cdef Py_ssize_t cell, offset
+    cdef const char* source
+    # A lone pair of cells is a sparse sample's, and what follows it is not wanted.
+    cdef bint streaming = end - strip.first > 2 and side.channel == item_size(side.format)
+    for cell in range(strip.end, end):
+        source = strip.source + min(cell, side.last_along) * side.along
+        if streaming:
+            for offset in range(0, channels * side.channel + 63, 64):
+                prefetch(source + CELLS_AHEAD * side.along + offset)
+        copy_row(block, <char*>source, strip.copies + (cell - strip.first) * pitch, channels, False)
+    strip.end = end
+
+
+cdef inline const real* through_strip(
+    const Side* side, Py_ssize_t row, Py_ssize_t cell, Py_ssize_t count, Py_ssize_t channels,
+    Py_ssize_t pitch,
+) noexcept nogil:
+    """Copies of `count` cells. The strip starts afresh unless they are in it, or follow closely."""
+    cdef Strip* strip = &side.strips[row & 1]
+    cdef const char* source = side.data + min(row, side.last_across) * side.across
+    if (
+        strip.source != source or strip.side != side or cell < strip.first
+        or cell > strip.end + count - 2 or cell + count > strip.first + strip.capacity
+    ):
+        strip.source, strip.side, strip.first, strip.end = source, side, cell, cell
+    if strip.end < cell + count:
+        extend_strip(strip, cell + count, side, channels, pitch)
+    return strip.copies + (cell - strip.first) * pitch
 
 
 cdef inline void blend_cells(
     real* line, Py_ssize_t cell, Py_ssize_t count, const Workspace* work, const Side* side,
-    Py_ssize_t lane, Py_ssize_t channels, Py_ssize_t pitch, bint plain,
+    Py_ssize_t lane, Py_ssize_t channels, Py_ssize_t pitch, bint direct,
 ) noexcept nogil:
     """Past the edge of the map, where the weight is 0, the last cell stands for the next."""
-    cdef Py_ssize_t fixed = <Py_ssize_t>work.spans.fixed_cell[lane], along = side.along, i
-    cdef Py_ssize_t across = side.across if fixed < side.last_across else 0
-    cdef Py_ssize_t steps = side.last_along - cell
-    cdef const char* near = side.data + fixed * side.across + cell * along
-    cdef real far_weight = work.spans.fixed_far[lane]
-    for i in range(count):
-        if plain:
-            blend_line(line, near, near + across, splat(far_weight), channels, real_format())
-        else:
-            blend_converted_line(line, near, near + across, far_weight, channels, side, work)
-        line += pitch
-        near += along if i < steps else 0
+    cdef Py_ssize_t row = <Py_ssize_t>work.spans.fixed_cell[lane], i
+    cdef Py_ssize_t along = side.along, last = side.last_along
+    cdef Py_ssize_t across = side.across if row < side.last_across else 0
+    cdef const char* near = side.data + row * side.across + cell * along
+    cdef vec far_weight = splat(work.spans.fixed_far[lane])
+    if direct:
+        for i in range(cell, cell + count):
+            blend_line(line, <const real*>near, <const real*>(near + across), far_weight, channels)
+            line += pitch
+            near += along if i < last else 0
+    elif count:
+        blend_line(
+            line, through_strip(side, row, cell, count, channels, pitch),
+            through_strip(side, row + 1, cell, count, channels, pitch), far_weight, count * pitch,
+        )
 
 
 cdef inline void blend_border(
     const Workspace* work, const Side* side, Py_ssize_t lane, Py_ssize_t pool_size,
-    Py_ssize_t channels, Py_ssize_t pitch, bint plain,
+    Py_ssize_t channels, Py_ssize_t pitch, bint direct,
 ) noexcept nogil:
-    """`plain` says that the channels are adjacent reals."""
+    """`direct` reads the cells where they are, as adjacent reals, and not through a strip."""
     cdef Py_ssize_t i
     if not work.spans.sparse >> lane & 1:
         blend_cells(
             work.lines + ZERO_LINES * pitch, <Py_ssize_t>work.spans.first[lane],
-            <Py_ssize_t>work.spans.cells[lane], work, side, lane, channels, pitch, plain,
+            <Py_ssize_t>work.spans.cells[lane], work, side, lane, channels, pitch, direct,
         )
         return
     for i in range(pool_size + 1):
         if work.taps[i].line[lane]:
             blend_cells(
                 work.lines + work.taps[i].line[lane] * pitch, <Py_ssize_t>work.taps[i].cell[lane],
-                2, work, side, lane, channels, pitch, plain,
+                2, work, side, lane, channels, pitch, direct,
             )
 
 
 cdef void blend_any_border(
     const Workspace* work, const Side* side, Py_ssize_t lane, const Tile* tile
 ) noexcept nogil:
-    if side.format == real_format() and side.channel == sizeof(real):
+    cdef bint plain = side.format == real_format() and side.channel == sizeof(real)
+    # Sparse samples share no cells, so a strip would only add a copy.
+    if tile.slab != NULL or (plain and work.spans.sparse >> lane & 1):
         blend_border(work, side, lane, tile.problem.pool_size, tile.channels, work.pitch, True)
     else:
         blend_border(work, side, lane, tile.problem.pool_size, tile.channels, work.pitch, False)

@@ -4,7 +4,7 @@ from border.problem cimport BorderProblem
 
 cdef struct Tile:
     const BorderProblem* problem
-    Py_ssize_t channel_block, box_tile, lines, row_pixels  # from the plan
+    Py_ssize_t channel_block, box_tile, lines, strip_cells, row_pixels  # from the plan
     Py_ssize_t image, channel, channels  # the slab
     Py_ssize_t first, count  # its boxes, or for `pack` its rows
     char* slab  # the packed copy, or NULL

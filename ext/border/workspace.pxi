@@ -7,6 +7,16 @@ from border.problem cimport Boxes
 cdef enum:
     BATCH = 16  # consecutive boxes whose values are transposed together
     BATCH_BORDERS = 4 * BATCH
+    PARTS = 2  # of a wide slab. Taking turns, they read long runs yet each fits the first cache
+    PART_BYTES = 512
+
+# Copies of consecutive cells of one row (or column) of a map that is read in place. They are real,
+# aligned and adjacent, whereas in the map they may lie a page apart and evict one another.
+cdef struct Strip:
+    real* copies
+    const char* source  # the row
+    const void* side
+    Py_ssize_t first, end, capacity  # cells
 
 cdef struct Workspace:
     Py_ssize_t pitch  # reals from one line, or one border's values, to the next
@@ -16,7 +26,7 @@ cdef struct Workspace:
     real* boxes
     uint64_t* order
     real* lines
-    real* cells  # two cells of a map whose channels cannot be loaded as vectors
+    Strip strips[2 * PARTS]
     real* values
     real* argmax
 
@@ -29,15 +39,19 @@ cdef inline void* claim(const Tile* tile, size_t* used, size_t size) noexcept no
 
 cdef size_t lay_out(Workspace* work, const Tile* tile) noexcept nogil:
     """Returns the bytes used."""
-    cdef size_t used = 0, line
+    cdef size_t used = 0, line, i
     work.pitch = (tile.channel_block + LANES - 1) // LANES * LANES
+    work.pitch = min(work.pitch, <Py_ssize_t>(PART_BYTES // sizeof(real)))
     work.limits = limits_of(tile.problem)
     line = work.pitch * sizeof(real)
     work.taps = <Tap*>claim(tile, &used, (tile.problem.pool_size + 1) * sizeof(Tap))
     work.boxes = <real*>claim(tile, &used, 4 * tile.box_tile * sizeof(real))
     work.order = <uint64_t*>claim(tile, &used, 2 * 4 * tile.box_tile * sizeof(uint64_t))
     work.lines = <real*>claim(tile, &used, (ZERO_LINES + tile.lines) * line)
-    work.cells = <real*>claim(tile, &used, 2 * line)
+    for i in range(2 * PARTS):
+        work.strips[i] = Strip(
+            <real*>claim(tile, &used, tile.strip_cells * line), NULL, NULL, 0, 0, tile.strip_cells
+        )
     work.values = <real*>claim(tile, &used, BATCH_BORDERS * line)
     work.argmax = <real*>claim(tile, &used, BATCH_BORDERS * line)
     return used

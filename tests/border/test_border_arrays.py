@@ -145,11 +145,20 @@ def test_layouts_give_the_same_bits(target, dtype):
     assert_same_bits(*(run.backward(*arguments, layout) for layout in LAYOUTS))
 
 
+@pytest.mark.parametrize("size", [(9, 30), (2, 700), (700, 2)])
+@pytest.mark.parametrize("channels", [3, 150])
+def test_boxes_that_share_cells_give_the_same_bits_in_place_and_packed(target, size, channels, rng):
+    features = rng.standard_normal((1, 4 * channels, *size), np.float32)
+    centres = np.indices(size).reshape(2, -1).T[:, ::-1].repeat(4, axis=0)
+    boxes = np.hstack([centres - rng.uniform(0, 6, centres.shape), centres + 1.5])[None]
+    assert_same_results(*(run.align(features, boxes, 5, layout) for layout in LAYOUTS))
+
+
 @each_layout
 def test_a_result_does_not_depend_on_its_neighbours(target, layout):
-    features, boxes = scene(8, channels=9, height=20, width=70, count=9000)
+    features, boxes = scene(8, channels=9, height=20, width=70, count=33000)
     everything = run.maxima(features, boxes, 4, layout)
-    for k in (0, 17, 4095, 4096, 8999):
+    for k in (0, 17, 32767, 32768, 32999):
         alone = run.maxima(features[1:, 2::9], boxes[1:, k : k + 1], 4, layout)
         assert_same_bits(alone[0, 0, 0], everything[1, 2, k])
 

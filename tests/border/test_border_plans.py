@@ -55,6 +55,7 @@ def test_forward_covers_all_work_evenly(sizes, cores):
     plan = plan_forward(sizes, cores, L1)
     assert 1 <= plan.cores <= cores
     assert 1 <= plan.wave <= plan.slabs
+    assert plan.slab_bytes or plan.strip_cells >= plan.lines
     assert_slabs_cover_the_channels(sizes, plan)
     assert_shared_evenly(plan.wave * sizes.boxes, plan.cores)
 
@@ -71,6 +72,7 @@ def test_backward_shares_whole_slabs_evenly(sizes, cores):
 def test_lines_fit_the_first_cache_or_are_as_narrow_as_they_get(sizes, cores, l1):
     plan = plan_forward(sizes, cores, l1)
     line_bytes = plan.channel_block * max(sizes.item_bytes, 4)
+    assert line_bytes <= 1024
     assert plan.lines * line_bytes <= l1 or line_bytes <= 128
 
 

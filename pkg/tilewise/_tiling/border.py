@@ -30,6 +30,7 @@ Plan = cython.struct(
     wave=cython.Py_ssize_t,  # slabs in hand at once
     box_tile=cython.Py_ssize_t,  # boxes that a core loads at once
     lines=cython.Py_ssize_t,  # the most cells along a border that are read
+    strip_cells=cython.Py_ssize_t,  # kept from a map read in place
     row_pixels=cython.Py_ssize_t,
     slab_bytes=cython.Py_ssize_t,  # 0 if the map is read in place
 )
@@ -82,8 +83,9 @@ def cut_into_slabs(sizes: Sizes, block: cython.Py_ssize_t, packed: cython.bint) 
         channel_block=block,
         slabs=slabs,
         wave=max(slabs, 1),
-        box_tile=max(min(sizes.boxes, 4096), 1),
+        box_tile=max(min(sizes.boxes, 32768), 1),
         lines=min(2 * (sizes.pool_size + 1), max(sizes.height, sizes.width, 1) + 1),
+        strip_cells=0,
         row_pixels=row_pixels,
         slab_bytes=slab_bytes,
     )
@@ -110,8 +112,10 @@ def plan_forward(sizes: Sizes, cores: cython.Py_ssize_t, l1: cython.Py_ssize_t) 
     ):
         plan = cut_into_slabs(sizes, narrow, True)
     elif not sizes.planar_input:
-        # Long runs stream best, so long as a border's lines stay in the first cache.
-        plan = cut_into_slabs(sizes, narrow * max(min(l1 // (128 * plan.lines), 8), 1), False)
+        # Long runs stream best, so long as a border's cells and lines stay in the first cache.
+        # The kernel takes the widest slab, of 1024 bytes, in two parts.
+        fitting: cython.Py_ssize_t = max(l1 // (256 * plan.lines), 1)
+        plan = cut_into_slabs(sizes, narrow * (8 if fitting >= 4 else fitting), False)
 
     steps: cython.double = cells_read + cython.cast(cython.double, sizes.boxes) * sizes.pool_size
     cores = useful_cores(sizes, steps / 8, cores)
@@ -119,6 +123,10 @@ def plan_forward(sizes: Sizes, cores: cython.Py_ssize_t, l1: cython.Py_ssize_t) 
         plan.wave = min(cores, affordable_slabs(sizes, plan))
     plan.cores = max(min(cores, min(plan.wave, cores) * sizes.boxes), 1)
     plan.box_tile = min(plan.box_tile, max(ceil_div(plan.wave * sizes.boxes, plan.cores), 1))
+    if not plan.slab_bytes:
+        # With many boxes, keep whole rows: each is read again for the borders along the next.
+        row: cython.Py_ssize_t = max(sizes.height, sizes.width) + 1
+        plan.strip_cells = max(min(row, plan.box_tile // 8, 512), plan.lines)
     return plan
 
 
