@@ -4,4 +4,5 @@
 #include "tilewise.h"
 
 /* Keeps the message for tw_last_error, and returns `status`. */
-__attribute__((cold, format(printf, 2, 3))) tw_status fail(tw_status status, const char *format, ...);
+__attribute__((cold, format(printf, 2, 3)))
+tw_status fail(tw_status status, const char *format, ...);

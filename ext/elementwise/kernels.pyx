@@ -18,7 +18,7 @@ cdef void scatter_tile(char* to, const void* source, Py_ssize_t n, Format format
     scatter(to, item_size(format), <const real*>source, n, format)
 
 
-cdef public const void* kernel_table() noexcept nogil:
+cdef extern const void* kernel_table() noexcept nogil:
     kernels.unary[<int>ACOSH] = <UnaryTile>acosh_tile
     kernels.unary[<int>NDTRI] = <UnaryTile>ndtri_tile
     kernels.unary[<int>NDTR] = <UnaryTile>ndtr_tile

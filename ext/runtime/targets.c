@@ -17,8 +17,8 @@ static int runnable_count;
 static const Target *chosen = runnable;
 static char error[256];
 
-#define TABLE(unit) \
-    ({ extern KernelTable unit __attribute__((weak, visibility("hidden"))); unit ? unit() : NULL; })
+/* The build renames each kernels.pyx's kernel_table to <family>_<target>_<bytes in a real>. */
+#define TABLE(unit) ({ extern KernelTable unit; unit(); })
 #define TABLES(family, target) {TABLE(family##_##target##_4), TABLE(family##_##target##_8)}
 #define ADD(target)                                                  \
     runnable[runnable_count++] = (Target){                           \
