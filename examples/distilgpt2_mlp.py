@@ -1,25 +1,26 @@
 """Run distilgpt2's six MLP layers through `pack` and `matmul`, beside PyTorch.
 
-Needs torch, huggingface_hub, safetensors and tokenizers, and downloads the model (350 MB) once.
+Needs torch, huggingface_hub and safetensors, and downloads the model (350 MB) once.
 Attention is left out: the input is the tokens' embeddings, and the layers are applied in turn.
 """
 
+import json
 import time
 import timeit
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import torch
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
-from tokenizers import Tokenizer
 from torch.nn.functional import gelu, layer_norm
 
 import tilewise as tw
 
 MODEL = "distilbert/distilgpt2"
 LAYERS = 6
-TEXT = "A token's output should not depend on the tokens that share its batch. " * 10
+TEXT = "the output for a word should not depend on the words that share its batch " * 10
 
 Weights = dict[str, torch.Tensor]
 Linear = Callable[[str, torch.Tensor], torch.Tensor]
@@ -50,8 +51,9 @@ def milliseconds(call: Callable[[], object]) -> float:
 
 def main() -> None:
     weights = load_file(hf_hub_download(MODEL, "model.safetensors"))
-    tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
-    embeddings = weights["transformer.wte.weight"][tokenizer.encode(TEXT).ids]
+    vocabulary = json.loads(Path(hf_hub_download(MODEL, "vocab.json")).read_bytes())
+    ids = [vocabulary[f"Ġ{word}"] for word in TEXT.split()]  # Ġ stands for the space before it
+    embeddings = weights["transformer.wte.weight"][ids]
     models = {
         "tilewise": partial(run_layers, weights, tilewise_linear(weights)),
         "PyTorch": partial(run_layers, weights, torch_linear(weights)),

@@ -22,7 +22,7 @@ def operands(*shapes: tuple[int, ...], dtype: DTypeLike = np.float32) -> list[Ar
 def checker(a: Array, b: Array) -> Callable[[Array], bool]:
     def check(c: Array) -> bool:
         wide = np.promote_types(a.dtype, np.float32)
-        tolerance = max(1e-4, float(ml_dtypes.finfo(a.dtype).eps))
+        tolerance = 2**-7 if a.itemsize == 2 else 1e-4
         return np.allclose(c.astype(wide), a.astype(wide) @ b.astype(wide), rtol=tolerance)
 
     return check

@@ -160,7 +160,7 @@ cdef void write_block(
 ) noexcept nogil:
     """`source` holds `real` in contiguous rows."""
     cdef Py_ssize_t size = item_size(to.format), row
-    if to.row_step == size and rows > 1 and (to.column_step != size or columns == 1):
+    if to.row_step == size and rows >= LANES and (to.column_step != size or columns == 1):
         write_columns(to, source, rows, columns)
         return
     for row in range(rows):

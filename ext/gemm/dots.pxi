@@ -54,14 +54,15 @@ cdef inline void add_chains(
         depth -= LANES
     for j in range(count):
         if depth:
-            chains[j] = extend_ragged_dots(chains[j], a, b + j * b_gap, step, columns, depth, format)
+            chains[j] = end_dots(chains[j], a, b + j * b_gap, step, columns, depth, format)
         totals[j % vectors] += chains[j]
 
 
-cdef vec extend_ragged_dots(
+cdef vec end_dots(
     vec chain, const char* a, const char* b, Py_ssize_t step, Py_ssize_t columns, Py_ssize_t depth,
     Format format,
 ) noexcept nogil:
+    """Less than a square: one copy of the code serves every format."""
     return extend_dots(chain, a, b, step, columns, depth, format)
 
 

@@ -5,8 +5,8 @@ from libc.stdlib cimport free
 from libc.string cimport memcpy
 
 from gemm.block cimport (
-    CHAIN, PANEL_BYTES, Ahead, Block, Kernels, Multiply, Panels, packed_panel, panel_width, starting_at,
-    transposed,
+    CHAIN, PANEL_BYTES, Ahead, Block, Kernels, Multiply, Panels, packed_panel, panel_width,
+    starting_at, transposed,
 )
 from gemm.problem cimport MAX_STACK_AXES, Matrix, Problem, StackAxis
 from runtime cimport (

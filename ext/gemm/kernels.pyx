@@ -7,8 +7,8 @@ along CHAIN values of k, then `finish`, which adds the chain to the sum of the e
 from gemm.block cimport CHAIN, PANEL_BYTES, Ahead, Block, Kernels, Panels, starting_at, transposed
 from gemm.problem cimport Matrix, StackAxis
 from simd cimport (
-    HAS_FMA, LANES, REGISTERS, fma, less_equal, load_transposed, opaque, prefetch, prefetch_far,
-    splat, transpose, where,
+    LANES, fma, less_equal, load_transposed, opaque, prefetch, prefetch_far, splat, transpose,
+    where,
 )
 
 include "simd/convert.pxi"

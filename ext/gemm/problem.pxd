@@ -46,7 +46,7 @@ cdef extern void plan_problem "tw_private_gemm_plan"(
     const Problem* problem, void* plan
 ) noexcept nogil
 
-# Copies b, which holds one of the four floats. If the status is OK, release `packed[0]` with `free`.
+# Copies b, which holds one of the four floats. On OK, release `packed[0]` with `free`.
 cdef extern Status pack "tw_private_gemm_pack"(
     const Matrix* b, Py_ssize_t k, Py_ssize_t n, Watch* watch, Packed** packed
 ) noexcept nogil

@@ -4,6 +4,9 @@ Each share of the grid walks its part of the result in regions of MC x NC. For e
 packs KC x NC of b, which stays in L2, and runs the region's rows of a past it.
 """
 
+# The structs are types to Cython, but not to mypy.
+# mypy: disable-error-code="valid-type, attr-defined, no-any-return"
+
 import cython
 
 if not cython.compiled:
@@ -226,7 +229,7 @@ def even_block(
     budget: cython.Py_ssize_t,
     unit: cython.Py_ssize_t,
 ) -> cython.Py_ssize_t:
-    """Cuts `size` elements of `cost` bytes in nearly equal blocks of whole units within `budget`."""
+    """Cuts `size` elements of `cost` bytes in near-equal blocks of whole units within `budget`."""
     if size <= budget and size * cost <= budget:
         return size
     limit: cython.Py_ssize_t = max(budget // (cost * unit), 1) * unit
@@ -253,7 +256,7 @@ def plan_path(p: Product, machine: Machine, m: cython.Py_ssize_t, n: cython.Py_s
     b_in_cache: cython.bint = b_row * p.k <= machine.l3 // 2
     dots: cython.bint = suits_dots(p)
     stream: cython.bint = (
-        m <= 8
+        m <= 16
         and n >= 128
         and p.b.by_rows
         and (p.b.native or p.b.half)
