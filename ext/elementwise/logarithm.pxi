@@ -17,7 +17,7 @@ cdef struct Reduced:  # stands for 2**k (1 + f), with 1 + f between sqrt(1/2) an
 
 cdef inline Reduced reduce_for_log(ivec u, int scale) noexcept nogil:
     """The normal number whose bits are u, over 2**scale. Its exponent field may have overflowed."""
-    cdef ivec exponent = shift_right(u + (bits_of(1) - bits_of(M_SQRT1_2)), MANTISSA_BITS)
+    cdef ivec exponent = (u + (bits_of(1) - bits_of(M_SQRT1_2))) >> MANTISSA_BITS
     cdef vec mantissa = from_bits(u + bits_of(1) - (exponent << MANTISSA_BITS))
     # An integer laid in the mantissa of 2**MANTISSA_BITS is converted by a subtraction.
     cdef real unit = two_to(MANTISSA_BITS)

@@ -23,8 +23,8 @@ cdef inline vec series(const real* coefficients, int terms, vec t) noexcept nogi
 cdef inline ivec piece_start(vec key, real first_key, int piece_bits, int first_row) noexcept nogil:
     """The index of the key's row, in reals, where `first_row` is that of `first_key`."""
     cdef int shift = MANTISSA_BITS - piece_bits
-    cdef ivec row_zero = shift_right(bits_of(first_key), shift) - isplat(first_row)
-    return (shift_right(bits(key), shift) - row_zero) * isplat(PIECE_TERMS)
+    cdef ivec row_zero = (bits_of(first_key) >> shift) - isplat(first_row)
+    return ((bits(key) >> shift) - row_zero) * isplat(PIECE_TERMS)
 
 
 cdef inline vec piece_centre(vec key, int piece_bits) noexcept nogil:

@@ -6,7 +6,7 @@ cdef extern from "simd/simd.h" nogil:
     ctypedef double real  # float or double: kernels are compiled for each
     ctypedef long ireal  # the signed integer as wide as `real`
     ctypedef float vec  # LANES reals
-    ctypedef long ivec  # LANES ireals
+    ctypedef long ivec  # LANES integers of that width; they wrap, and >> fills with zeros
     ctypedef long mask  # LANES truth values
 
     enum:
@@ -50,7 +50,6 @@ cdef extern from "simd/simd.h" nogil:
     mask less "v_less"(vec a, vec b)
     mask less_equal "v_less_equal"(vec a, vec b)
     mask equal "v_equal"(vec a, vec b)
-    mask iless "v_iless"(ivec a, ivec b)
     mask iequal "v_iequal"(ivec a, ivec b)
     vec where "v_where"(mask m, vec yes, vec no)
     unsigned lane_bits "v_lane_bits"(mask m)  # bit i is lane i
@@ -59,7 +58,5 @@ cdef extern from "simd/simd.h" nogil:
 
     ivec bits "v_bits"(vec v)
     vec from_bits "v_from_bits"(ivec v)
-    ivec shift_right "v_shift_right"(ivec v, int count)  # fills with zeros; >> fills with the sign
     # Slow in float64 without AVX-512. Values out of range give a result that varies by target.
     ivec truncate "v_truncate"(vec v)
-    vec to_real "v_to_real"(ivec v)

@@ -21,7 +21,8 @@ SIMD_FUNCTION vec v_where(mask m, vec yes, vec no) { return AVX(blendv)(no, yes,
 SIMD_FUNCTION unsigned v_lane_bits(mask m) { return AVX(movemask)((vec)m); }
 
 SIMD_FUNCTION vec v_load_first(const void *from, ptrdiff_t count) {
-    ivec lane = BY_PRECISION(((ivec){0, 1, 2, 3, 4, 5, 6, 7}), ((ivec){0, 1, 2, 3}));
+    signed_vec lane = BY_PRECISION(((signed_vec){0, 1, 2, 3, 4, 5, 6, 7}),
+                                   ((signed_vec){0, 1, 2, 3}));
     return AVX(maskload)((const real *)from, (__m256i)(lane < (ireal)count));
 }
 

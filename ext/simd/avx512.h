@@ -11,15 +11,16 @@
 
 #define AVX(name) BY_PRECISION(_mm512_##name##_ps, _mm512_##name##_pd)
 #define COMPARE BY_PRECISION(_mm512_cmp_ps_mask, _mm512_cmp_pd_mask)
-#define ICOMPARE(how) BY_PRECISION(_mm512_cmp##how##_epi32_mask, _mm512_cmp##how##_epi64_mask)
 
 typedef BY_PRECISION(__mmask16, __mmask8) mask;
 
 SIMD_FUNCTION mask v_less(vec a, vec b) { return COMPARE(a, b, _CMP_LT_OQ); }
 SIMD_FUNCTION mask v_less_equal(vec a, vec b) { return COMPARE(a, b, _CMP_LE_OQ); }
 SIMD_FUNCTION mask v_equal(vec a, vec b) { return COMPARE(a, b, _CMP_EQ_OQ); }
-SIMD_FUNCTION mask v_iequal(ivec a, ivec b) { return ICOMPARE(eq)((__m512i)a, (__m512i)b); }
-SIMD_FUNCTION mask v_iless(ivec a, ivec b) { return ICOMPARE(gt)((__m512i)b, (__m512i)a); }
+
+SIMD_FUNCTION mask v_iequal(ivec a, ivec b) {
+    return BY_PRECISION(_mm512_cmpeq_epi32_mask, _mm512_cmpeq_epi64_mask)((__m512i)a, (__m512i)b);
+}
 
 SIMD_FUNCTION vec v_fma(vec a, vec b, vec c) { return AVX(fmadd)(a, b, c); }
 SIMD_FUNCTION vec v_sqrt(vec v) { return AVX(sqrt)(v); }

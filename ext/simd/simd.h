@@ -38,13 +38,11 @@ SIMD_FUNCTION void v_store(void *to, vec v) { *(unaligned_vec *)to = v; }
 
 /* x - 0 is x for every x, -0 included, so only the broadcast remains. */
 SIMD_FUNCTION vec v_splat(real x) { return x - (vec){0}; }
-SIMD_FUNCTION ivec v_isplat(ireal x) { return x + (ivec){0}; }
+SIMD_FUNCTION ivec v_isplat(ireal x) { return (ureal)x + (ivec){0}; }
 
 SIMD_FUNCTION ivec v_bits(vec v) { return (ivec)v; }
 SIMD_FUNCTION vec v_from_bits(ivec v) { return (vec)v; }
-SIMD_FUNCTION ivec v_shift_right(ivec v, int count) { return (ivec)((uvec)v >> count); }
-SIMD_FUNCTION ivec v_truncate(vec v) { return __builtin_convertvector(v, ivec); }
-SIMD_FUNCTION vec v_to_real(ivec v) { return __builtin_convertvector(v, vec); }
+SIMD_FUNCTION ivec v_truncate(vec v) { return (ivec)__builtin_convertvector(v, signed_vec); }
 SIMD_FUNCTION vec v_magnitude(vec v) { return (vec)((ivec)v & ~(ivec)v_splat(-0.0)); }
 SIMD_FUNCTION void v_prefetch(const void *address) { __builtin_prefetch(address); }
 SIMD_FUNCTION void v_prefetch_far(const void *address) { __builtin_prefetch(address, 0, 2); }

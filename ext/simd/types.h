@@ -2,8 +2,8 @@
 #pragma once
 
 typedef real vec __attribute__((vector_size(VECTOR_BYTES)));
-typedef ireal ivec __attribute__((vector_size(VECTOR_BYTES)));
-typedef ureal uvec __attribute__((vector_size(VECTOR_BYTES)));
+typedef ureal ivec __attribute__((vector_size(VECTOR_BYTES)));
+typedef ireal signed_vec __attribute__((vector_size(VECTOR_BYTES)));
 
 /* LANES narrower values, for conversions. In float32, `singles` is `vec`. */
 typedef float singles __attribute__((vector_size(LANES * 4)));

@@ -7,4 +7,3 @@ SIMD_FUNCTION mask v_less(vec a, vec b) { return (mask)(a < b); }
 SIMD_FUNCTION mask v_less_equal(vec a, vec b) { return (mask)(a <= b); }
 SIMD_FUNCTION mask v_equal(vec a, vec b) { return (mask)(a == b); }
 SIMD_FUNCTION mask v_iequal(ivec a, ivec b) { return (mask)(a == b); }
-SIMD_FUNCTION mask v_iless(ivec a, ivec b) { return (mask)(a < b); }

@@ -3,10 +3,12 @@
 import cython
 
 if not cython.compiled:
+    from typing import Any
+
     from tilewise._tiling.arithmetic import ceil_div, round_up
 
 # Core i takes elements i·block up to (i+1)·block, `tile` at a time.
-Plan = cython.struct(cores=cython.Py_ssize_t, block=cython.Py_ssize_t, tile=cython.Py_ssize_t)
+Plan: Any = cython.struct(cores=cython.Py_ssize_t, block=cython.Py_ssize_t, tile=cython.Py_ssize_t)
 
 
 @cython.cfunc
