@@ -20,13 +20,13 @@ stress: build $(VENV)/.with-test
 accuracy: build $(VENV)/.with-test
 	$(RUN) -m tools.accuracy
 
-bench: build $(VENV)/.with-bench
+bench: build $(VENV)/.with-bench $(VENV)/.torch
 	$(RUN) -m pytest bench
 
 bench-compare: build $(VENV)/.with-test
 	$(RUN) -m bench.compare $(or $(REF),$(error name a commit: make bench-compare REF=main))
 
-lint: $(VENV)/.with-lint
+lint: $(VENV)/.with-lint $(VENV)/.torch
 	$(RUN) -m ruff check
 	$(RUN) -m ruff format --check
 	$(VENV)/bin/cython-lint $$(find ext pkg examples -name '*.pyx' -o -name '*.px[di]')
@@ -41,6 +41,11 @@ $(VENV)/.tools: pyproject.toml
 	@$(PYTHON) ext/toolchain.py
 	$(PYTHON) -m venv $(VENV)
 	$(PIP) 'setuptools>=77' 'Cython>=3.3' 'numpy>=2.0'
+	@touch $@
+
+# The release that the published figures were measured against, unless one is installed already.
+$(VENV)/.torch: $(VENV)/.tools
+	$(RUN) -m pip show --quiet torch 2>/dev/null || $(PIP) torch==2.13.0
 	@touch $@
 
 $(VENV)/.with-%: $(VENV)/.tools | build
