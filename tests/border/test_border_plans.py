@@ -88,7 +88,7 @@ def test_borderdet_uses_the_cores_and_small_work_does_not(planar):
     small = borderdet(planar, channels=8, height=7, width=11, boxes=20)
     for cores in range(1, 257):
         assert plan_forward(borderdet(planar), cores, L1).cores == cores
-        assert plan_backward(borderdet(planar), cores).cores >= min(cores, 64)
+        assert plan_backward(borderdet(planar), cores).cores >= min(cores, 48)
         assert plan_forward(small, cores, L1).cores == plan_backward(small, cores).cores == 1
 
 

@@ -56,8 +56,8 @@ def useful_cores(sizes: Sizes, steps: cython.double, cores: cython.Py_ssize_t) -
 @cython.nogil
 @cython.exceptval(check=False)
 def slab_budget(sizes: Sizes) -> cython.double:
-    """Bytes for packed slabs: with the other scratch, under a third of a large input."""
-    return max(1.2 * sizes.item_bytes * sizes.images * sizes.channels * pixels(sizes), 4 << 20)
+    """A fifth of the input: under a third with the other scratch, and what malloc holds back."""
+    return max(0.8 * sizes.item_bytes * sizes.images * sizes.channels * pixels(sizes), 4 << 20)
 
 
 @cython.cfunc
