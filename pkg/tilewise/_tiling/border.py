@@ -6,6 +6,9 @@ box of one slab. Backward it is a whole slab, so that one core adds its boxes in
 A packed slab is a copy with its channels adjacent: [side][height + 1][row_pixels][channel_block].
 """
 
+# The structs are types to Cython, but not to mypy.
+# mypy: disable-error-code="valid-type, attr-defined, no-any-return"
+
 import cython
 
 if not cython.compiled:
