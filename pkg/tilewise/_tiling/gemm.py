@@ -256,7 +256,7 @@ def plan_path(p: Product, machine: Machine, m: cython.Py_ssize_t, n: cython.Py_s
     b_in_cache: cython.bint = b_row * p.k <= machine.l3 // 2
     dots: cython.bint = suits_dots(p)
     stream: cython.bint = (
-        m <= 16
+        m <= (16 if b_in_cache else 8)
         and n >= 128
         and p.b.by_rows
         and (p.b.native or p.b.half)
