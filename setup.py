@@ -1,7 +1,8 @@
 """Builds libtilewise, which holds every kernel, planner and driver, and the bindings on top of it.
 
-CC, CFLAGS and LDFLAGS are honoured. TILEWISE_BUILD_TARGETS=avx2 builds only the targets it lists,
-which is quicker while tuning a kernel.
+CC, CFLAGS and LDFLAGS are honoured, but the flags below follow CFLAGS, since speed and bits depend
+on them. TILEWISE_BUILD_FLAGS comes last of all. TILEWISE_BUILD_TARGETS=avx2 builds only the targets
+it lists, which is quicker while tuning a kernel.
 """
 
 import hashlib
@@ -92,7 +93,8 @@ class NativeBuild:
 
     def compile(self, source: Path, name: str, flags: list[str]) -> Step:
         output = self.folder / f"{name}.o"
-        command = [*self.compiler.command, *COMPILE_FLAGS, *flags, *self.compiler.compile_flags]
+        command = [*self.compiler.command, *self.compiler.compile_flags, *COMPILE_FLAGS, *flags]
+        command += self.compiler.final_flags
         return Step([*command, "-MMD", "-MF", f"{output}.dep", "-c", source, "-o", output], output)
 
     def link(self, name: str, inputs: list[Path], flags: list[str]) -> Step:

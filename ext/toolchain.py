@@ -21,10 +21,11 @@ or install clang's runtime (Debian: apt install libomp-dev; Fedora: dnf install 
 
 @dataclass(frozen=True)
 class Compiler:
-    """The compiler named by CC, with the flags in CFLAGS and LDFLAGS."""
+    """The compiler named by CC, with the flags in CFLAGS, TILEWISE_BUILD_FLAGS and LDFLAGS."""
 
     command: list[str]
     compile_flags: list[str]
+    final_flags: list[str]
     link_flags: list[str]
     architecture: str
 
@@ -55,6 +56,7 @@ def find_compiler() -> Compiler:
     return Compiler(
         command,
         openmp + shlex.split(os.environ.get("CFLAGS", "")),
+        shlex.split(os.environ.get("TILEWISE_BUILD_FLAGS", "")),
         openmp + shlex.split(os.environ.get("LDFLAGS", "")),
         machine.partition("-")[0],
     )

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import tilewise as tw
-from support import FLOATS, ROOT, assert_same_bits, run
+from support import FLOATS, assert_same_bits, run
 
 LIBRARIES = Path(tw.get_library_dir())
 SUFFIXES = dict(zip(FLOATS, ["f16", "bf16", "f32", "f64"], strict=True))
@@ -63,13 +63,6 @@ def compile_c(source, folder, *flags, python=sys.executable):
     needed = shlex.split(run(python, "-m", "tilewise", "--cflags", "--libs"))
     run(program("cc"), "-O1", "-Wall", "-Werror", source, *flags, *needed, "-o", folder / "program")
     return folder / "program"
-
-
-def build_c_example_with_cmake(folder, python=sys.executable):
-    package = run(python, "-m", "tilewise", "--cmakedir").strip()
-    run(program("cmake"), "-S", ROOT / "examples/c", "-B", folder, f"-Dtilewise_DIR={package}")
-    run(program("cmake"), "--build", folder)
-    return folder / "sample_normals"
 
 
 def check_c_example(executable):

@@ -22,3 +22,5 @@ const Caches *tw_private_caches(void);
 int affinity_cpus(void);
 /* The cgroup CPU quota, rounded up to whole CPUs, or 0 if there is none. */
 int quota_cpus(void);
+/* The count in OMP_NUM_THREADS when the library was loaded, or 0. */
+int requested_threads(void);

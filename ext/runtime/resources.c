@@ -4,13 +4,14 @@
 #include <sched.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "runtime/cpu.h"
 
 /* Modest sizes, for the machines that report none. */
 static Caches caches = {32 << 10, 256 << 10, 4 << 20};
-static int quota;
+static int quota, requested;
 
 /* Returns the number of values read from folder/name. */
 static int scan_file(const char *folder, const char *name, const char *format, ...) {
@@ -74,6 +75,13 @@ __attribute__((constructor)) static void probe_quota(void) {
     }
     fclose(groups);
 }
+
+__attribute__((constructor)) static void probe_request(void) {
+    const char *count = getenv("OMP_NUM_THREADS");
+    requested = count ? atoi(count) : 0;
+}
+
+int requested_threads(void) { return requested > 0 ? requested : 0; }
 
 const Caches *tw_private_caches(void) { return &caches; }
 

@@ -1,7 +1,6 @@
 """Decides how many threads a call may use."""
 
 from libc.stdint cimport int64_t
-from libc.stdlib cimport getenv
 
 from runtime cimport MAX_THREADS
 from runtime.system cimport (
@@ -11,6 +10,7 @@ from runtime.system cimport (
 cdef extern from "runtime/cpu.h" nogil:
     int affinity_cpus()
     int quota_cpus()
+    int requested_threads()
 
 cdef extern from *:
     """
@@ -31,12 +31,13 @@ cdef enum:
 
 cdef void read_allowance() noexcept nogil:
     global allowed_cpus, allowance_reason, allowance_expires
-    cdef const char* requested = getenv("OMP_NUM_THREADS")
     cdef int cpus
     allowance_expires = milliseconds() + ALLOWANCE_MILLISECONDS
     allowed_cpus = MAX_THREADS
     allowance_reason = "the largest count allowed"
-    if requested != NULL and requested[0]:
+    if 0 < requested_threads() < MAX_THREADS:
+        allowed_cpus = requested_threads()
+        allowance_reason = "OMP_NUM_THREADS"
         return
     # An OpenMP that binds threads has narrowed this thread's mask to its own place.
     cpus = MAX_THREADS if omp_get_proc_bind() else affinity_cpus()
@@ -63,7 +64,7 @@ cdef int decide_threads(const char** reason) noexcept nogil:
         read_allowance()
     openmp_limit = omp_get_max_threads()
     if openmp_limit < allowed_cpus:
-        reason[0] = "OpenMP's limit, from OMP_NUM_THREADS, threadpoolctl or another library"
+        reason[0] = "OpenMP's limit, which threadpoolctl or another library may have set"
         return openmp_limit
     reason[0] = allowance_reason
     return allowed_cpus

@@ -1,6 +1,7 @@
 """Checks and conversions that the arguments of every family share."""
 
 import operator
+import reprlib
 import sys
 from typing import Any, TypeAlias
 
@@ -63,7 +64,8 @@ def as_real_array(name: str, value: object) -> Array:
     """Like `as_array`, for what the kernels read: the four floats, integers and booleans."""
     array = as_array(name, value)
     if native(array.dtype) not in FLOATS and array.dtype.kind not in "biu":
-        raise TypeError(f"{name} must hold integers, {FLOAT_NAMES}, got {array.dtype}")
+        got = reprlib.repr(value) if array.dtype == object and not array.ndim else array.dtype
+        raise TypeError(f"{name} must hold integers, {FLOAT_NAMES}, got {got}")
     return array
 
 
@@ -88,7 +90,16 @@ def as_output(name: str, out: object, shape: tuple[int, ...], dtype: DType) -> A
         raise ValueError(f"{name} must be writable")
     if 0 in array.strides and array.size and _repeats_elements(array):
         raise ValueError(f"{name} must not be a broadcast view, got strides {array.strides}")
+    if not isinstance(out, np.ndarray):
+        _claim_tensor(name, out)
     return array
+
+
+def _claim_tensor(name: str, tensor: Any) -> None:
+    if tensor.is_neg():
+        raise ValueError(f"{name} must not be a negated view: use {name}.resolve_neg()")
+    # Autograd may have saved the old values, and must notice that they are gone.
+    sys.modules["torch"].autograd.graph.increment_version(tensor)
 
 
 def _repeats_elements(array: Array) -> bool:
@@ -106,8 +117,12 @@ def returned_like(first: object, result: Array) -> Any:
 
 
 def checked_integer(name: str, value: Any, low: int, high: int) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise TypeError(f"{name} must be an integer, got {value!r}")
-    if not low <= value <= high:
-        raise ValueError(f"{name} must be from {low} to {high}, got {value}")
-    return operator.index(value)
+    try:
+        if isinstance(value, bool):
+            raise TypeError
+        integer = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, got {reprlib.repr(value)}") from None
+    if not low <= integer <= high:
+        raise ValueError(f"{name} must be from {low} to {high}, got {integer}")
+    return integer

@@ -5,7 +5,7 @@ missing values kept and work deferred by each library's own rules. None of them 
 """
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,27 @@ def all_true(truths: Any) -> bool:
     if is_lazy(everywhere):
         everywhere = everywhere.compute()
     return _is_masked(everywhere) or bool(everywhere)
+
+
+def labels_match(operands: Sequence[Any]) -> bool:
+    """Whether aligning the operands would leave every element with a partner."""
+    seen: dict[object, Any] = {}
+    for operand in filter(_takes_ufuncs, operands):
+        for axis, labels in _labels(operand).items():
+            if len(seen.setdefault(axis, labels).symmetric_difference(labels)):
+                return False
+    return True
+
+
+def _labels(container: Any) -> dict[object, Any]:
+    kind = type(container)
+    if hasattr(kind, "data_vars"):
+        return {**container.indexes, None: set(container.data_vars)}
+    if hasattr(kind, "indexes"):
+        return dict(container.indexes)
+    return (
+        dict(enumerate(container.axes)) if hasattr(kind, "axes") and not is_lazy(container) else {}
+    )
 
 
 def apply(function: Callable[..., Any], operands: Sequence[Any], out: Any, **options: Any) -> Any:
@@ -83,7 +104,7 @@ class _Ufunc:
             for x, number in zip(operands, self.numbers, strict=True)
             if number is None
         ]
-        if _has_nullable_frame(inputs):
+        if _has_mixed_frame(inputs):
             return self._by_column(inputs)
         for container in filter(_takes_ufuncs, inputs):
             result = container.__array_ufunc__(self, "__call__", *inputs)
@@ -144,7 +165,7 @@ def is_lazy(value: Any) -> bool:
     return hasattr(value, "__dask_graph__") and value.__dask_graph__() is not None
 
 
-def _has_nullable_frame(inputs: Sequence[Any]) -> bool:
+def _has_mixed_frame(inputs: Sequence[Any]) -> bool:
     """Beside another input, pandas would hand such a frame to a ufunc as Python objects."""
     pandas = sys.modules.get("pandas")
     containers = list(filter(_takes_ufuncs, inputs))
@@ -152,5 +173,10 @@ def _has_nullable_frame(inputs: Sequence[Any]) -> bool:
         pandas is not None
         and len(inputs) > 1
         and all(isinstance(x, pandas.DataFrame) for x in containers)
-        and any(not isinstance(dtype, np.dtype) for x in containers for dtype in x.dtypes)
+        and any(_mixes_types(frame.dtypes) for frame in containers)
     )
+
+
+def _mixes_types(dtypes: Iterable[object]) -> bool:
+    kinds = {dtype.kind if isinstance(dtype, np.dtype) else "nullable" for dtype in dtypes}
+    return "nullable" in kinds or {"b"} < kinds

@@ -82,7 +82,9 @@ def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool
     operands: tuple[Any, ...] = (a, b, rtol, atol)
     if not are_plain(operands):
         if _containers.any_container(operands):
-            return _containers.all_true(isclose(a, b, rtol, atol, equal_nan))
+            return _containers.labels_match(operands) and _containers.all_true(
+                isclose(a, b, rtol, atol, equal_nan)
+            )
         operands = _coerce(allclose, operands)
     return Call("allclose", operands, equal_nan).run(None)
 

@@ -1,6 +1,8 @@
 """Other instruction sets and compilers give the bits of the build that the other tests check."""
 
 import platform
+import shlex
+import shutil
 import sys
 from pathlib import Path
 
@@ -54,7 +56,13 @@ def test_this_cpus_fma_targets_agree(native):
 @with_fma
 def test_arm_under_qemu(native, tmp_path):
     qemu = program("qemu-aarch64"), "-L", "/usr/aarch64-linux-gnu"
-    arm = built_digest_program(program("aarch64-linux-gnu-gcc"), tmp_path)
+    # Debian's Python keeps pyconfig.h by architecture. The host's will do, as none of it is used.
+    borrowed = ROOT / "build/cross-include"
+    borrowed.mkdir(parents=True, exist_ok=True)
+    for headers in Path("/usr/include/x86_64-linux-gnu").glob("python3*"):
+        shutil.copytree(headers, borrowed / "aarch64-linux-gnu" / headers.name, dirs_exist_ok=True)
+    compiler = program("aarch64-linux-gnu-gcc")
+    arm = built_digest_program(compiler, tmp_path, CFLAGS=shlex.quote(f"-I{borrowed}"))
     assert digests("neon", *qemu, arm) == digests(FMA_TARGETS[0], native)
     assert digests("portable", *qemu, arm) == digests("portable", native)
 
@@ -65,8 +73,10 @@ def test_arm_under_qemu(native, tmp_path):
 def test_avx512_through_simde(native, tmp_path):
     if not Path("/usr/include/simde").is_dir():
         pytest.skip("SIMDe is not installed (Debian: libsimde-dev)")
-    flags = f"-O1 -w -I{HERE / 'simde'} -mno-avx512f '-D__builtin_cpu_supports(feature)=1'"
-    emulated = built_digest_program("cc", tmp_path, CFLAGS=flags, TILEWISE_BUILD_TARGETS="avx512")
+    flags = "-O1 -w -Itests/builds/simde -mno-avx512f '-D__builtin_cpu_supports(feature)=1'"
+    emulated = built_digest_program(
+        "cc", tmp_path, TILEWISE_BUILD_FLAGS=flags, TILEWISE_BUILD_TARGETS="avx512"
+    )
     assert digests("avx512", emulated) == digests("avx2", native)
 
 

@@ -10,10 +10,11 @@ from pathlib import Path
 import pytest
 
 import tilewise as tw
-from c_library import build_c_example_with_cmake, check_c_example, compile_c, program
+from c_library import check_c_example, compile_c, program
 from support import ROOT, run
 
 FIVE_KERNELS = Path(__file__).with_name("five_kernels.py")
+QUICK_BUILD = {"TILEWISE_BUILD_TARGETS": "portable", "TILEWISE_BUILD_FLAGS": "-O1"}
 OPENMP_USERS = {
     "sklearn": "import sklearn.cluster; sklearn.cluster.k_means([[i] for i in range(999)], 3)",
     "torch": "import torch; assert torch.ones(1 << 20).sum() == 1 << 20",
@@ -46,7 +47,8 @@ def sdist(tmp_path_factory):
 
 @pytest.mark.stress
 def test_a_repaired_wheel_built_from_the_sdist(sdist, tmp_path):
-    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--no-cache-dir", sdist, timeout=1800)
+    build = sys.executable, "-m", "pip", "wheel", "--no-deps", "--no-cache-dir", sdist
+    run(*build, timeout=1800, CFLAGS="-O2 -ffast-math")  # which must change no bit
     path = os.pathsep.join([str(Path(program("patchelf")).parent), os.environ["PATH"]])
     run(sys.executable, "-m", "auditwheel", "repair", *tmp_path.glob("*.whl"), PATH=path)
     (wheel,) = tmp_path.glob("wheelhouse/*manylinux*.whl")
@@ -57,22 +59,23 @@ def test_a_repaired_wheel_built_from_the_sdist(sdist, tmp_path):
     python, printed = install(wheel, tmp_path)
     assert ", ".join(tw.targets()) in printed
     check_c_example(compile_c(ROOT / "examples/c/sample_normals.c", tmp_path, python=python))
-    check_c_example(build_c_example_with_cmake(tmp_path / "cmake", python))
 
-    # Each brings its own OpenMP. They are borrowed from this environment, behind the wheel.
+    # From here on, other packages are borrowed from this environment, behind the wheel.
+    site = next(tmp_path.glob("venv/lib/*/site-packages"))
+    (site / "borrowed.pth").write_text(sysconfig.get_path("platlib"))
+    run(python, "-m", "pytest", "-x", "tests/embedding", cwd=ROOT)
     kernels = f"import runpy; runpy.run_path({str(FIVE_KERNELS)!r})"
-    borrow = f"import sys; sys.path.append({sysconfig.get_path('platlib')!r})"
     for module, work in OPENMP_USERS.items():
         pytest.importorskip(module)
         for steps in (work, kernels, work), (kernels, work, kernels):
-            assert str(tmp_path) in run(python, "-c", "\n".join([borrow, *steps]))
+            assert str(tmp_path) in run(python, "-c", "\n".join(steps))
 
 
 @pytest.mark.stress
-def test_pip_install_from_git(tmp_path):
+def test_pip_install_from_git_with_clang(tmp_path):
     if not (ROOT / ".git").exists():
         pytest.skip("this is not a git checkout")
-    install(f"git+file://{ROOT}", tmp_path, TILEWISE_BUILD_TARGETS="portable", CFLAGS="-O1")
+    install(f"git+{ROOT.as_uri()}", tmp_path, CC=program("clang"), **QUICK_BUILD)
 
 
 @pytest.fixture
@@ -87,8 +90,7 @@ def compiler_without_openmp(tmp_path):
 
 @pytest.mark.stress
 def test_the_sdist_without_openmp(sdist, compiler_without_openmp, tmp_path):
-    quick = {"TILEWISE_BUILD_TARGETS": "portable", "CFLAGS": "-O1"}
-    _, printed = install(sdist, tmp_path, CC=compiler_without_openmp, **quick)
+    _, printed = install(sdist, tmp_path, CC=compiler_without_openmp, **QUICK_BUILD)
     assert "threads: 1 (built without OpenMP)" in printed
 
 

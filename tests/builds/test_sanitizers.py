@@ -24,7 +24,7 @@ def test_under_sanitizers(tmp_path):
         cwd=ROOT,
         timeout=3000,
         CC=gcc,
-        CFLAGS=f"-O1 -g1 -w {SANITIZE} --param asan-instrumentation-with-call-threshold=500",
+        TILEWISE_BUILD_FLAGS=f"-O1 -g1 -w {SANITIZE} --param asan-instrumentation-with-call-threshold=500",
         LDFLAGS=SANITIZE,
         TILEWISE_BUILD_TARGETS=",".join(tw.targets()),
     )

@@ -171,3 +171,21 @@ def test_dask_comparisons():
 @pytest.mark.parametrize("name", tw.__all__)
 def test_every_public_name_pickles(name):
     assert pickle.loads(pickle.dumps(getattr(tw, name))) == getattr(tw, name)
+
+
+def test_allclose_needs_a_partner_for_every_label():
+    def along_x(values, labels):
+        return xr.DataArray(values, coords={"x": labels})
+
+    a = along_x([1.0, 2.0], [0, 1])
+    assert tw.allclose(a, along_x([2.0, 1.0], [1, 0]))
+    assert not tw.allclose(a, along_x([100.0, 200.0], [2, 3]))
+    assert not tw.allclose(a, along_x([1.0], [0]))
+    assert tw.allclose(xr.Dataset({"u": a}), xr.Dataset({"u": a}))
+    assert not tw.allclose(xr.Dataset({"u": a}), xr.Dataset({"u": a, "v": a}))
+    assert not tw.allclose(pd.Series([1, 2], dtype="Int64"), pd.Series([1], dtype="Int64"))
+
+
+def test_a_frame_that_mixes_floats_and_booleans():
+    frame = pd.DataFrame({"a": [1.0, 2.0], "b": [True, False]})
+    assert tw.isclose(frame, frame.assign(b=True)).values.tolist() == [[True, True], [True, False]]

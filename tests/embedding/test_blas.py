@@ -24,8 +24,8 @@ def netlib_report(tester, settings, routine, folder):
         found.with_name(settings).read_text(),
         flags=re.MULTILINE,
     )
-    options = {"stdin": only_sgemm, "cwd": folder, "LD_PRELOAD": BLAS}
-    options["LD_LIBRARY_PATH"] = found.parent  # Netlib's own BLAS, for the other routines
+    options = {"stdin": only_sgemm, "cwd": folder, "LD_PRELOAD": BLAS.name}
+    options["LD_LIBRARY_PATH"] = f"{LIBRARIES}:{found.parent}"  # Netlib's BLAS has the rest
     report = run(found, **options, LD_DEBUG="bindings", LD_DEBUG_OUTPUT=folder / "bindings")
     bindings = "".join(path.read_text() for path in folder.glob("bindings*"))
     assert re.search(rf"{tester} .* to {re.escape(str(BLAS))} .*`{routine.lower()}_?'", bindings)

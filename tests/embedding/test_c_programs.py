@@ -85,7 +85,10 @@ def test_c_example_with_pkg_config(tmp_path):
 
 
 def test_c_example_with_cmake(tmp_path):
-    check_c_example(c_library.build_c_example_with_cmake(tmp_path))
+    package = run(sys.executable, "-m", "tilewise", "--cmakedir").strip()
+    run(program("cmake"), "-S", C_EXAMPLE.parent, "-B", tmp_path, f"-Dtilewise_DIR={package}")
+    run(program("cmake"), "--build", tmp_path)
+    check_c_example(tmp_path / "sample_normals")
 
 
 def test_cython_example(tmp_path, rng, monkeypatch):

@@ -62,12 +62,13 @@ def test_the_default_follows_threadpoolctl():
 
 def test_the_default_follows_the_affinity_mask(monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    allowed = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {min(allowed)})
-    try:
-        assert tw.get_num_threads() == 1
-    finally:
-        os.sched_setaffinity(0, allowed)
+    source = """
+        import os, tilewise as tw
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+        os.environ["OMP_NUM_THREADS"] = "2"  # too late to count
+        print(tw.get_num_threads())
+    """
+    assert int(run_python(source)) == 1
 
 
 @pytest.mark.skipif(CPUS < 2, reason="a quota shows only with two CPUs")
@@ -81,7 +82,8 @@ def test_the_default_follows_the_affinity_mask(monkeypatch):
         ("3:cpu:/", {"cpu/cpu.cfs_quota_us": -1, "cpu/cpu.cfs_period_us": 1000}, False),
     ],
 )
-def test_the_default_follows_a_cgroup_quota(groups, files, limited, tmp_path):
+def test_the_default_follows_a_cgroup_quota(groups, files, limited, tmp_path, monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     mock = {"proc/self/cgroup": groups} | {f"sys/fs/cgroup/{k}": v for k, v in files.items()}
     for name, content in mock.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)

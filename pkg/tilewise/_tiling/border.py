@@ -6,15 +6,14 @@ box of one slab. Backward it is a whole slab, so that one core adds its boxes in
 A packed slab is a copy with its channels adjacent: [side][height + 1][row_pixels][channel_block].
 """
 
-# The structs are types to Cython, but not to mypy.
-# mypy: disable-error-code="valid-type, attr-defined, no-any-return"
-
 import cython
 
 if not cython.compiled:
+    from typing import Any
+
     from tilewise._tiling.arithmetic import ceil_div, round_up
 
-Sizes = cython.struct(
+Sizes: Any = cython.struct(
     images=cython.Py_ssize_t,
     channels=cython.Py_ssize_t,  # for each side
     height=cython.Py_ssize_t,
@@ -26,7 +25,7 @@ Sizes = cython.struct(
     planar_output=cython.bint,
 )
 
-Plan = cython.struct(
+Plan: Any = cython.struct(
     cores=cython.Py_ssize_t,
     channel_block=cython.Py_ssize_t,
     slabs=cython.Py_ssize_t,  # in the whole call
