@@ -9,6 +9,7 @@ from c_library import program
 from support import ROOT, run
 
 SANITIZE = "-fsanitize=address,undefined -fno-sanitize-recover=all"
+SHORTER_CODE = "--param asan-instrumentation-with-call-threshold=500"  # compiles much sooner
 # Tests that start other programs, or that measure memory, cannot run with the runtime preloaded.
 SUITES = [
     *("tests/gemm", "tests/border", "tests/elementwise"),
@@ -24,7 +25,7 @@ def test_under_sanitizers(tmp_path):
         cwd=ROOT,
         timeout=3000,
         CC=gcc,
-        TILEWISE_BUILD_FLAGS=f"-O1 -g1 -w {SANITIZE} --param asan-instrumentation-with-call-threshold=500",
+        TILEWISE_BUILD_FLAGS=f"-O1 -g1 -w {SANITIZE} {SHORTER_CODE}",
         LDFLAGS=SANITIZE,
         TILEWISE_BUILD_TARGETS=",".join(tw.targets()),
     )

@@ -1,9 +1,12 @@
 """The edges of operands, of memory, of 32-bit sizes and of the user's patience."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
 import tilewise as tw
+from bench.support import peak_memory
 from support import FLOATS, assert_same_bits, run_python
 
 RAGGED = [(1, 1, 1), (3, 5, 7), (9, 3, 9), (1, 131, 259), (1, 9, 771), (7, 135, 261), (51, 67, 263)]
@@ -46,17 +49,10 @@ def test_sgemm_stays_inside_its_operands(target, guarded, rng, dtype, m, n, k):
 
 
 def test_no_operand_is_copied_whole():
-    growth = run_python("""
-        import numpy as np, tilewise as tw
-        from resource import RUSAGE_SELF, getrusage
-        tw.set_num_threads(1)
-        big, thin = np.ones((8192, 8192), np.float16), np.ones((20, 8192), np.float32)
-        before = getrusage(RUSAGE_SELF).ru_maxrss
-        tw.matmul(thin, big), tw.matmul(big[::-1, ::-1], thin.T)
-        tw.matmul(np.broadcast_to(thin, (400, 20, 8192)), big[:, :2])
-        print(getrusage(RUSAGE_SELF).ru_maxrss - before)
-    """)
-    assert int(growth) < 32 * 1024, "KB, beside an operand of 128 MB"
+    big, thin = np.ones((8192, 8192), np.float16), np.ones((20, 8192), np.float32)
+    stack = np.broadcast_to(thin, (400, 20, 8192))
+    for a, b in (thin, big), (big[::-1, ::-1], thin.T), (stack, big[:, :2]):
+        assert peak_memory(partial(tw.matmul, a, b)) < big.nbytes / 4
 
 
 @pytest.mark.parametrize("threads", [1, 2])

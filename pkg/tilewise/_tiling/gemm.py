@@ -4,15 +4,14 @@ Each share of the grid walks its part of the result in regions of MC x NC. For e
 packs KC x NC of b, which stays in L2, and runs the region's rows of a past it.
 """
 
-# The structs are types to Cython, but not to mypy.
-# mypy: disable-error-code="valid-type, attr-defined, no-any-return"
-
 import cython
 
 if not cython.compiled:
+    from typing import Any
+
     from tilewise._tiling.arithmetic import ceil_div, round_up
 
-Machine = cython.struct(
+Machine: Any = cython.struct(
     cores=cython.Py_ssize_t,
     l1=cython.Py_ssize_t,
     l2=cython.Py_ssize_t,
@@ -24,14 +23,14 @@ Machine = cython.struct(
     chain=cython.Py_ssize_t,
 )
 
-Storage = cython.struct(
+Storage: Any = cython.struct(
     by_rows=cython.bint,  # each row is contiguous
     by_columns=cython.bint,
     native=cython.bint,  # in the type of the sum
     half=cython.bint,  # in 16-bit floats
 )
 
-Product = cython.struct(
+Product: Any = cython.struct(
     items=cython.Py_ssize_t,
     m=cython.Py_ssize_t,
     n=cython.Py_ssize_t,
@@ -45,14 +44,14 @@ Product = cython.struct(
     packed_ahead=cython.bint,
 )
 
-Grid = cython.struct(
+Grid: Any = cython.struct(
     items=cython.Py_ssize_t,
     rows=cython.Py_ssize_t,
     columns=cython.Py_ssize_t,
     column_unit=cython.Py_ssize_t,  # rows are shared in units of MR
 )
 
-Path = cython.struct(
+Path: Any = cython.struct(
     stream=cython.bint,  # these two name the kernel; with neither, it is the tiles
     dots=cython.bint,
     pack_a=cython.bint,
@@ -64,7 +63,7 @@ Path = cython.struct(
 )
 
 # Bytes for each share, in whole cache lines.
-Scratch = cython.struct(
+Scratch: Any = cython.struct(
     a=cython.Py_ssize_t,
     b=cython.Py_ssize_t,
     sums=cython.Py_ssize_t,
@@ -72,7 +71,7 @@ Scratch = cython.struct(
     chains=cython.Py_ssize_t,
 )
 
-Plan = cython.struct(
+Plan: Any = cython.struct(
     transposed=cython.bint,  # run as b' @ a', which the other fields then describe
     items=cython.Py_ssize_t,
     m=cython.Py_ssize_t,
