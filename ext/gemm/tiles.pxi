@@ -12,7 +12,8 @@ cdef inline Py_ssize_t panel_offset(
 
 
 cdef enum:
-    STEPS_BETWEEN_PREFETCHES = 32
+    STEPS_BETWEEN_PREFETCHES = 64
+    B_BYTES_AHEAD = 512  # panels stream in from L2
 
 # Fetches an `Ahead` a few lines at a time, so that waiting for memory overlaps the arithmetic.
 cdef struct Prefetcher:
@@ -76,6 +77,8 @@ cdef inline void run_chains(
                 a_value = broadcast(a[i // 3] + i % 3 * a_step)
                 for j in range(vectors):
                     sums[i * vectors + j] = fma(a_value, b_row[j], sums[i * vectors + j])
+            if rows == MR:
+                prefetch(b + B_BYTES_AHEAD)
             b += b_step
             for i in range((rows + 2) // 3):
                 a[i] = opaque(a[i] + bytes_of(1))
