@@ -32,7 +32,7 @@ def timed(call: Callable[[], Array]) -> tuple[Array, float]:
     """The result, and the best of a few times in milliseconds."""
     time.sleep(0.2)  # until the last library's idle threads stop spinning
     times: list[float] = []
-    while len(times) < 3 or sum(times) < 0.1:
+    while len(times) < 3 or sum(times) < 0.4:  # the first calls pay for fresh pages
         start = time.perf_counter()
         result = call()
         times.append(time.perf_counter() - start)
