@@ -7,6 +7,7 @@
 # columns, or else the successive chains of one.
 cdef enum:
     SIDE_BY_SIDE = 3
+    SUCCESSIVE = 2  # a third would outrun the prefetches
 
 
 cdef inline vec extend_dots(
@@ -77,9 +78,9 @@ cdef inline void dots(
         totals[j] = splat(-0.0)  # the one number that changes nothing it is added to
     if block.partial.data != NULL:
         add_scaled(totals, 1, vectors, columns, address(&block.partial, 0, column), 0, 1)
-    while vectors == 1 and block.b_in_cache and p + SIDE_BY_SIDE * CHAIN <= block.depth:
-        add_chains(totals, block, 1, SIDE_BY_SIDE, p, column, columns, format)
-        p += SIDE_BY_SIDE * CHAIN
+    while vectors == 1 and block.b_in_cache and p + SUCCESSIVE * CHAIN <= block.depth:
+        add_chains(totals, block, 1, SUCCESSIVE, p, column, columns, format)
+        p += SUCCESSIVE * CHAIN
     while p < block.depth:
         add_chains(totals, block, vectors, 1, p, column, columns, format)
         p += CHAIN
