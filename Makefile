@@ -29,7 +29,7 @@ bench-compare: build $(VENV)/.with-test
 lint: $(VENV)/.with-lint $(VENV)/.torch
 	$(RUN) -m ruff check
 	$(RUN) -m ruff format --check
-	$(VENV)/bin/cython-lint $$(find ext pkg examples -name '*.pyx' -o -name '*.px[di]')
+	PATH="$(VENV)/bin:$$PATH" cython-lint $$(find ext pkg examples -name '*.pyx' -o -name '*.px[di]')
 	$(RUN) -m mypy
 
 clean:
