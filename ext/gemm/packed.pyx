@@ -62,7 +62,7 @@ cdef extern Status tw_private_gemm_pack(
     cdef Packed* packed
     cdef Packing job
     cdef Status status
-    if (<double>n + width) * (<double>k + 1) * item_size(format) > PY_SSIZE_T_MAX // 2:
+    if (<double>n + width) * (<double>k + 1) * item_size(format) > <double>(PY_SSIZE_T_MAX // 2):
         return OUT_OF_MEMORY
     size = k * ((n + width - 1) & -width) * item_size(format)
     packed = <Packed*>allocate_aligned(HEADER_BYTES + size)
