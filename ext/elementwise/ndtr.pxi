@@ -38,15 +38,17 @@ cdef void ndtr_block(const real* x, real* y, Py_ssize_t vectors) noexcept nogil:
     cdef ivec[BLOCK_VECTORS] starts
     cdef vec[BLOCK_VECTORS] t
     cdef Exponent[BLOCK_VECTORS] exponents
-    cdef vec a, key, rounded, lower
+    cdef vec size, a, key, rounded, lower
     cdef Sum polynomial
     cdef Py_ssize_t i
     # Leaves `a` 8 fraction bits in float32 and 18 in float64, so that its square is exact.
     cdef vec rounder = splat(two_to(MANTISSA_BITS - MANTISSA_BITS // 3 - 1))
 
     for i in range(vectors):
-        a = minimum(splat(NDTR_LIMIT), magnitude(load(x + i * LANES)))  # keeps NaN
-        key = minimum(a, splat(NDTR_LIMIT)) + splat(NDTR_OFFSET)  # drops NaN
+        # Not a minimum of a minimum: clang 14 would merge the two, and let NaN index the table.
+        size = magnitude(load(x + i * LANES))
+        a = minimum(splat(NDTR_LIMIT), size)  # keeps NaN
+        key = minimum(size, splat(NDTR_LIMIT)) + splat(NDTR_OFFSET)  # drops NaN
         starts[i] = piece_start(key, NDTR_OFFSET, NDTR_PIECE_BITS, 0)
         t[i] = a - (piece_centre(key, NDTR_PIECE_BITS) - splat(NDTR_OFFSET))
         rounded = a + rounder - rounder
