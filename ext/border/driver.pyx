@@ -8,14 +8,9 @@ from runtime cimport (
     BORDER, INVALID_ARGUMENT, OK, OUT_OF_MEMORY, Status, allocate_aligned, caches, interrupted,
     kernels_of, run_shares, usable_threads,
 )
+from runtime.flags cimport raise_flag
 
 include "border/sizes.pxi"
-
-cdef extern from * nogil:
-    """
-    #define raise_flag(flag) __atomic_store_n(flag, 1, __ATOMIC_RELAXED)
-    """
-    void raise_flag(int* flag)
 
 cdef struct Job:
     const BorderProblem* problem

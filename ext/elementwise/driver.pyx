@@ -15,17 +15,15 @@ from elementwise.problem cimport (
 from runtime cimport (
     ELEMENTWISE, OK, OUT_OF_MEMORY, Status, Watch, interrupted, kernels_of, run_shares,
 )
+from runtime.flags cimport raise_flag, read_flag
 from runtime.formats cimport FLOAT16, FLOAT32, FLOAT64, Format, is_half, item_size
 
 cdef extern from * nogil:
     """
-    #define load_shared(place) __atomic_load_n(place, __ATOMIC_ACQUIRE)
-    #define store_shared(place, value) __atomic_store_n(place, value, __ATOMIC_RELEASE)
+    #define load_table(place) __atomic_load_n(place, __ATOMIC_ACQUIRE)
     #define publish(place, value) __sync_bool_compare_and_swap(place, NULL, value)
     """
-    bint load_flag "load_shared"(bint* place)
-    void store_flag "store_shared"(bint* place, bint value)
-    uint16_t* load_table "load_shared"(uint16_t** place)
+    uint16_t* load_table(uint16_t** place)
     bint publish(uint16_t** place, uint16_t* value)
 
 cdef enum:
@@ -47,7 +45,7 @@ cdef struct Job:
     char* scratch
     Py_ssize_t slot_size, share_size  # a share has a slot for each operand, and one for staging
     Watch* watch
-    bint found_difference
+    int found_difference
 
 
 cdef inline char* slot(const Job* job, char* scratch, int operand) noexcept nogil:
@@ -118,7 +116,7 @@ cdef void run_tile(Job* job, const Tile* tile, char* scratch) noexcept nogil:
     if tile.problem.function == ALLCLOSE:
         compute(job, tile, scratch, results)
         if memchr(results, False, tile.count) != NULL:
-            store_flag(&job.found_difference, True)
+            raise_flag(&job.found_difference)
     elif advances_by(tile, OUT, item_size(tile.problem.operands[OUT].format)):
         compute(job, tile, scratch, address(tile.problem, tile.index, OUT))
     else:
@@ -132,7 +130,7 @@ cdef void run_block(void* context, Py_ssize_t core) noexcept nogil:
     cdef Py_ssize_t stop = position + min(job.plan.block, job.count - position)
     cdef const Problem* part
     cdef Tile tile
-    while position < stop and not load_flag(&job.found_difference):
+    while position < stop and not read_flag(&job.found_difference):
         count = min(job.plan.tile, stop - position)
         if position < job.first_count:
             part, start, count = &job.parts[0], position, min(count, job.first_count - position)

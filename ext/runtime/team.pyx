@@ -9,6 +9,7 @@ from runtime cimport (
     INTERRUPTED, OK, FloatMode, Share, Status, Watch, enter_float_mode, leave_float_mode,
     usable_threads,
 )
+from runtime.flags cimport add_to_flag, raise_flag, read_flag
 from runtime.system cimport (
     milliseconds, omp_get_num_threads, pthread_create, pthread_join, pthread_mutex_init,
     pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock, pthread_self, pthread_t,
@@ -19,14 +20,10 @@ cdef extern from * nogil:
     """
     /* Of the calling thread, since OpenMP keeps a pool of workers for each caller. */
     static _Thread_local struct { int size, held_at_fork, lost; } pool;
-    #define read_flag(flag) __atomic_load_n(flag, __ATOMIC_RELAXED)
-    #define add_to_flag(flag) __atomic_fetch_add(flag, 1, __ATOMIC_RELAXED)
     """
     int pool_size "pool.size"
     bint pool_held_at_fork "pool.held_at_fork"
     bint pool_lost "pool.lost"
-    int read_flag(int* flag)
-    int add_to_flag(int* flag)
 
 cdef enum:
     POLL_MILLISECONDS = 100
@@ -45,7 +42,7 @@ cdef extern bint interrupted(Watch* watch) noexcept nogil:
         return False
     watch.next_poll = now + POLL_MILLISECONDS
     if watch.signalled():
-        add_to_flag(&watch.stopped)
+        raise_flag(&watch.stopped)
     return watch.stopped
 
 
