@@ -2,14 +2,16 @@
 
 import operator
 import reprlib
-import sys
 from typing import Any, TypeAlias
 
 import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
+from tilewise import _tensors
+from tilewise._meaning import bare_numbers
 from tilewise._native.runtime import call_in_default_float_mode
+from tilewise._tensors import is_tensor
 
 Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
@@ -19,41 +21,35 @@ BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)
 FLOAT32: DType = np.dtype(np.float32)
 FLOAT64: DType = np.dtype(np.float64)
 FLOATS = (FLOAT32, FLOAT64, FLOAT16, BFLOAT16)
+FLOAT_TYPES = frozenset(dtype.type for dtype in FLOATS)
 FLOAT_NAMES = "float16, bfloat16, float32 or float64"
+NUMBERS = (float, int, bool)
+
+_REAL_TYPES = FLOAT_TYPES | {np.dtype(code).type for code in "?bhilqBHILQ"}
+_bare_types: set[type] = {np.ndarray, list, tuple, type(None), *NUMBERS, *_REAL_TYPES}
+# Steps that NumPy may take to show that two views with interleaved strides share no element.
+_OVERLAP_EFFORT: Any = 100_000
 
 
-def is_tensor(value: object) -> bool:
-    # Whoever holds a tensor has imported torch, so tilewise need not.
-    torch = sys.modules.get("torch")
-    return torch is not None and isinstance(value, torch.Tensor)
-
-
-def _tensor_as_array(name: str, tensor: Any) -> Array:
-    torch = sys.modules["torch"]
-    if not tensor.is_cpu:
-        raise ValueError(f"{name} must be on the CPU, got a tensor on {tensor.device}")
-    if tensor.requires_grad:
-        raise ValueError(f"{name} needs a gradient, which this function lacks: use {name}.detach()")
-    try:
-        if tensor.dtype is torch.bfloat16:
-            array = tensor.resolve_neg().view(torch.int16).numpy().view(BFLOAT16)
-        else:
-            array = tensor.resolve_neg().numpy()
-    except (TypeError, RuntimeError) as error:
-        raise TypeError(f"{name} must be a dense tensor of real numbers: {error}") from None
-    return np.asarray(array)
+def are_bare(values: tuple[object, ...]) -> bool:
+    """A quick test that the values' types allow no unit, mask or labels."""
+    if _bare_types.issuperset(map(type, values)):
+        return True
+    _bare_types.update(type(x) for x in values if is_tensor(x))
+    return _bare_types.issuperset(map(type, values))
 
 
 def as_array(name: str, value: object) -> Array:
-    """View an array or a tensor as a plain ndarray, and convert anything else."""
+    """View an array or a tensor as a plain ndarray, and convert anything else.
+
+    An operand with a unit, a mask or a derivative is refused. Labels are dropped: a function that
+    matches the axes of two operands then calls `_labels.follow`.
+    """
     if type(value) is np.ndarray:
         return value
     if is_tensor(value):
-        return _tensor_as_array(name, value)
-    try:
-        return np.asarray(value)
-    except ValueError as error:
-        raise ValueError(f"{name} must be a rectangular array: {error}") from None
+        return _tensors.checked_view(name, value)
+    return bare_numbers(name, value)
 
 
 def native(dtype: DType) -> DType:
@@ -62,8 +58,8 @@ def native(dtype: DType) -> DType:
 
 def as_real_array(name: str, value: object) -> Array:
     """Like `as_array`, for what the kernels read: the four floats, integers and booleans."""
-    array = as_array(name, value)
-    if native(array.dtype) not in FLOATS and array.dtype.kind not in "biu":
+    array = value if type(value) is np.ndarray else as_array(name, value)
+    if array.dtype.type not in _REAL_TYPES:
         got = reprlib.repr(value) if array.dtype == object and not array.ndim else array.dtype
         raise TypeError(f"{name} must hold integers, {FLOAT_NAMES}, got {got}")
     return array
@@ -78,7 +74,10 @@ def cast(array: Array, dtype: DType) -> Array:
 
 
 def as_output(name: str, out: object, shape: tuple[int, ...], dtype: DType) -> Array:
-    """Check that `out` can take a result, and view it as a plain ndarray."""
+    """Check that `out` can take a result, and view it as a plain ndarray.
+
+    Call it after every other check, since it tells autograd that a tensor has changed.
+    """
     if not isinstance(out, np.ndarray) and not is_tensor(out):
         raise TypeError(f"{name} must be an array or a tensor, got {type(out).__name__}")
     array = as_array(name, out)
@@ -86,34 +85,43 @@ def as_output(name: str, out: object, shape: tuple[int, ...], dtype: DType) -> A
         raise TypeError(f"{name} must have dtype {dtype}, got {array.dtype}")
     if array.shape != shape:
         raise ValueError(f"{name} must have shape {shape}, got {array.shape}")
-    if not array.flags.writeable:
+    flags = array.flags
+    if not flags.writeable:
         raise ValueError(f"{name} must be writable")
-    if 0 in array.strides and array.size and _repeats_elements(array):
-        raise ValueError(f"{name} must not be a broadcast view, got strides {array.strides}")
+    if not flags.forc and _overlaps_itself(array):
+        raise ValueError(
+            f"{name} must not be a broadcast view, or another whose elements overlap: "
+            f"got strides {array.strides} for shape {shape}"
+        )
     if not isinstance(out, np.ndarray):
-        _claim_tensor(name, out)
+        _tensors.claim(name, out)
     return array
 
 
-def _claim_tensor(name: str, tensor: Any) -> None:
-    if tensor.is_neg():
-        raise ValueError(f"{name} must not be a negated view: use {name}.resolve_neg()")
-    # Autograd may have saved the old values, and must notice that they are gone.
-    sys.modules["torch"].autograd.graph.increment_version(tensor)
-
-
-def _repeats_elements(array: Array) -> bool:
-    return any(n > 1 and step == 0 for n, step in zip(array.shape, array.strides, strict=True))
+def _overlaps_itself(array: Array) -> bool:
+    if array.ndim == 1:
+        return abs(array.strides[0]) < array.itemsize
+    # Slicing and transposing leave each axis stepping over all that the finer axes span.
+    span = array.itemsize
+    for step, size in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        if step < span and size > 1:
+            break
+        span += step * (size - 1)
+    else:
+        return False
+    # If two elements overlap, so do two whose indices are 0 until the axis where they first differ.
+    for axis in range(array.ndim):
+        rest = array[(0,) * axis]
+        if np.may_share_memory(rest[:1], rest[1:], _OVERLAP_EFFORT):
+            return True
+    return False
 
 
 def returned_like(first: object, result: Array) -> Any:
     """Return a new result as a tensor, without a copy, if the call's first array was one."""
     if type(first) is np.ndarray or not is_tensor(first):
         return result
-    torch = sys.modules["torch"]
-    if result.dtype == BFLOAT16:
-        return torch.from_numpy(result.view(np.int16)).view(torch.bfloat16)
-    return torch.from_numpy(result)
+    return _tensors.as_tensor(result)
 
 
 def checked_integer(name: str, value: Any, low: int, high: int) -> int:

@@ -1,14 +1,16 @@
 """BorderAlign, the pooling operator of BorderDet (Qiu et al., ECCV 2020), as mmcv defines it."""
 
+import reprlib
 import sys
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any, Literal, TypeAlias, overload
 
 import numpy as np
 
 from tilewise._arrays import (
     FLOAT_NAMES,
-    FLOATS,
+    FLOAT_TYPES,
     Array,
     as_array,
     as_output,
@@ -19,6 +21,7 @@ from tilewise._arrays import (
 )
 from tilewise._native import border as kernels
 from tilewise._plans import describes
+from tilewise._tensors import breaks_graph
 
 Layout: TypeAlias = Literal["NCHW", "NHWC"]
 
@@ -54,7 +57,7 @@ def pooled_shape(
 
 def _as_float_array(name: str, value: object) -> Array:
     array = as_array(name, value)
-    if native(array.dtype) not in FLOATS:
+    if array.dtype.type not in FLOAT_TYPES:
         raise TypeError(f"{name} must have dtype {FLOAT_NAMES}, got {array.dtype}")
     return array
 
@@ -87,6 +90,7 @@ def border_align(
     return_argmax: bool = ...,
     out: Any = ...,
 ) -> Any: ...
+@breaks_graph
 def border_align(
     input: Any,
     boxes: Any,
@@ -117,6 +121,7 @@ def border_align(
     return output if argmax is None else (output, returned_like(input, argmax))
 
 
+@breaks_graph
 def border_samples(input: Any, boxes: Any, pool_size: int, *, layout: Layout = "NCHW") -> Any:
     """Return the samples of which `border_align` takes the maximum.
 
@@ -146,7 +151,10 @@ def _backward_arguments(
         raise TypeError(f"argmax must hold integers, got {winners.dtype}")
     if not np.iterable(input_shape):
         raise TypeError(f"input_shape must be a sequence of 4 integers, got {input_shape!r}")
-    sizes = tuple(checked_integer("each of input_shape", n, 0, sys.maxsize) for n in input_shape)
+    first = tuple(islice(input_shape, 5))
+    if len(first) > 4:
+        raise ValueError(f"input_shape must have 4 dimensions, got {reprlib.repr(input_shape)}")
+    sizes = tuple(checked_integer("each of input_shape", n, 0, sys.maxsize) for n in first)
     shape = pooled_shape(sizes, corners.shape, layout, "input_shape")
     for name, array in (("grad_output", grad), ("argmax", winners)):
         if array.shape != shape:
@@ -156,6 +164,7 @@ def _backward_arguments(
     return grad, corners, winners, sizes, checked_pool_size(pool_size)
 
 
+@breaks_graph
 def border_align_backward(
     grad_output: Any,
     boxes: Any,

@@ -7,14 +7,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tilewise import _containers
-from tilewise._arrays import Array, as_output, as_real_array, is_tensor, returned_like
+from tilewise import _containers, _labels, _meaning
+from tilewise._arrays import NUMBERS, Array, are_bare, as_output, as_real_array
 from tilewise._native.elementwise import Call, are_plain
 from tilewise._plans import describes
+from tilewise._tensors import as_tensor, is_tensor, is_traced, untraced
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_NUMBERS = (float, int, bool)
 _operand_names: dict[Callable[..., Any], list[str]] = {}
 
 
@@ -29,8 +29,9 @@ def _elementwise(function: Function) -> Function:
         bound = signature.bind(*args, **kwargs)
         bound.apply_defaults()
         operands = tuple(bound.arguments[name] for name in names)
-        if any(map(_containers.is_lazy, operands)):
+        if any(map(_meaning.is_lazy, operands)):
             raise TypeError("show_plan would have to compute a lazy operand; give it one chunk")
+        operands = _without_units(operands)
         return _describe(Call(function.__name__, _coerce(function, operands), False))
 
     return function
@@ -81,12 +82,41 @@ def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool
     """Whether `isclose` holds everywhere. Stops at the first tile where it does not."""
     operands: tuple[Any, ...] = (a, b, rtol, atol)
     if not are_plain(operands):
-        if _containers.any_container(operands):
-            return _containers.labels_match(operands) and _containers.all_true(
-                isclose(a, b, rtol, atol, equal_nan)
-            )
+        if is_traced():
+            return untraced(allclose, a, b, rtol, atol, equal_nan)
+        if not are_bare(operands):
+            operands = _without_units(operands)
+            if any(map(_containers.is_container, operands)):
+                return _containers_are_close(*operands, equal_nan=equal_nan)
         operands = _coerce(allclose, operands)
     return Call("allclose", operands, equal_nan).run(None)
+
+
+def _containers_are_close(a: Any, b: Any, *tolerances: Any, equal_nan: bool) -> bool:
+    if not _labels.all_have_partners((a, b, *tolerances)):
+        return False
+    # A missing tolerance becomes NaN, and so leaves no element out.
+    rtol, atol = (x.astype(float) if _may_be_missing(x) else x for x in tolerances)
+    close = isclose(a, b, rtol, atol, equal_nan)
+    if not _containers.all_true(close):
+        return False
+    if not _may_be_missing(close) or _containers.all_true(~close.isna()):
+        return True
+    gaps = [x.isna() if _may_be_missing(x) else ~isclose(x, x, 0, 0) for x in (a, b)]
+    return _containers.all_true(isclose(gaps[0], gaps[1], 0, 0))
+
+
+def _may_be_missing(value: object) -> bool:
+    return hasattr(type(value), "isna")
+
+
+def _without_units(operands: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Only a comparison can take units: every other function refuses them as it reads them."""
+    if len(operands) == 1:
+        return operands
+    a, b, rtol, atol = operands
+    a, b, atol = _meaning.in_one_unit(a, b, atol)
+    return a, b, rtol, atol
 
 
 def _apply(
@@ -94,9 +124,14 @@ def _apply(
 ) -> Any:
     inputs = operands
     if not (are_plain(operands) and (out is None or type(out) is np.ndarray)):
-        if _containers.any_container((*operands, out)):
-            options = {"equal_nan": True} if equal_nan else {}
-            return _containers.apply(function, operands, out, **options)
+        if is_traced():
+            return untraced(_apply, function, operands, out, equal_nan)
+        if not are_bare((*operands, out)):
+            operands = _without_units(operands)
+            if any(map(_containers.is_container, operands)) or _meaning.is_masked_array(out):
+                named = dict(zip(_operand_names[function], operands, strict=True))
+                options = {"equal_nan": True} if equal_nan else {}
+                return _containers.apply(function, named, out, **options)
         inputs = _coerce(function, operands)
     call = Call(function.__name__, inputs, equal_nan)
     if out is not None:
@@ -106,9 +141,9 @@ def _apply(
     result = call.new_result()
     call.run(result)
     if inputs is not operands:
-        first = next((x for x in operands if type(x) not in _NUMBERS), None)
+        first = next((x for x in operands if type(x) not in NUMBERS), None)
         if is_tensor(first):
-            return returned_like(first, result)
+            return as_tensor(result)
     return result if call.shape else result[()]
 
 
@@ -119,7 +154,7 @@ def _coerce(function: Callable[..., Any], operands: tuple[Any, ...]) -> tuple[Ar
         if type(x) is not float:
             name = _operand_names[function][i]
             try:
-                inputs[i] = float(x) if type(x) in _NUMBERS else as_real_array(name, x)
+                inputs[i] = float(x) if type(x) in NUMBERS else as_real_array(name, x)
             except OverflowError:
                 raise ValueError(f"{name} must be within float64's range") from None
     return tuple(inputs)

@@ -1,12 +1,13 @@
 """Matrix multiply: `matmul`, `sgemm` and `pack`."""
 
-from collections.abc import Callable
+import math
 from itertools import zip_longest
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tilewise import _meaning
 from tilewise._arrays import (
     FLOAT32,
     FLOAT64,
@@ -14,6 +15,7 @@ from tilewise._arrays import (
     FLOATS,
     Array,
     DType,
+    are_bare,
     as_output,
     as_real_array,
     cast,
@@ -21,8 +23,10 @@ from tilewise._arrays import (
     returned_like,
 )
 from tilewise._gemm_plan import plan_text
+from tilewise._labels import axes_of, follow
 from tilewise._native.gemm import PackedPanels, multiply, plan
 from tilewise._plans import describes
+from tilewise._tensors import breaks_graph, is_tensor, is_traced, untraced
 
 # What `multiply` takes: a, b, out, addend, alpha, beta and relu.
 Call: TypeAlias = tuple[Array, Array | PackedPanels, Array, Array | None, float, float, bool]
@@ -31,10 +35,15 @@ Call: TypeAlias = tuple[Array, Array | PackedPanels, Array, Array | None, float,
 class PackedMatrix:
     """A copy of a matrix, laid out for `matmul` to read as `b`. `pack` makes one."""
 
-    __slots__ = ("_dtype", "_panels", "_shape")
+    __slots__ = ("_axes", "_dtype", "_panels", "_shape")
+    # Makes `array @ packed` reach `__rmatmul__`. With `__array_ufunc__`, Dask would slice it.
+    __array_priority__ = math.inf
 
+    @breaks_graph
     def __init__(self, b: ArrayLike) -> None:
+        b = _meaning.computed(b)
         matrix = _as_matrix("b", b)
+        self._axes = axes_of(b)
         self._shape: tuple[int, ...] = matrix.shape
         self._dtype = native(matrix.dtype)
         if self._dtype not in FLOATS:
@@ -52,10 +61,19 @@ class PackedMatrix:
     def __repr__(self) -> str:
         return f"PackedMatrix(shape={self._shape}, dtype={self._dtype})"
 
-    def __reduce__(self) -> tuple[Callable[[Array], "PackedMatrix"], tuple[Array]]:
+    def __reduce__(self) -> tuple[Any, ...]:
         plain = np.empty(self._shape, self._dtype)
         self._panels.unpack(plain)
-        return pack, (plain,)
+        return (pack, (plain,), (None, {"_axes": self._axes})) if self._axes else (pack, (plain,))
+
+    def __rmatmul__(self, a: ArrayLike) -> Any:
+        return matmul(a, self)
+
+    def __array__(self, *args: object, **kwargs: object) -> Array:
+        raise TypeError("a PackedMatrix can only stand for b: use tilewise.matmul(a, b)")
+
+
+_READY = frozenset({np.ndarray, PackedMatrix, type(None)})
 
 
 def pack(b: ArrayLike) -> PackedMatrix:
@@ -79,6 +97,46 @@ def matmul(
     The dtype is `numpy.result_type(a, b)`, which must be a float. `bias` has one value for each
     column of `b`. 16-bit floats are summed in float32 and rounded once, at the end.
     """
+    if type(a) is np.ndarray and type(b) in _READY and type(bias) in _READY and type(out) in _READY:
+        return _matmul(a, b, out, bias, activation)
+    return _matmul_of_any(a, b, out, bias, activation)
+
+
+def _matmul_of_any(a: Any, b: Any, out: Any, bias: Any, activation: object) -> Any:
+    if is_traced():
+        return untraced(_matmul_of_any, a, b, out, bias, activation)
+    if are_bare((a, None if type(b) is PackedMatrix else b, out, bias)):
+        return _matmul(a, b, out, bias, activation)
+    left, right, addend, unit = _bare_operands(a, b, bias)
+    if out is not None:
+        _matmul(left, right, _meaning.in_unit("out", out, unit), addend, activation)
+        return out
+    result = _matmul(left, right, None, addend, activation)
+    if unit is not None:
+        return result * unit
+    return returned_like(a, np.asarray(result)) if is_tensor(a) else result
+
+
+def _bare_operands(a: Any, b: Any, bias: Any) -> tuple[Array, Any, Array | None, Any]:
+    """The arrays of a, b and bias with their labels lined up, and the unit of the result."""
+    a, b, bias = map(_meaning.computed, (a, b, bias))
+    unit = _meaning.product_unit(a, b)
+    left = as_real_array("a", a if unit is None else _meaning.magnitude(a))
+    right: Any = b
+    if not isinstance(b, PackedMatrix):
+        right = as_real_array("b", b if unit is None else _meaning.magnitude(b))
+    a_axes, b_axes = axes_of(a), b._axes if isinstance(b, PackedMatrix) else axes_of(b)
+    # The sum runs in b's order, which packing cannot change.
+    left = follow(left, a_axes, b_axes, {-1: -2 if len(b_axes) > 1 else -1}, "a and b")
+    stack = range(-min(len(a_axes), len(b_axes)), -2)
+    right = follow(right, b_axes, a_axes, {axis: axis for axis in stack}, "the stacks of a and b")
+    if bias is not None:
+        addend = as_real_array("bias", _meaning.in_unit("bias", bias, unit))
+        bias = follow(addend, axes_of(bias), b_axes[1:], {-1: -1}, "b and bias")
+    return left, right, bias, unit
+
+
+def _matmul(a: object, b: object, out: Any, bias: object, activation: object) -> Any:
     call, result = _matmul_call(a, b, out, bias, activation)
     if out is not None:
         _multiply_into(*call)
@@ -88,6 +146,7 @@ def matmul(
     return result[()] if returned is result and not result.ndim else returned
 
 
+@breaks_graph
 def sgemm(
     alpha: float,
     a: ArrayLike,
@@ -134,6 +193,12 @@ def _matmul_call(
     dtype = _product_dtype(left.dtype, right.dtype)
     if activation is not None and not (isinstance(activation, str) and activation == "relu"):
         raise ValueError(f"activation must be None or 'relu', got {activation!r}")
+    addend = None
+    if bias is not None:
+        addend = as_real_array("bias", bias)
+        columns = right.shape[-1:] if len(right.shape) > 1 else (1,)
+        if addend.shape != columns:
+            raise ValueError(f"bias must have shape {columns}, got {addend.shape}")
     result = matrices = (
         np.empty(shape, dtype) if out is None else as_output("out", out, shape, dtype)
     )
@@ -141,11 +206,6 @@ def _matmul_call(
         right, matrices = right[:, None], matrices[..., None]
     if left.ndim == 1:
         left, matrices = left[None], matrices[..., None, :]
-    addend = None
-    if bias is not None:
-        addend = as_real_array("bias", bias)
-        if addend.shape != right.shape[-1:]:
-            raise ValueError(f"bias must have shape {right.shape[-1:]}, got {addend.shape}")
     operand = right._panels if isinstance(right, PackedMatrix) else right
     return (left, operand, matrices, addend, 1.0, 1.0, activation is not None), result
 
@@ -186,12 +246,17 @@ def _sgemm_call(
     trans_b: object = False,
     overwrite_c: bool = False,
 ) -> Call:
+    if (type(a) is not np.ndarray or type(b) is not np.ndarray) and not are_bare((a, b)):
+        flags = _transposes("trans_a", trans_a), _transposes("trans_b", trans_b)
+        a, b, lined_up = _lined_up(a, b, None if overwrite_c else c, *flags)
+        c = c if overwrite_c else lined_up
     left, right = _as_matrix("a", a), _as_matrix("b", b)
     if _transposes("trans_a", trans_a):
         left = left.T
     if _transposes("trans_b", trans_b):
         right = right.T
     shape = _product_shape(left.shape, right.shape)
+    alpha, beta = _as_number("alpha", alpha), _as_number("beta", beta)
     addend = None
     if overwrite_c and c is not None:
         result = addend = as_output("c", c, shape, FLOAT32)
@@ -201,7 +266,18 @@ def _sgemm_call(
             if addend.shape != shape:
                 raise ValueError(f"c must have shape {shape}, got {addend.shape}")
         result = np.empty(shape, FLOAT32, order="F")
-    return left, right, result, addend, _as_number("alpha", alpha), _as_number("beta", beta), False
+    return left, right, result, addend, alpha, beta, False
+
+
+def _lined_up(a: Any, b: Any, c: Any, trans_a: bool, trans_b: bool) -> tuple[Any, Any, Any]:
+    """sgemm's matrices with their labels in one order, as `matmul` would put them."""
+    a, b = _meaning.computed(a), _meaning.computed(b)
+    left, right, a_axes, b_axes = _as_matrix("a", a), _as_matrix("b", b), axes_of(a), axes_of(b)
+    left = follow(left, a_axes, b_axes, {int(not trans_a): int(trans_b)}, "a and b")
+    if len(c_axes := axes_of(c)) == 2:
+        c = follow(_as_matrix("c", c), c_axes, a_axes, {0: int(trans_a)}, "a and c")
+        c = follow(c, c_axes, b_axes, {1: int(not trans_b)}, "b and c")
+    return left, right, c
 
 
 def _as_matrix(name: str, value: object) -> Array:
@@ -235,6 +311,8 @@ def _describe(call: Call) -> str:
 def _describe_matmul(
     a: object, b: object, *, out: object = None, bias: object = None, activation: object = None
 ) -> str:
+    a, b, bias, unit = _bare_operands(a, b, bias)
+    out = None if out is None else _meaning.in_unit("out", out, unit)
     return _describe(_matmul_call(a, b, out, bias, activation)[0])
 
 

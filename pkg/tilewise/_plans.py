@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tilewise._config import target
+from tilewise._tensors import unclaimable
 
 Describer = Callable[..., str]
 
@@ -28,4 +29,6 @@ def show_plan(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Non
     if not callable(function) or function not in _describers:
         names = ", ".join(sorted(known.__name__ for known in _describers))
         raise ValueError(f"function must be one of tilewise's {names}; got {function!r}")
+    args = tuple(map(unclaimable, args))
+    kwargs = {name: unclaimable(value) for name, value in kwargs.items()}
     print(f"{function.__name__} on {target()}: {_describers[function](*args, **kwargs)}")

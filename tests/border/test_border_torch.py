@@ -142,3 +142,46 @@ def test_the_example_learns_and_draws(tmp_path):
     losses = [float(loss) for loss in re.findall(r"loss (\S+)", printed)]
     assert losses[-1] < losses[0] / 2
     assert (tmp_path / "points.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_forward_mode_derivative_is_an_error():
+    features, boxes = tensors()
+    features = features.detach()
+    forward_ad = torch.autograd.forward_ad
+
+    def pooled(x):
+        return border_align(x, boxes, 3)
+
+    def nested(x):
+        one = torch.ones(())
+        return torch.func.jvp(lambda scale: scale * pooled(x), (one,), (one,))[1]
+
+    for function in (pooled, nested, lambda x: torch.ops.tilewise.border_align(x, boxes, 3)[0]):
+        with pytest.raises(NotImplementedError, match="no forward-mode derivative"):
+            torch.func.jvp(function, (features,), (features,))
+    output = pooled(features.requires_grad_())
+    with forward_ad.dual_level():
+        with pytest.raises(NotImplementedError, match="no forward-mode derivative"):
+            pooled(forward_ad.make_dual(features, features))
+        with pytest.raises(NotImplementedError, match="no forward-mode derivative"):
+            output.backward(forward_ad.make_dual(output.detach(), output.detach()))
+
+
+def test_a_second_derivative_is_an_error():
+    features, boxes = tensors()
+    loss = border_align(features, boxes, 3).square().sum()
+    (grad,) = torch.autograd.grad(loss, features, create_graph=True)
+    with pytest.raises(RuntimeError, match="no derivative"):
+        grad.sum().backward()
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize(
+    "capture", [torch.jit.trace, lambda *args: torch.export.export(*args).module()]
+)
+def test_backward_through_a_graph_captured_without_gradients(capture):
+    features, boxes = tensors()
+    layer = BorderAlign(3)
+    captured = capture(layer, (features.detach(), boxes))
+    grads = [torch.autograd.grad(f(features, boxes).sum(), features)[0] for f in (layer, captured)]
+    assert torch.equal(*grads)

@@ -1,7 +1,10 @@
+import itertools
+
 import numpy as np
 import pytest
 
 import tilewise as tw
+from support import assert_same_bits
 
 
 @pytest.mark.parametrize(
@@ -34,3 +37,48 @@ def test_what_is_not_an_integer_is_named(value):
 def test_what_is_not_an_array_is_shown():
     with pytest.raises(TypeError, match=r"b must hold .* got None"):
         tw.matmul([[1.0]], None)
+
+
+SQUARE = np.ones((4, 4), np.float32)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda out: tw.acosh(SQUARE + 1, out=out),
+        lambda out: tw.matmul(SQUARE, SQUARE, out=out),
+        lambda out: tw.sgemm(1, SQUARE, SQUARE, c=out, overwrite_c=True),
+        lambda out: tw.border_align(SQUARE[None, :, None], SQUARE[None], 1, out=out[None, None]),
+    ],
+)
+def test_an_out_is_refused_exactly_when_its_elements_overlap(write):
+    expected = write(np.zeros_like(SQUARE))
+    for strides in itertools.product([-16, -4, 0, 2, 4, 8, 12, 14, 16, 20], repeat=2):
+        memory = np.zeros(100, np.float32)
+        out = np.lib.stride_tricks.as_strided(memory[50:], (4, 4), strides)
+        offsets = np.sort(np.dot(strides, np.indices((4, 4)).reshape(2, -1)))
+        if np.diff(offsets).min() >= 4:
+            assert_same_bits(write(out), expected)
+        else:
+            with pytest.raises(ValueError, match="elements overlap"):
+                write(out)
+            assert not memory.any()
+
+
+@pytest.mark.parametrize("shape", [range(10**12), itertools.count(), (1, 4, 2, 2, 1)])
+def test_a_long_input_shape_is_not_read(shape):
+    grad = np.ones((1, 1, 1, 4))
+    with pytest.raises(ValueError, match="input_shape must have 4 dimensions"):
+        tw.border_align_backward(grad, grad[0], grad.astype(int), shape, 1)
+
+
+def test_a_list_of_subnormals_ignores_the_callers_mode(torch):
+    values = [np.float32(1e-40), 0.5]
+    expected = tw.ndtri(values), tw.matmul(values, [1.0, 0.0])
+    torch.set_flush_denormal(True)
+    try:
+        flushed = tw.ndtri(values), tw.matmul(values, [1.0, 0.0])
+    finally:
+        torch.set_flush_denormal(False)
+    assert expected[1] == np.float32(1e-40)
+    assert_same_bits(np.hstack(flushed), np.hstack(expected))

@@ -1,8 +1,4 @@
-"""BorderAlign for PyTorch, with the signatures of `mmcv.ops`.
-
-Importing this module imports torch and registers two operators, `tilewise::border_align` and
-`tilewise::border_align_backward`.
-"""
+"""BorderAlign for PyTorch, with the signatures of `mmcv.ops`."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,8 +6,7 @@ from typing import Any
 import torch
 
 from tilewise import _border
-
-__all__ = ["BorderAlign", "border_align"]
+from tilewise.torch._operators import define
 
 
 def border_align(input: torch.Tensor, boxes: torch.Tensor, pool_size: int) -> torch.Tensor:
@@ -46,8 +41,7 @@ class BorderAlign(torch.nn.Module):
         return f"pool_size={self.pool_size}"
 
 
-@torch.library.custom_op("tilewise::border_align", mutates_args=(), device_types="cpu")
-def _forward(
+def _forward_kernel(
     input: torch.Tensor, boxes: torch.Tensor, pool_size: int, keep_argmax: bool = True
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """Return the output and the argmax, which is empty unless it is kept for a backward pass."""
@@ -57,7 +51,6 @@ def _forward(
     return _border.border_align(input, boxes, pool_size), input.new_empty(0, dtype=torch.int32)
 
 
-@_forward.register_fake
 def _forward_shapes(
     input: torch.Tensor, boxes: torch.Tensor, pool_size: int, keep_argmax: bool = True
 ) -> tuple[torch.Tensor, torch.Tensor]:
@@ -65,8 +58,7 @@ def _forward_shapes(
     return input.new_empty(shape), input.new_empty(shape if keep_argmax else 0, dtype=torch.int32)
 
 
-@torch.library.custom_op("tilewise::border_align_backward", mutates_args=(), device_types="cpu")
-def _backward(
+def _backward_kernel(
     grad_output: torch.Tensor,
     boxes: torch.Tensor,
     argmax: torch.Tensor,
@@ -79,7 +71,6 @@ def _backward(
     return grad_input
 
 
-@_backward.register_fake
 def _backward_shape(
     grad_output: torch.Tensor,
     boxes: torch.Tensor,
@@ -91,9 +82,10 @@ def _backward_shape(
 
 
 def _save_for_backward(ctx: Any, inputs: tuple[Any, ...], output: tuple[Any, ...]) -> None:
-    input, boxes, ctx.pool_size, _ = inputs
+    input, boxes, ctx.pool_size, ctx.kept_argmax = inputs
     ctx.input_shape = input.shape
-    ctx.save_for_backward(boxes, output[1])
+    # A graph that was traced without gradients keeps no argmax, so backward must find it again.
+    ctx.save_for_backward(boxes, output[1] if ctx.kept_argmax else input)
     # Otherwise autograd would fill a tensor of zeros as the gradient of the argmax.
     ctx.set_materialize_grads(False)
 
@@ -103,8 +95,24 @@ def _differentiate(
 ) -> tuple[torch.Tensor | None, None, None, None]:
     if grad_output is None:
         return None, None, None, None
-    boxes, argmax = ctx.saved_tensors
+    boxes, saved = ctx.saved_tensors
+    argmax = (
+        saved if ctx.kept_argmax else _forward(saved.detach(), boxes.detach(), ctx.pool_size)[1]
+    )
     return _backward(grad_output, boxes, argmax, ctx.input_shape, ctx.pool_size), None, None, None
 
 
-_forward.register_autograd(_differentiate, setup_context=_save_for_backward)
+_forward = define(
+    "border_align(Tensor input, Tensor boxes, SymInt pool_size, bool keep_argmax=True)"
+    " -> (Tensor, Tensor)",
+    _forward_kernel,
+    _forward_shapes,
+    _save_for_backward,
+    _differentiate,
+)
+_backward = define(
+    "border_align_backward(Tensor grad_output, Tensor boxes, Tensor argmax, SymInt[] input_shape,"
+    " SymInt pool_size) -> Tensor",
+    _backward_kernel,
+    _backward_shape,
+)

@@ -1,0 +1,118 @@
+"""Matches the labelled axes of pandas and xarray operands, where no ufunc does it for us."""
+
+import sys
+import traceback
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tilewise._arrays import Array
+from tilewise._meaning import is_lazy
+
+
+class Axis(NamedTuple):
+    """The name of a dimension and its `pandas.Index`. Either may be None."""
+
+    name: Any
+    labels: Any
+
+
+def axes_of(value: Any) -> Sequence[Axis]:
+    """One for each dimension of a labelled array, and none for anything else."""
+    kind = type(value)
+    if kind is np.ndarray:
+        return ()
+    if hasattr(kind, "indexes"):
+        return [Axis(name, value.indexes.get(name)) for name in value.dims]
+    if hasattr(kind, "axes") and hasattr(kind, "reindex") and not is_lazy(value):
+        return [Axis(None, index) for index in value.axes]
+    return ()
+
+
+def follow(
+    array: Array, own: Sequence[Axis], other: Sequence[Axis], meeting: dict[int, int], names: str
+) -> Array:
+    """Reorder `array`, whose axes are `own`, so that its labels meet their equals in `other`.
+
+    `meeting` maps each axis of `array` to the axis of the other operand that it meets.
+    """
+    for axis, other_axis in meeting.items() if own and other else ():
+        (name, mine), (other_name, theirs) = own[axis], other[other_axis]
+        if name is None or other_name is None or name == other_name:
+            if mine is None or theirs is None or len(mine) != len(theirs) or mine.equals(theirs):
+                continue  # unequal lengths broadcast, or are an error of shape
+            if mine.is_unique and theirs.is_unique and mine.nlevels == theirs.nlevels:
+                order = mine.get_indexer(theirs)
+                if order.min() >= 0:
+                    array = array.take(order, axis)
+                    continue
+        _warn(f"{names} have different labels, and are matched by position")
+    return array
+
+
+def _warn(message: str) -> None:
+    """Warn from the caller's line, since Python shows a warning once for each line."""
+    stack = (
+        frame.f_globals.get("__package__") for frame, _ in traceback.walk_stack(sys._getframe())
+    )
+    depth = next((i for i, package in enumerate(stack) if package != __package__), 0)
+    warnings.warn(message, stacklevel=depth + 1)
+
+
+def all_have_partners(operands: Iterable[Any]) -> bool:
+    """Whether aligning the operands of an elementwise function would leave no element alone."""
+    seen: dict[object, Any] = {}
+    for operand in operands:
+        # Axes without names meet from the last, so a Series meets the columns of a DataFrame.
+        axes = [*reversed(axes_of(operand))]
+        if hasattr(type(operand), "data_vars"):
+            axes.append(Axis(..., set(operand.data_vars)))
+        for position, (name, labels) in enumerate(axes):
+            if labels is not None:
+                first = seen.setdefault(position if name is None else name, labels)
+                if len(first.symmetric_difference(labels)):
+                    return False
+    return True
+
+
+def _is_pandas(value: object, kind: str) -> bool:
+    return "pandas" in sys.modules and isinstance(value, getattr(sys.modules["pandas"], kind))
+
+
+def needs_columns(inputs: Sequence[Any]) -> bool:
+    """pandas refuses a frame beside a Series, and makes a mixed one objects beside anything."""
+    frames = [x for x in inputs if _is_pandas(x, "DataFrame")]
+    others = [x for x in inputs if not (_is_pandas(x, "DataFrame") or _is_pandas(x, "Series"))]
+    if (
+        not frames
+        or len(inputs) == 1
+        or not all(np.isscalar(x) or isinstance(x, np.ndarray) for x in others)
+    ):
+        return False
+    has_series = len(frames) + len(others) < len(inputs)
+    kinds = [{t.kind if isinstance(t, np.dtype) else "nullable" for t in x.dtypes} for x in frames]
+    return has_series or any("nullable" in kind or {"b"} < kind for kind in kinds)
+
+
+def by_column(function: Callable[..., Any], inputs: Sequence[Any]) -> Any:
+    """Apply an elementwise function to each column of aligned frames. A Series is a row."""
+    pandas = sys.modules["pandas"]
+    joined = next(x for x in inputs if isinstance(x, pandas.DataFrame))
+    for x in inputs:
+        if isinstance(x, pandas.DataFrame | pandas.Series):
+            joined, _ = joined.align(x, axis=1 if x.ndim == 1 else None)
+
+    def columns(x: Any) -> Iterable[Any]:
+        if isinstance(x, pandas.DataFrame):
+            return (column for _, column in x.reindex_like(joined).items())
+        if isinstance(x, pandas.Series):
+            row = x.reindex(joined.columns)
+            return (pandas.Series(value, joined.index, row.dtype) for value in row.array)
+        return iter(np.broadcast_to(x, joined.shape).T)
+
+    results = list(map(function, *map(columns, inputs)))
+    if not results:
+        return joined.astype(bool)
+    return pandas.concat(results, axis=1).set_axis(joined.columns, axis=1)
