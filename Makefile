@@ -29,18 +29,18 @@ bench-compare: build $(VENV)/.with-test
 lint: $(VENV)/.with-lint $(VENV)/.torch
 	$(RUN) -m ruff check
 	$(RUN) -m ruff format --check
-	PATH="$(VENV)/bin:$$PATH" cython-lint $$(find ext pkg examples -name '*.pyx' -o -name '*.px[di]')
+	PATH="$(VENV)/bin:$$PATH" cython-lint $$(find ext pkg/tilewise/_native examples -name '*.pyx' -o -name '*.pxd')
 	$(RUN) -m mypy
 
 clean:
-	rm -rf build pkg/tilewise/lib pkg/tilewise/_native/*.so
+	rm -rf build $(addprefix pkg/tilewise/,lib include __init__.pxd _*/*.so)
 
 $(VENV)/.tools: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
 		{ echo "tilewise needs Python 3.11 or later: make PYTHON=python3.11"; exit 1; }
-	@$(PYTHON) ext/toolchain.py
+	@$(PYTHON) toolchain/compiler.py
 	$(PYTHON) -m venv $(VENV)
-	$(PIP) 'setuptools>=77' 'Cython>=3.3' 'numpy>=2.0'
+	$(PIP) 'setuptools>=77' 'Cython>=3.3,<3.4' 'numpy>=2.0'
 	@touch $@
 
 # The release that the published figures were measured against, unless one is installed already.

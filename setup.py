@@ -1,4 +1,4 @@
-"""Builds libtilewise, which holds every kernel, planner and driver, and the bindings on top of it.
+"""Builds libtilewise, which holds every kernel and driver, and the extensions on top of it.
 
 CC, CFLAGS and LDFLAGS are honoured, but the flags below follow CFLAGS, since speed and bits depend
 on them. TILEWISE_BUILD_FLAGS comes last of all. TILEWISE_BUILD_TARGETS=avx2 builds only the targets
@@ -18,13 +18,13 @@ import numpy
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
-sys.path.insert(0, "ext")
-from toolchain import Step, find_compiler, run_steps
+sys.path.insert(0, ".")
+from toolchain import c_api, functions, planners
+from toolchain.compiler import find_compiler
+from toolchain.steps import Step, run_steps, write_if_changed
 
-EXT = Path("ext")
-SONAME = "libtilewise.so.1"
-BLAS = "libtilewise_blas.so"
-VERSION: str = runpy.run_path("pkg/tilewise/_version.py")["VERSION"]
+# The folders of ext/ that have kernels, in the order of tilewise.h.
+FAMILIES = ["gemm", "roi", "elementwise"]
 
 AVX2 = ["-mavx2", "-mfma", "-mf16c"]
 TARGETS: dict[str, dict[str, list[str]]] = {
@@ -36,46 +36,73 @@ TARGETS: dict[str, dict[str, list[str]]] = {
     "aarch64": {"neon": [], "portable": []},
 }
 
-CYTHON_DIRECTIVES = "language_level=3,boundscheck=False,wraparound=False,cdivision=True"
+EXT = Path("ext")
+GENERATED = Path("build/generated")
+SONAME = "libtilewise.so.1"
+BLAS = "libtilewise_blas.so"
+VERSION: str = runpy.run_path("pkg/tilewise/_version.py")["VERSION"]
 
+CYTHON_FLAGS = [
+    *("-X", "language_level=3,boundscheck=False,wraparound=False,cdivision=True"),
+    *("-X", "freethreading_compatible=True", f"-I{GENERATED}", "-Iext", "-Ipkg", "-M"),
+]
 # The compiler may neither fuse nor reorder arithmetic: the bits are the source's to decide.
 COMPILE_FLAGS = [
     *("-std=gnu11", "-fPIC", "-DNDEBUG", "-fno-fast-math", "-ffp-contract=off", "-fno-math-errno"),
     *("-fno-strict-aliasing", "-fno-semantic-interposition", "-Wall", "-Wno-psabi"),
-    *("-Wno-unused-function", "-Werror=implicit-function-declaration"),
-    *("-Iext", "-Ipkg/tilewise/include", "-isystem", sysconfig.get_path("include")),
+    *("-Wno-unused-function", "-Werror=implicit-function-declaration", "-Iext", f"-I{GENERATED}"),
 ]
-# With a static init function the compiler drops Cython's module machinery, and libpython with it.
-LIBRARY_FLAGS = [
-    *("-O3", "-ffunction-sections", "-fdata-sections", "-Wno-unused-variable"),
-    "-DPyMODINIT_FUNC=static PyObject *",
-]
-# Kernels specialise by calling `cdef inline` functions with constant arguments.
-KERNEL_FLAGS = ["-DCYTHON_INLINE=inline __attribute__((always_inline))"]
-BINDING_FLAGS = [
-    *("-O2", "-isystem", numpy.get_include()),
+LIBRARY_FLAGS = ["-O3", "-ffunction-sections", "-fdata-sections", "-Wno-unused-variable"]
+EXTENSION_FLAGS = [
+    *("-O2", "-isystem", sysconfig.get_path("include"), "-isystem", numpy.get_include()),
     *("-DNPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION", "-DNPY_TARGET_VERSION=NPY_2_0_API_VERSION"),
 ]
 
-KERNELS = sorted(EXT.glob("*/kernels.pyx"))
-BINDINGS = sorted(EXT.glob("*/binding.pyx"))
-DRIVERS = sorted({*EXT.glob("*/*.pyx")} - {*KERNELS, *BINDINGS})
-GLUE = sorted([*EXT.glob("runtime/*.c"), *EXT.glob("capi/*.c")])
+
+def header_template() -> str:
+    parts = "\n".join((EXT / family / "capi.h.in").read_text() for family in FAMILIES)
+    frame = (EXT / "capi/tilewise.h.in").read_text()
+    return frame.replace("$families\n", parts).replace("$functions\n", functions.declarations())
+
+
+def generated_files() -> dict[str, str]:
+    template = header_template()
+    listed = " ".join(f"X({family}, argument)" for family in FAMILIES)
+    files = functions.generated_files() | {
+        "families.h": f"#define FOR_EACH_FAMILY(X, argument) {listed}\n",
+        "tilewise.h": c_api.header(template),
+        "tilewise_c.pxd": c_api.pxd(c_api.header(template)),
+        "untyped.h": c_api.untyped_header(template),
+        "typed.c": c_api.typed_functions(template),
+    }
+    for planner in sorted(Path("pkg/tilewise/_tiling").glob("[!_]*.py")):
+        files |= planners.translate(planner)
+    return files
+
+
+FILES = generated_files()
+BINDINGS = {f"tilewise._native.{pyx.parent.name}": pyx for pyx in sorted(EXT.glob("*/binding.pyx"))}
+EXTENSIONS = BINDINGS | {
+    path.removesuffix(".pyx").replace("/", "."): GENERATED / path
+    for path in FILES
+    if path.endswith(".pyx")
+}
+DRIVERS = sorted({*EXT.glob("*/*.pyx")} - {*BINDINGS.values()})
+GLUE = [*sorted(EXT.glob("*/*.c")), *(GENERATED / path for path in FILES if path.endswith(".c"))]
 
 
 def unit_name(source: Path) -> str:
-    return f"{source.parent.name}_{source.stem}"
+    return "_".join([*source.parent.parts[1:], source.stem])
 
 
-def generated_c(source: Path) -> Path:
-    return Path("build", "cython", f"{unit_name(source)}.c")
-
-
-def cythonize(source: Path) -> Step:
-    module = f"tilewise._native.{source.parent.name}" if source in BINDINGS else unit_name(source)
-    output = generated_c(source)
-    command = [sys.executable, "-m", "cython", "-X", CYTHON_DIRECTIVES, "-Iext", "-Ipkg", "-M"]
-    return Step([*command, "--module-name", module, source, "-o", output], output)
+def cythonize(source: Path, module: str = "") -> Step:
+    """With no `module`, for the library."""
+    output = Path("build", "cython", f"{unit_name(source)}.c")
+    arguments: list[str | Path] = [*CYTHON_FLAGS, "--module-name", module or output.stem, source]
+    if module:
+        return Step([sys.executable, "-m", "cython", *arguments, "-o", output], output)
+    tool = Path("toolchain/standalone.py")
+    return Step([sys.executable, tool, output, *arguments], output, inputs=[tool])
 
 
 class NativeBuild:
@@ -89,71 +116,56 @@ class NativeBuild:
         self.folder = Path("build", f"{self.compiler.architecture}-{digest}")
         self.targets = TARGETS[self.compiler.architecture]
         if wanted := os.environ.get("TILEWISE_BUILD_TARGETS"):
+            if not self.targets.keys() >= {*wanted.split(",")}:
+                sys.exit(f"TILEWISE_BUILD_TARGETS may list {','.join(self.targets)}, got {wanted}")
             self.targets = {name: self.targets[name] for name in wanted.split(",")}
+        for path, text in FILES.items():
+            write_if_changed(GENERATED / path, text)
+        self.library = self.link_library()
 
-    def compile(self, source: Path, name: str, flags: list[str]) -> Step:
-        output = self.folder / f"{name}.o"
+    def compile(self, source: Path | Step, flags: list[str], name: str = "") -> Step:
+        path, after = (source.output, [source]) if isinstance(source, Step) else (source, [])
+        output = self.folder / f"{name or unit_name(path)}.o"
         command = [*self.compiler.command, *self.compiler.compile_flags, *COMPILE_FLAGS, *flags]
-        command += self.compiler.final_flags
-        return Step([*command, "-MMD", "-MF", f"{output}.dep", "-c", source, "-o", output], output)
+        command += [*self.compiler.final_flags, "-MMD", "-MF", f"{output}.dep"]
+        return Step([*command, "-c", path, "-o", output], output, after)
 
-    def link(self, name: str, inputs: list[Path], flags: list[str]) -> Step:
+    def link(self, name: str, parts: list[Step], flags: list[str], *inputs: Path) -> Step:
         output = self.folder / name
-        command = [*self.compiler.command, "-shared", *map(str, inputs), "-o", str(output)]
-        return Step([*command, *flags, *self.compiler.link_flags], output, inputs)
+        command = [*self.compiler.command, "-shared", *(str(part.output) for part in parts)]
+        command += ["-o", str(output), "-Wl,--as-needed", *flags, *self.compiler.link_flags]
+        return Step(command, output, parts, inputs)
 
-    def compile_kernels(self, source: Path) -> Iterator[Step]:
+    def compile_kernels(self, family: str) -> Iterator[Step]:
+        translated = cythonize(EXT / family / "kernels/table.pyx")
         for target, target_flags in self.targets.items():
             for real_bytes in (4, 8):
-                name = f"{source.parent.name}_{target}_{real_bytes}"
-                variant = [
-                    f'-DTW_SIMD_HEADER="{target}.h"',
-                    f"-DTW_REAL_BYTES={real_bytes}",
-                    f"-Dkernel_table={name}",
-                    f"-D__pyx_module_is_main_{unit_name(source)}={name}_is_main",
-                ]
-                flags = LIBRARY_FLAGS + KERNEL_FLAGS + target_flags + variant
-                yield self.compile(generated_c(source), name, flags)
+                name = f"{family}_{target}_{real_bytes}"
+                variant = [f'-DTW_SIMD_HEADER="{target}.h"', f"-DTW_REAL_BYTES={real_bytes}"]
+                flags = [*LIBRARY_FLAGS, *target_flags, *variant, f"-Dkernel_table={name}"]
+                yield self.compile(translated, flags, name)
 
-    def build_library(self) -> Path:
-        run_steps(map(cythonize, KERNELS + DRIVERS))
+    def link_library(self) -> Step:
         flags = [*LIBRARY_FLAGS, f'-DTW_VERSION="{VERSION}"']
         built = [f"-DTW_BUILT_{target}" for target in self.targets]
         objects = [
-            *(step for source in KERNELS for step in self.compile_kernels(source)),
-            *(self.compile(generated_c(pyx), unit_name(pyx), flags) for pyx in DRIVERS),
-            *(self.compile(source, unit_name(source), flags + built) for source in GLUE),
+            *(step for family in FAMILIES for step in self.compile_kernels(family)),
+            *(self.compile(cythonize(source), flags) for source in DRIVERS),
+            *(self.compile(source, flags + built) for source in GLUE),
         ]
-        run_steps(objects)
-        flags = [
-            f"-Wl,-soname,{SONAME},--version-script,ext/capi/tilewise.map",
-            *("-Wl,--gc-sections,-z,defs,--as-needed", "-pthread", "-ldl", "-lm"),
-        ]
-        library = self.link(SONAME, [step.output for step in objects], flags)
-        library.run()
-        return library.output
+        exports = EXT / "capi/tilewise.map"
+        flags = [f"-Wl,-soname,{SONAME},--version-script,{exports},--gc-sections,-z,defs"]
+        return self.link(SONAME, objects, [*flags, "-pthread", "-ldl", "-lm"], exports)
 
-    def build_blas(self, library: Path) -> Path:
-        compiled = self.compile(EXT / "capi/blas/blas.c", "blas", ["-O2"])
-        compiled.run()
-        flags = [f"-Wl,-soname,{BLAS},--as-needed,-rpath,$ORIGIN"]
-        blas = self.link(BLAS, [compiled.output, library], flags)
-        blas.run()
-        return blas.output
+    def link_blas(self) -> Step:
+        parts = [self.compile(EXT / "capi/blas/blas.c", ["-O2"]), self.library]
+        return self.link(BLAS, parts, [f"-Wl,-soname,{BLAS},-rpath,$ORIGIN"])
 
-    def build_bindings(self, library: Path) -> dict[str, Path]:
-        run_steps(map(cythonize, BINDINGS))
-        objects = [
-            self.compile(generated_c(pyx), unit_name(pyx), BINDING_FLAGS) for pyx in BINDINGS
-        ]
-        run_steps(objects)
-        flags = ["-Wl,--as-needed,-rpath,$ORIGIN/../lib"]
-        modules = {
-            pyx.parent.name: self.link(f"{unit_name(pyx)}.so", [step.output, library], flags)
-            for pyx, step in zip(BINDINGS, objects, strict=True)
-        }
-        run_steps(modules.values())
-        return {name: step.output for name, step in modules.items()}
+    def link_extension(self, module: str) -> Step:
+        parts = [self.compile(cythonize(EXTENSIONS[module], module), EXTENSION_FLAGS)]
+        if module not in BINDINGS:
+            return self.link(f"{module}.so", parts, [])
+        return self.link(f"{module}.so", [*parts, self.library], ["-Wl,-rpath,$ORIGIN/../lib"])
 
 
 def install(source: Path, destination: Path) -> None:
@@ -162,36 +174,42 @@ def install(source: Path, destination: Path) -> None:
     shutil.copy(source, destination)
 
 
-def install_c_library(build: NativeBuild, folder: Path) -> Path:
-    library = build.build_library()
-    install(library, folder / SONAME)
-    install(library, folder / "libtilewise.so")  # a copy, since wheels hold no links
-    install(build.build_blas(library), folder / BLAS)
+def install_c_library(library: Step, blas: Step, folder: Path, include: Path) -> None:
+    install(library.output, folder / SONAME)
+    install(library.output, folder / "libtilewise.so")  # a copy, since wheels hold no links
+    install(blas.output, folder / BLAS)
+    install(GENERATED / "tilewise.h", include / "tilewise.h")
     templates = EXT / "capi/package"
     for template in filter(Path.is_file, templates.rglob("*")):
-        filled = folder / template.relative_to(templates)
-        filled.parent.mkdir(parents=True, exist_ok=True)
-        filled.write_text(template.read_text().replace("@VERSION@", VERSION))
-    return library
+        filled = template.read_text().replace("@VERSION@", VERSION)
+        write_if_changed(folder / template.relative_to(templates), filled)
 
 
 class BuildExtensions(build_ext):
     def run(self) -> None:
         build = NativeBuild()
-        modules = Path(self.get_ext_fullpath("tilewise._native.runtime")).parent
-        library = install_c_library(build, modules.parent / "lib")
-        for name, module in build.build_bindings(library).items():
-            install(module, Path(self.get_ext_fullpath(f"tilewise._native.{name}")))
+        blas, modules = build.link_blas(), {name: build.link_extension(name) for name in EXTENSIONS}
+        run_steps([blas, *modules.values()])
+        package = Path(self.get_ext_fullpath("tilewise._native.runtime")).parent.parent
+        install_c_library(build.library, blas, package / "lib", package / "include")
+        write_if_changed(package / "__init__.pxd", FILES["tilewise_c.pxd"])
+        for name, module in modules.items():
+            install(module.output, Path(self.get_ext_fullpath(name)))
 
 
 class BuildLibrary(build_ext):
     description = "build only the C library, into --build-lib; CC may be a cross-compiler"
 
     def run(self) -> None:
-        install_c_library(NativeBuild(), Path(self.build_lib))
+        build = NativeBuild()
+        blas = build.link_blas()
+        run_steps([blas])
+        install_c_library(
+            build.library, blas, Path(self.build_lib), Path(self.build_lib, "include")
+        )
 
 
 setup(
-    ext_modules=[Extension(f"tilewise._native.{pyx.parent.name}", []) for pyx in BINDINGS],
+    ext_modules=[Extension(name, []) for name in EXTENSIONS],
     cmdclass={"build_ext": BuildExtensions, "build_library": BuildLibrary},
 )

@@ -1,4 +1,4 @@
-"""Fit the polynomials behind acosh, ndtri and ndtr, and write ext/elementwise/coefficients.h.
+"""Fit the polynomials behind acosh, ndtri and ndtr, and write ext/math/coefficients.h.
 
 After changing a fit, run `python -m tools.fit_coefficients`, then `make accuracy`. All arithmetic
 is mpmath's, so the header is the same on every machine.

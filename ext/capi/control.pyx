@@ -1,12 +1,12 @@
 """The C API's version, target and thread controls."""
 
+from capi.checks cimport check_range, check_target
 from runtime cimport MAX_THREADS
 from runtime.settings cimport (
     tw_private_explain_threads, tw_private_override_threads, tw_private_set_process_threads,
     tw_private_target,
 )
-
-include "capi/checks.pxi"
+from tilewise_c cimport TW_OK, tw_status
 
 cdef extern from *:
     const char* TW_VERSION

@@ -5,27 +5,36 @@ a call on a hundred values.
 """
 
 cimport cython
+cimport numpy as cnp
 from libc.stdint cimport uint16_t
 
-from elementwise.problem cimport *
-from runtime cimport ELEMENTWISE, FloatMode, enter_float_mode, kernels_of, leave_float_mode
-from runtime.formats cimport is_half
+from capi.checks cimport check_size
+from elementwise.functions cimport Function
+from elementwise.problem cimport (
+    A, B, MAX_OPERANDS, OUT, Axis, ElementwiseKernels, ElementwiseProblem, FAMILY_elementwise,
+    Operand, compares, count_elements, run_elementwise, sizes_of,
+)
+from runtime cimport FloatMode, Status, Watch, enter_float_mode, kernels_of, leave_float_mode
+from runtime.formats cimport (
+    BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, SWAPPED, Format, is_half, item_size,
+)
+from tilewise._native.runtime cimport check_status, format_of, watch_signals
+from tilewise._tiling.elementwise cimport ElementwisePlan, box_ElementwiseSizes
 
-include "runtime/binding.pxi"
-include "plan.pxi"
+import ml_dtypes
+import numpy
+
+from tilewise import _function_table
+
+cnp.import_array()
 
 cdef enum:
     # Below this many elements, getting the GIL back would take far longer than the work.
     HOLD_GIL_BELOW = 512
 
 cdef object empty = numpy.empty, may_share_memory = numpy.may_share_memory
-cdef dict FUNCTIONS = {
-    "acosh": ACOSH,
-    "ndtri": NDTRI,
-    "ndtr": NDTR,
-    "isclose": ISCLOSE,
-    "allclose": ALLCLOSE,
-}
+cdef int BFLOAT16_NUMBER = numpy.dtype(ml_dtypes.bfloat16).num
+cdef dict NUMBERS = _function_table.NUMBERS
 cdef dict DTYPES = {
     FLOAT16: numpy.dtype(numpy.float16),
     BFLOAT16: numpy.dtype(ml_dtypes.bfloat16),
@@ -66,17 +75,17 @@ cdef Format promote(Format a, Format b) noexcept:
 cdef class Call:
     """A function with its inputs, which are real ndarrays or Python floats."""
 
-    cdef Problem problem
+    cdef ElementwiseProblem problem
     cdef double numbers[MAX_OPERANDS]
     cdef uint16_t half_number
     cdef readonly tuple inputs, shape
     cdef readonly object dtype
 
     def __cinit__(self, str function, tuple inputs not None, bint equal_nan):
-        cdef Problem* problem = &self.problem
+        cdef ElementwiseProblem* problem = &self.problem
         cdef int i, axis
         self.inputs = inputs
-        problem.function, problem.equal_nan = <Function><int>FUNCTIONS[function], equal_nan
+        problem.function, problem.equal_nan = <Function><int>NUMBERS[function], equal_nan
         for value in inputs:
             if type(value) is not float:
                 problem.ndim = max(problem.ndim, cnp.PyArray_NDIM(<cnp.ndarray?>value))
@@ -119,9 +128,9 @@ cdef class Call:
         return 0
 
     cdef int choose_formats(self) except -1:
-        cdef Problem* problem = &self.problem
+        cdef ElementwiseProblem* problem = &self.problem
         cdef Format a = problem.operands[A].format, b = problem.operands[B].format, promoted
-        if problem.function < ISCLOSE:
+        if not compares(problem):
             promoted = promote(a, a)
             problem.is_double, problem.operands[OUT].format = promoted != FLOAT32, promoted
         else:
@@ -138,7 +147,7 @@ cdef class Call:
     cdef Format adopt(self, int number, Format other) noexcept:
         """A Python number takes the other operand's float, so that float16(0.1) is close to 0.1."""
         cdef Format format = promote(other, other)
-        cdef const Kernels* kernels = <const Kernels*>kernels_of(ELEMENTWISE, True)
+        cdef const ElementwiseKernels* kernels = <const ElementwiseKernels*>kernels_of(FAMILY_elementwise, True)
         cdef FloatMode callers
         if is_half(format):  # the driver does the rounding to wider ones
             callers = enter_float_mode()
@@ -178,7 +187,15 @@ cdef class Call:
                 return False
         return written.data == read.data and item_size(written.format) == item_size(read.format)
 
-    def run(self, cnp.ndarray out):
+    @property
+    def sizes(self):
+        return box_ElementwiseSizes(sizes_of(&self.problem))
+
+    @property
+    def is_double(self):
+        return self.problem.is_double
+
+    def run(self, ElementwisePlan plan not None, cnp.ndarray out):
         """`out` has this call's shape and dtype, or is None for allclose, which answers."""
         cdef bint all_close = False
         cdef Status status
@@ -186,13 +203,10 @@ cdef class Call:
         if out is not None:
             self.place(OUT, out)
         if count_elements(&self.problem) < HOLD_GIL_BELOW:
-            status = run_elementwise(&self.problem, &all_close, NULL)
+            status = run_elementwise(&self.problem, &plan.value, &all_close, NULL)
         else:
             watch = watch_signals()
             with nogil:
-                status = run_elementwise(&self.problem, &all_close, &watch)
+                status = run_elementwise(&self.problem, &plan.value, &all_close, &watch)
         check_status(status)
         return all_close
-
-    def plan(self):
-        return {**<object>plan_problem(&self.problem), "bits": 8 * real_size(&self.problem)}

@@ -1,16 +1,14 @@
 # One elementwise call, as the binding and the C API describe it, and the kernels that serve it.
 
-from libc.stdint cimport uint8_t, uint16_t
+from libc.stdint cimport uint16_t, uint8_t
 
+from elementwise.functions cimport FUNCTION_PICOSECONDS, UNARY_FUNCTIONS, Function
 from runtime cimport Status, Watch
-from runtime.formats cimport Format
+from runtime.formats cimport Format, is_half, item_size
+from tiling.elementwise cimport LOOK_UP_PICOSECONDS, ElementwisePlan, ElementwiseSizes
 
-cdef enum Function:
-    ACOSH
-    NDTRI
-    NDTR
-    ISCLOSE  # the functions before this one take one operand
-    ALLCLOSE
+cdef extern from "runtime/targets.h":
+    enum: FAMILY_elementwise
 
 # The places of the operands. A function of one operand reads A.
 cdef enum:
@@ -35,7 +33,7 @@ cdef struct Axis:
 # OUT is BOOL for ISCLOSE and absent for ALLCLOSE. Otherwise it is the float that the function is
 # computed in, or 16 bits wide, and then is_double is set. It may be A or B exactly, but must not
 # overlap an input in any other way.
-cdef struct Problem:
+cdef struct ElementwiseProblem:
     Function function
     bint is_double
     bint equal_nan
@@ -52,20 +50,24 @@ cdef struct Values:
 
 ctypedef void (*UnaryTile)(const void* x, void* y, Py_ssize_t n) noexcept nogil
 
-cdef struct Kernels:
-    UnaryTile unary[<int>ISCLOSE]
+cdef struct ElementwiseKernels:
+    UnaryTile unary[<int>UNARY_FUNCTIONS]
     void (*isclose)(const Values* inputs, bint equal_nan, uint8_t* y, Py_ssize_t n) noexcept nogil
     void (*gather)(void* to, const char* source, Py_ssize_t n, Format format) noexcept nogil
     void (*scatter)(char* to, const void* source, Py_ssize_t n, Format format) noexcept nogil
     # Every result for FLOAT16 and BFLOAT16, once the driver has asked these kernels for them.
-    uint16_t* half_results[<int>ISCLOSE][2]
+    uint16_t* half_results[<int>UNARY_FUNCTIONS][2]
 
 
-cdef inline int count_operands(const Problem* problem) noexcept nogil:
-    return MAX_OPERANDS if problem.function >= ISCLOSE else A + 1
+cdef inline bint compares(const ElementwiseProblem* problem) noexcept nogil:
+    return <int>problem.function >= UNARY_FUNCTIONS
 
 
-cdef inline Py_ssize_t count_elements(const Problem* problem) noexcept nogil:
+cdef inline int count_operands(const ElementwiseProblem* problem) noexcept nogil:
+    return MAX_OPERANDS if compares(problem) else A + 1
+
+
+cdef inline Py_ssize_t count_elements(const ElementwiseProblem* problem) noexcept nogil:
     cdef Py_ssize_t count = 1
     cdef int axis
     for axis in range(problem.ndim):
@@ -73,7 +75,32 @@ cdef inline Py_ssize_t count_elements(const Problem* problem) noexcept nogil:
     return count
 
 
+cdef inline Py_ssize_t real_size(const ElementwiseProblem* problem) noexcept nogil:
+    return 8 if problem.is_double else 4
+
+
+cdef inline bint varies(const ElementwiseProblem* problem, int operand) noexcept nogil:
+    cdef int axis
+    for axis in range(problem.ndim):
+        if problem.axes[axis].strides[operand] != 0:
+            return True
+    return False
+
+
+cdef inline ElementwiseSizes sizes_of(const ElementwiseProblem* problem) noexcept nogil:
+    """OUT needs a format, but no place yet."""
+    cdef Py_ssize_t picoseconds = FUNCTION_PICOSECONDS[<int>problem.function][problem.is_double]
+    cdef Py_ssize_t footprint = sizeof(double)  # one operand at a time is staged in its own format
+    cdef int i
+    if is_half(problem.operands[OUT].format):
+        picoseconds = LOOK_UP_PICOSECONDS
+    for i in range(count_operands(problem)):
+        if i == OUT or varies(problem, i):
+            footprint += item_size(problem.operands[i].format) + real_size(problem)
+    return ElementwiseSizes(count_elements(problem), picoseconds, footprint)
+
+
 # Only ALLCLOSE writes `all_close`. For the others, and for `watch`, NULL will do.
 cdef extern Status run_elementwise "tw_private_elementwise"(
-    const Problem* problem, bint* all_close, Watch* watch
+    const ElementwiseProblem* problem, const ElementwisePlan* plan, bint* all_close, Watch* watch
 ) noexcept nogil

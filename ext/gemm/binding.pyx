@@ -1,14 +1,21 @@
 """Describes NumPy arrays to the driver of matrix multiply. The API has checked them."""
 
+cimport cython
+cimport numpy as cnp
 from libc.stdlib cimport free
 
 from gemm.problem cimport (
-    MAX_STACK_AXES, Matrix, Packed, Problem, StackAxis, gemm, pack, plan_problem, unpack,
+    MAX_STACK_AXES, NO_ACTIVATION, RELU, Arranged, GemmProblem, Packed, StackAxis, arrange, gemm,
+    pack, unpack,
 )
+from math.matrix cimport Matrix
+from runtime cimport Status, Watch
+from tilewise._native.runtime cimport check_status, format_of, watch_signals
+from tilewise._tiling.gemm cimport GemmPlan, box_Product
 
-include "runtime/binding.pxi"
-include "tilewise/_tiling/arithmetic.py"
-include "tilewise/_tiling/gemm.py"
+cnp.import_array()
+
+BUILT_IN_ACTIVATIONS = {None: NO_ACTIVATION, "relu": RELU}
 
 
 cdef Py_ssize_t step_from_end(cnp.ndarray array, int place) noexcept:
@@ -50,46 +57,49 @@ cdef class PackedPanels:
             unpack(self.packed, data)
 
 
-cdef int describe(
-    Problem* p, StackAxis* stack, cnp.ndarray a, b, cnp.ndarray out, cnp.ndarray addend,
-    double alpha, double beta, bint relu,
-) except -1:
-    cdef int i, place
-    p.m, p.n, p.k = size_from_end(out, 2), size_from_end(out, 1), size_from_end(a, 1)
-    p.a, p.out, p.packed, p.addend.data = matrix_of(a), matrix_of(out), NULL, NULL
-    p.alpha, p.beta, p.relu = alpha, beta, relu
-    if isinstance(b, PackedPanels):
-        p.packed = (<PackedPanels>b).packed
-    else:
-        p.b = matrix_of(b)
-    if addend is not None:
-        p.addend = matrix_of(addend)
-    p.stack, p.stack_rank = stack, cnp.PyArray_NDIM(out) - 2
-    for i in range(p.stack_rank):
-        place = p.stack_rank + 2 - i
-        stack[i] = StackAxis(
-            size_from_end(out, place), step_from_end(a, place),
-            0 if p.packed else step_from_end(b, place), step_from_end(out, place),
-        )
-    return 0
+@cython.final
+@cython.no_gc
+@cython.auto_pickle(False)
+cdef class Call:
+    """out = activation(alpha * a @ b + beta * addend), to be run once."""
 
+    cdef Arranged arranged
+    cdef tuple arrays
 
-def multiply(a not None, b not None, out not None, addend, double alpha, double beta, bint relu):
-    cdef StackAxis stack[MAX_STACK_AXES]
-    cdef Watch watch = watch_signals()
-    cdef Problem problem
-    cdef Status status
-    describe(&problem, stack, a, b, out, addend, alpha, beta, relu)
-    problem.watch = &watch
-    with nogil:
-        status = gemm(&problem)
-    check_status(status)
+    def __cinit__(
+        self, cnp.ndarray a not None, b not None, cnp.ndarray out not None, cnp.ndarray addend,
+        double alpha, double beta, int activation,
+    ):
+        cdef StackAxis stack[MAX_STACK_AXES]
+        cdef GemmProblem p
+        cdef int i, place
+        self.arrays = a, b, out, addend
+        p.m, p.n, p.k = size_from_end(out, 2), size_from_end(out, 1), size_from_end(a, 1)
+        p.a, p.out, p.packed, p.addend.data = matrix_of(a), matrix_of(out), NULL, NULL
+        p.alpha, p.beta, p.activation, p.watch = alpha, beta, activation, NULL
+        if isinstance(b, PackedPanels):
+            p.packed = (<PackedPanels>b).packed
+        else:
+            p.b = matrix_of(b)
+        if addend is not None:
+            p.addend = matrix_of(addend)
+        p.stack, p.stack_rank = stack, cnp.PyArray_NDIM(out) - 2
+        for i in range(p.stack_rank):
+            place = p.stack_rank + 2 - i
+            stack[i] = StackAxis(
+                size_from_end(out, place), step_from_end(a, place),
+                0 if p.packed else step_from_end(b, place), step_from_end(out, place),
+            )
+        arrange(&self.arranged, &p)
 
+    @property
+    def sizes(self):
+        return box_Product(self.arranged.sizes)
 
-def plan(a not None, b not None, out not None, addend, double alpha, double beta, bint relu):
-    cdef StackAxis stack[MAX_STACK_AXES]
-    cdef Problem problem
-    cdef Plan planned
-    describe(&problem, stack, a, b, out, addend, alpha, beta, relu)
-    plan_problem(&problem, &planned)
-    return planned
+    def run(self, GemmPlan plan not None):
+        cdef Watch watch = watch_signals()
+        cdef Status status
+        self.arranged.problem.watch = &watch
+        with nogil:
+            status = gemm(&self.arranged, &plan.value)
+        check_status(status)

@@ -1,25 +1,20 @@
 # What the driver asks of the kernels.
 
-from gemm.problem cimport Matrix, Packed, StackAxis
+from gemm.problem cimport Packed, StackAxis
+from math.matrix cimport PANEL_BYTES, Matrix, Panels
 from runtime.formats cimport FLOAT64, Format, item_size
+from tiling.gemm cimport KernelShape
 
 cdef enum:
     # The length of every chain of FMAs along k. Changing it changes the bits of results.
     CHAIN = 256
-    PANEL_BYTES = 64
-
-# Columns in groups of PANEL_BYTES / sizeof(real), each group contiguous along its rows.
-# A row-major matrix is the case where a panel starts right beside the one before.
-cdef struct Panels:
-    char* data
-    Py_ssize_t row_step, panel_step
 
 # Memory that will be wanted soon: `runs` runs of `length` bytes, `step` apart.
 cdef struct Ahead:
     const char* start
     Py_ssize_t runs, length, step
 
-# out = partial + a @ b, and then, if `finishes`, relu(alpha * out + beta * addend).
+# out = partial + a @ b, and then, if `finishes`, alpha * out + beta * addend, through `relu`.
 #
 # All but b hold `real` in contiguous rows. partial and addend are left out if their data is NULL,
 # and either may be out itself.
@@ -36,8 +31,8 @@ cdef struct Block:
 
 ctypedef void (*Multiply)(const Block* block) noexcept nogil
 
-cdef struct Kernels:
-    int mr, nr, lanes
+cdef struct GemmKernels:
+    KernelShape shape
     Multiply tiles, stream, dots
     # out = a @ b and nothing more, for `axis.size` matrices; a, b and out are row-major `real`.
     void (*stack)(const Block* block, const StackAxis* axis) noexcept nogil
@@ -47,15 +42,6 @@ cdef struct Kernels:
     void (*write)(
         const Matrix* to, const Matrix* source, Py_ssize_t rows, Py_ssize_t columns
     ) noexcept nogil
-
-
-cdef inline Matrix starting_at(Matrix matrix, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
-    matrix.data += row * matrix.row_step + column * matrix.column_step
-    return matrix
-
-
-cdef inline Matrix transposed(Matrix matrix) noexcept nogil:
-    return Matrix(matrix.data, matrix.column_step, matrix.row_step, matrix.format)
 
 
 cdef inline Py_ssize_t panel_width(Format format) noexcept nogil:

@@ -1,23 +1,16 @@
 """Runs a plan of matrix multiply: shares, their regions, and each region's blocks along k."""
 
-from libc.stdint cimport uint64_t, uintptr_t
-from libc.stdlib cimport free
-from libc.string cimport memcpy
-
-from gemm.block cimport (
-    CHAIN, PANEL_BYTES, Ahead, Block, Kernels, Multiply, Panels, packed_panel, panel_width,
-    starting_at, transposed,
-)
-from gemm.problem cimport MAX_STACK_AXES, Matrix, Problem, StackAxis
+from elementwise.problem cimport ElementwiseKernels, FAMILY_elementwise, UnaryTile
+from gemm.block cimport CHAIN, Ahead, Block, GemmKernels, Multiply, packed_panel, panel_width
+from gemm.problem cimport NO_ACTIVATION, RELU, Arranged, GemmProblem, StackAxis, transpose_problem
+from math.matrix cimport PANEL_BYTES, Matrix, Panels, starting_at
 from runtime cimport (
-    GEMM, OK, OUT_OF_MEMORY, Caches, Status, allocate_aligned, caches, interrupted, kernels_of,
-    run_shares, usable_threads,
+    OK, OUT_OF_MEMORY, Status, borrow_scratch, interrupted, kernels_of, return_scratch, run_shares,
 )
-from runtime.formats cimport FLOAT32, FLOAT64, Format, is_half, item_size
-
-include "tilewise/_tiling/arithmetic.py"
-include "tilewise/_tiling/gemm.py"
-include "arrange.pxi"
+from runtime.formats cimport FLOAT32, FLOAT64, Format
+from tiling.arithmetic cimport ceil_div, share_start
+from tiling.gemm cimport GemmPlan, Scratch
+from tiling.machine cimport CACHE_LINE
 
 cdef enum:
     STACK_SCRATCH = 16 * 1024
@@ -26,9 +19,19 @@ cdef enum:
 cdef struct Span:
     Py_ssize_t start, stop
 
+cdef struct GemmJob:
+    const GemmProblem* problem
+    const StackAxis* stack
+    Py_ssize_t items
+    const GemmKernels* kernels
+    const GemmPlan* plan
+    Format real_format
+    UnaryTile function  # the activation, if it is one
+    char* scratch
+
 # What one thread knows while it walks its share.
 cdef struct Walk:
-    const Job* job
+    const GemmJob* job
     Multiply multiply
     Span rows, columns
     Matrix a, b, out  # of the current item of the stack
@@ -68,12 +71,12 @@ cdef inline bint must_stop(Walk* walk) noexcept nogil:
     return interrupted(walk.job.problem.watch)
 
 
-cdef inline Matrix scratch_matrix(const Job* job, char* data, Py_ssize_t row_step) noexcept nogil:
+cdef inline Matrix scratch_matrix(const GemmJob* job, char* data, Py_ssize_t row_step) noexcept nogil:
     return Matrix(data, row_step, 8 if job.real_format == FLOAT64 else 4, job.real_format)
 
 
 cdef inline Matrix stage(
-    const Job* job, char* scratch, Py_ssize_t row_step, Matrix source, Py_ssize_t rows,
+    const GemmJob* job, char* scratch, Py_ssize_t row_step, Matrix source, Py_ssize_t rows,
     Py_ssize_t columns,
 ) noexcept nogil:
     """A copy of `source` in contiguous rows of the type of the sum."""
@@ -85,7 +88,7 @@ cdef inline Matrix stage(
 
 
 cdef void widen_packed(Walk* walk, Panels to, Py_ssize_t p, Py_ssize_t column) noexcept nogil:
-    cdef const Job* job = walk.job
+    cdef const GemmJob* job = walk.job
     cdef Py_ssize_t width = panel_width(job.problem.b.format), done = 0
     cdef Matrix panel
     while done < walk.block.columns:
@@ -97,7 +100,7 @@ cdef void widen_packed(Walk* walk, Panels to, Py_ssize_t p, Py_ssize_t column) n
 
 cdef Ahead next_b(const Walk* walk, Py_ssize_t p, Py_ssize_t column) noexcept nogil:
     """The block of b that follows the one at `p` and `column`."""
-    cdef const Job* job = walk.job
+    cdef const GemmJob* job = walk.job
     cdef Py_ssize_t depth, columns
     cdef Matrix b
     p += job.plan.kc
@@ -117,7 +120,7 @@ cdef Ahead next_b(const Walk* walk, Py_ssize_t p, Py_ssize_t column) noexcept no
 cdef inline void prepare_b(
     Walk* walk, Py_ssize_t row, Py_ssize_t p, Py_ssize_t column
 ) noexcept nogil:
-    cdef const Job* job = walk.job
+    cdef const GemmJob* job = walk.job
     cdef Block* block = &walk.block
     cdef Panels to = Panels(walk.packed_b, PANEL_BYTES, job.plan.panel_step)
     if job.problem.packed != NULL:
@@ -141,12 +144,23 @@ cdef inline void prepare_b(
     block.panel_step = to.panel_step
 
 
+cdef void activate(UnaryTile function, const Block* block) noexcept nogil:
+    cdef char* row = block.out.data
+    cdef Py_ssize_t _row
+    if block.out.row_step == block.columns * block.out.column_step:
+        function(row, row, block.rows * block.columns)
+        return
+    for _row in range(block.rows):
+        function(row, row, block.columns)
+        row += block.out.row_step
+
+
 cdef inline void multiply_rows(
     Walk* walk, Py_ssize_t row, Py_ssize_t p, Py_ssize_t column, char* sums
 ) noexcept nogil:
     """Runs some rows of a past the prepared block of b. `sums` has their earlier chains."""
-    cdef const Job* job = walk.job
-    cdef const Plan* plan = &job.plan
+    cdef const GemmJob* job = walk.job
+    cdef const GemmPlan* plan = job.plan
     cdef Block* block = &walk.block
     cdef bint last = p + block.depth == job.problem.k
     cdef Matrix out = starting_at(walk.out, row, column)
@@ -165,13 +179,15 @@ cdef inline void multiply_rows(
                 job, walk.staged_addend, plan.sums_step, block.addend, block.rows, block.columns
             )
     walk.multiply(block)
+    if last and job.function != NULL:
+        activate(job.function, block)
     if last and plan.path.stage_out:
         job.kernels.write(&out, &block.out, block.rows, block.columns)
 
 
 cdef inline bint multiply_region(Walk* walk, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
     """Returns whether to go on, as the functions below do."""
-    cdef const Plan* plan = &walk.job.plan
+    cdef const GemmPlan* plan = walk.job.plan
     cdef Py_ssize_t k = walk.job.problem.k, rows = min(plan.mc, walk.rows.stop - row), p = 0, done
     cdef Py_ssize_t sums_step = plan.sums_step if plan.scratch.sums else 0
     walk.block.columns = min(plan.nc, walk.columns.stop - column)
@@ -204,7 +220,7 @@ cdef bint multiply_item(Walk* walk) noexcept nogil:
 
 cdef bint multiply_run(Walk* walk, StackAxis axis, Py_ssize_t count) noexcept nogil:
     """Successive items along the innermost axis of the stack."""
-    cdef const Job* job = walk.job
+    cdef const GemmJob* job = walk.job
     cdef Block* block = &walk.block
     while count:
         axis.size = min(count, job.plan.items_at_a_time)
@@ -229,7 +245,7 @@ cdef inline void move_along(Walk* walk, const StackAxis* axis, Py_ssize_t steps)
 
 
 cdef inline void move_to_item(Walk* walk, Py_ssize_t item) noexcept nogil:
-    cdef const Job* job = walk.job
+    cdef const GemmJob* job = walk.job
     cdef int i
     walk.a, walk.b, walk.out = job.problem.a, job.problem.b, job.problem.out
     for i in range(job.problem.stack_rank):
@@ -237,10 +253,10 @@ cdef inline void move_to_item(Walk* walk, Py_ssize_t item) noexcept nogil:
         item //= job.stack[i].size
 
 
-cdef void multiply_share(void* context, Py_ssize_t index) noexcept nogil:
-    cdef const Job* job = <const Job*>context
-    cdef const Problem* p = &job.problem
-    cdef const Plan* plan = &job.plan
+cdef void multiply_share(void* context, Py_ssize_t index, Py_ssize_t core) noexcept nogil:
+    cdef const GemmJob* job = <const GemmJob*>context
+    cdef const GemmProblem* p = job.problem
+    cdef const GemmPlan* plan = job.plan
     cdef Span items
     cdef Py_ssize_t count
     cdef Walk walk
@@ -248,7 +264,7 @@ cdef void multiply_share(void* context, Py_ssize_t index) noexcept nogil:
     walk.multiply = job.kernels.tiles
     if plan.path.stream or plan.path.dots:
         walk.multiply = job.kernels.stream if plan.path.stream else job.kernels.dots
-    walk.packed_a = job.scratch + index * scratch_size(&plan.scratch)
+    walk.packed_a = job.scratch + core * scratch_size(&plan.scratch)
     walk.packed_b = walk.packed_a + plan.scratch.a
     walk.sums = walk.packed_b + plan.scratch.b
     walk.staged_addend = walk.sums + plan.scratch.sums
@@ -257,9 +273,9 @@ cdef void multiply_share(void* context, Py_ssize_t index) noexcept nogil:
     walk.block.addend.data = NULL
     walk.block.next_b.runs = 0
     walk.block.b_in_cache = plan.path.b_in_cache
-    walk.block.alpha, walk.block.beta, walk.block.relu = p.alpha, p.beta, p.relu
+    walk.block.alpha, walk.block.beta, walk.block.relu = p.alpha, p.beta, p.activation == RELU
     walk.columns = span_of(p.n, plan.grid.column_unit, plan.grid.columns, &index)
-    walk.rows = span_of(p.m, job.kernels.mr, plan.grid.rows, &index)
+    walk.rows = span_of(p.m, job.kernels.shape.mr, plan.grid.rows, &index)
     items = span_of(job.items, 1, plan.grid.items, &index)
     if p.stack_rank == 0:
         move_to_item(&walk, 0)
@@ -273,34 +289,32 @@ cdef void multiply_share(void* context, Py_ssize_t index) noexcept nogil:
         items.start += count
 
 
-cdef extern Status tw_private_gemm(const Problem* problem) noexcept nogil:
-    cdef char small_scratch[STACK_SCRATCH + 64]
-    cdef void* allocated = NULL
-    cdef Py_ssize_t shares, size
+cdef extern Status tw_private_gemm(Arranged* arranged, const GemmPlan* plan) noexcept nogil:
+    cdef char small_scratch[STACK_SCRATCH + CACHE_LINE]
+    cdef const GemmProblem* problem = &arranged.problem
+    cdef bint is_double = problem.out.format == FLOAT64
+    cdef Py_ssize_t shares = plan.grid.items * plan.grid.rows * plan.grid.columns
+    cdef Py_ssize_t size = plan.cores * scratch_size(&plan.scratch)
+    cdef const ElementwiseKernels* functions
     cdef Status status
-    cdef Job job
-    cdef int i
-    if problem.m == 0 or problem.n == 0:
+    cdef GemmJob job = GemmJob(
+        problem, &arranged.stack[0], arranged.items, <const GemmKernels*>arranged.kernels, plan,
+        FLOAT64 if is_double else FLOAT32, NULL,
+        &small_scratch[-<size_t>small_scratch % CACHE_LINE],
+    )
+    if job.items == 0:
         return OK
-    for i in range(problem.stack_rank):
-        if problem.stack[i].size == 0:
-            return OK
-    arrange(&job, problem)
-    shares = job.plan.grid.items * job.plan.grid.rows * job.plan.grid.columns
-    size = shares * scratch_size(&job.plan.scratch)
-    job.scratch = small_scratch + (-<uintptr_t>small_scratch & 63)
+    arranged.items = 0
+    if plan.transposed:
+        transpose_problem(arranged)
+    if problem.activation > NO_ACTIVATION:
+        functions = <const ElementwiseKernels*>kernels_of(FAMILY_elementwise, is_double)
+        job.function = functions.unary[problem.activation]
     if size > STACK_SCRATCH:
-        allocated = allocate_aligned(size)
-        if allocated == NULL:
+        job.scratch = borrow_scratch(size)
+        if job.scratch == NULL:
             return OUT_OF_MEMORY
-        job.scratch = <char*>allocated
-    status = run_shares(shares, multiply_share, &job, problem.watch)
-    if allocated != NULL:
-        free(allocated)
+    status = run_shares(shares, plan.cores, multiply_share, &job, problem.watch)
+    if size > STACK_SCRATCH:
+        return_scratch(job.scratch)
     return status
-
-
-cdef extern void tw_private_gemm_plan(const Problem* problem, void* plan) noexcept nogil:
-    cdef Job job
-    arrange(&job, problem)
-    (<Plan*>plan)[0] = job.plan

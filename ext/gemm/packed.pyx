@@ -1,20 +1,19 @@
 """Packs a matrix ahead of its products, and unpacks it."""
 
-from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
-from posix.mman cimport MADV_HUGEPAGE, madvise
 
-from gemm.block cimport CHAIN, PANEL_BYTES, Kernels, Panels, packed_panel, panel_width, starting_at
-from gemm.problem cimport Matrix, Packed
+from gemm.block cimport CHAIN, GemmKernels, packed_panel, panel_width
+from gemm.problem cimport FAMILY_gemm, Packed
+from math.matrix cimport PANEL_BYTES, Matrix, Panels, starting_at
+from os.resources cimport ask_for_huge_pages
 from runtime cimport (
-    GEMM, OK, OUT_OF_MEMORY, Status, Watch, allocate_aligned, interrupted, kernels_of, run_shares,
+    OK, OUT_OF_MEMORY, Status, Watch, allocate_aligned, interrupted, kernels_of, run_shares,
 )
 from runtime.formats cimport FLOAT32, FLOAT64, SWAPPED, Format, item_size
 
 cdef enum:
     HEADER_BYTES = 64
-    HUGE_PAGE = 1 << 21
 
 cdef struct Packing:
     const Matrix* source
@@ -22,11 +21,11 @@ cdef struct Packing:
     Watch* watch
 
 
-cdef void fill_panels(void* context, Py_ssize_t _share) noexcept nogil:
+cdef void fill_panels(void* context, Py_ssize_t _share, Py_ssize_t _core) noexcept nogil:
     cdef const Packing* job = <const Packing*>context
     cdef const Packed* packed = job.packed
     cdef bint is_double = packed.format == FLOAT64
-    cdef const Kernels* kernels = <const Kernels*>kernels_of(GEMM, is_double)
+    cdef const GemmKernels* kernels = <const GemmKernels*>kernels_of(FAMILY_gemm, is_double)
     cdef double staged[CHAIN][8]  # one panel
     cdef Panels to = Panels(<char*>staged, PANEL_BYTES, 0)
     cdef Matrix reals = Matrix(to.data, 0, 0, FLOAT64 if is_double else FLOAT32), part
@@ -47,13 +46,6 @@ cdef void fill_panels(void* context, Py_ssize_t _share) noexcept nogil:
         row += depth
 
 
-cdef void ask_for_huge_pages(char* memory, Py_ssize_t size) noexcept nogil:
-    """Every product reads all of it, and in small pages would miss the TLB every 4 KB."""
-    cdef Py_ssize_t skipped = -<Py_ssize_t>memory & (HUGE_PAGE - 1)
-    if size - skipped >= HUGE_PAGE:
-        madvise(memory + skipped, (size - skipped) & -HUGE_PAGE, MADV_HUGEPAGE)
-
-
 cdef extern Status tw_private_gemm_pack(
     const Matrix* b, Py_ssize_t k, Py_ssize_t n, Watch* watch, Packed** result
 ) noexcept nogil:
@@ -62,7 +54,7 @@ cdef extern Status tw_private_gemm_pack(
     cdef Packed* packed
     cdef Packing job
     cdef Status status
-    if (<double>n + width) * (<double>k + 1) * item_size(format) > <double>(PY_SSIZE_T_MAX // 2):
+    if (<double>n + width) * (<double>k + 1) * item_size(format) > 2.0 ** 62:
         return OUT_OF_MEMORY
     size = k * ((n + width - 1) & -width) * item_size(format)
     packed = <Packed*>allocate_aligned(HEADER_BYTES + size)
@@ -71,7 +63,7 @@ cdef extern Status tw_private_gemm_pack(
     packed[0] = Packed(k, n, format, <char*>packed + HEADER_BYTES)
     ask_for_huge_pages(packed.panels, size)
     job = Packing(b, packed, watch)
-    status = run_shares(1, fill_panels, &job, watch)
+    status = run_shares(1, 1, fill_panels, &job, watch)
     if status == OK:
         result[0] = packed
     else:

@@ -7,7 +7,9 @@
 
 from libc.stdint cimport int64_t
 
-from runtime.system cimport pthread_t
+from os.resources cimport Caches, caches
+from os.system cimport pthread_t
+from tiling.machine cimport WAKE_NANOSECONDS, Machine
 
 cdef enum Status:
     OK
@@ -18,18 +20,9 @@ cdef enum Status:
 cdef enum:
     MAX_THREADS = 4096
 
-cdef extern from "runtime/cpu.h" nogil:
-    ctypedef enum Family:
-        GEMM
-        BORDER
-        ELEMENTWISE
-
-    ctypedef struct Caches:
-        Py_ssize_t l1, l2, l3
-
-    const Caches* caches "tw_private_caches"()
-    # What `kernel_table()` returned in the family's kernels.pyx, on the target in use.
-    const void* kernels_of "tw_private_kernels"(Family family, bint is_double)
+cdef extern from "runtime/targets.h" nogil:
+    # What `kernel_table()` returned in the family's kernels/table.pyx, on the target in use.
+    const void* kernels_of "tw_private_kernels"(int family, bint is_double)
 
 cdef extern from "runtime/float_mode.h" nogil:
     ctypedef unsigned FloatMode
@@ -43,15 +36,16 @@ cdef struct Watch:
     int64_t next_poll
     int stopped
 
-ctypedef void (*Share)(void* context, Py_ssize_t index) noexcept nogil
+ctypedef void (*Share)(void* context, Py_ssize_t index, Py_ssize_t core) noexcept nogil
 
 # The most cores that a plan may use now.
 cdef extern int usable_threads "tw_private_usable_threads"() noexcept nogil
 
-# Calls share(context, i) for each i < count, in the default floating-point mode, and returns OK or
-# INTERRUPTED. Shares may run one after another on one thread, so none may wait for another.
+# Calls share(context, i, core) for each i < count, in the default floating-point mode, and returns
+# OK or INTERRUPTED. `core` is below `cores`, and no two shares with the same one run at once, so it
+# can index scratch. Shares may all run on one thread, in any order, so none may wait for another.
 cdef extern Status run_shares(
-    Py_ssize_t count, Share share, void* context, Watch* watch
+    Py_ssize_t count, Py_ssize_t cores, Share share, void* context, Watch* watch
 ) noexcept nogil
 
 # Every share asks this at least every few milliseconds, and returns if so. It costs about 10 ns.
@@ -59,3 +53,16 @@ cdef extern bint interrupted(Watch* watch) noexcept nogil
 
 # Memory aligned to a cache line, or NULL. Release it with `free`.
 cdef extern void* allocate_aligned(size_t size) noexcept nogil
+
+# The same for a call's scratch, which `return_scratch` may keep for the next call.
+cdef extern char* borrow_scratch(size_t size) noexcept nogil
+cdef extern void return_scratch(char* scratch) noexcept nogil
+
+
+cdef inline Machine machine_with(Py_ssize_t cores) noexcept nogil:
+    cdef const Caches* sizes = caches()
+    return Machine(cores, sizes.l1, sizes.l2, sizes.l3, WAKE_NANOSECONDS)
+
+
+cdef inline Machine this_machine() noexcept nogil:
+    return machine_with(usable_threads())

@@ -1,6 +1,6 @@
 # The thread settings and the target, for the control functions of Python and C.
 
-cdef extern from "runtime/cpu.h" nogil:
+cdef extern from "runtime/targets.h" nogil:
     const char* tw_private_runnable_target(int index)
     const char* tw_private_target()
     const char* tw_private_target_error()

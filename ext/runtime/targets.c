@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/cpu.h"
+#include "runtime/targets.h"
 
 typedef const void *KernelTable(void);
 
@@ -17,13 +17,10 @@ static int runnable_count;
 static const Target *chosen = runnable;
 static char error[256];
 
-/* The build renames each kernels.pyx's kernel_table to <family>_<target>_<bytes in a real>. */
+/* The build renames each kernels/table.pyx's kernel_table to <family>_<target>_<bytes in a real>. */
 #define TABLE(unit) ({ extern KernelTable unit; unit(); })
-#define TABLES(family, target) {TABLE(family##_##target##_4), TABLE(family##_##target##_8)}
-#define ADD(target)                                                  \
-    runnable[runnable_count++] = (Target){                           \
-        #target,                                                     \
-        {TABLES(gemm, target), TABLES(border, target), TABLES(elementwise, target)}}
+#define TABLES(family, target) {TABLE(family##_##target##_4), TABLE(family##_##target##_8)},
+#define ADD(target) runnable[runnable_count++] = (Target){#target, {FOR_EACH_FAMILY(TABLES, target)}}
 
 /* The compiler's probe also checks that the system saves the registers. Every CPU with AVX2 and
  * FMA has F16C. */
@@ -46,6 +43,11 @@ __attribute__((constructor)) static void choose_target(void) {
     ADD(portable);
 #endif
 
+    if (!runnable_count) {
+        strcpy(error, "this CPU runs none of the targets that were built: "
+                      "build again without TILEWISE_BUILD_TARGETS");
+        return;
+    }
     const char *forced = getenv("TILEWISE_TARGET");
     if (!forced || !*forced || tw_private_use_target(forced)) return;
     int length = sprintf(error, "TILEWISE_TARGET is '%.64s', but this CPU runs only", forced);
@@ -71,6 +73,6 @@ int tw_private_use_target(const char *name) {
     return 0;
 }
 
-const void *tw_private_kernels(Family family, int is_double) {
+const void *tw_private_kernels(int family, int is_double) {
     return chosen->kernels[family][is_double];
 }

@@ -10,7 +10,7 @@ from runtime cimport (
     usable_threads,
 )
 from runtime.flags cimport add_to_flag, raise_flag, read_flag
-from runtime.system cimport (
+from os.system cimport (
     milliseconds, omp_get_num_threads, pthread_create, pthread_join, pthread_mutex_init,
     pthread_mutex_lock, pthread_mutex_t, pthread_mutex_unlock, pthread_self, pthread_t,
     release_openmp_workers,
@@ -83,9 +83,9 @@ cdef int team_size(Py_ssize_t shares) noexcept nogil:
     return size
 
 
-cdef void run_share(Share share, void* context, Py_ssize_t index) noexcept nogil:
+cdef void run_share(Share share, void* context, Py_ssize_t index, int core) noexcept nogil:
     cdef FloatMode callers = enter_float_mode()
-    share(context, index)
+    share(context, index, core)
     leave_float_mode(callers)
 
 
@@ -98,19 +98,19 @@ cdef void watch_until_done(Watch* watch, int* finished, int count, int64_t start
 
 
 cdef extern Status run_shares(
-    Py_ssize_t count, Share share, void* context, Watch* watch
+    Py_ssize_t count, Py_ssize_t cores, Share share, void* context, Watch* watch
 ) noexcept nogil:
-    cdef int size = team_size(count) if count > 1 else 1
+    cdef int size = team_size(cores) if cores > 1 else 1
     cdef int finished = 0
     cdef int64_t started
     cdef Py_ssize_t index
     if size == 1:
         for index in range(count):
-            run_share(share, context, index)
+            run_share(share, context, index, 0)
     else:
         started = milliseconds()
         for index in prange(count, schedule="static", chunksize=1, num_threads=size):
-            run_share(share, context, index)
+            run_share(share, context, index, threadid())
             add_to_flag(&finished)
             if threadid() == 0 and index + omp_get_num_threads() >= count:
                 watch_until_done(watch, &finished, count, started)

@@ -2,15 +2,11 @@
 
 from libc.stdint cimport int64_t
 
+from os.resources cimport affinity_cpus, quota_cpus, requested_threads
 from runtime cimport MAX_THREADS
-from runtime.system cimport (
+from os.system cimport (
     HAS_OPENMP, milliseconds, omp_get_max_threads, omp_get_proc_bind, omp_in_parallel,
 )
-
-cdef extern from "runtime/cpu.h" nogil:
-    int affinity_cpus()
-    int quota_cpus()
-    int requested_threads()
 
 cdef extern from *:
     """

@@ -19,15 +19,17 @@ from tilewise._arrays import (
     native,
     returned_like,
 )
-from tilewise._native import border as kernels
-from tilewise._plans import describes
+from tilewise._native import runtime
+from tilewise._native.roi import POOL_SIZE_LIMIT, BorderCall
+from tilewise._plans import describes, unallocated
 from tilewise._tensors import breaks_graph
+from tilewise._tiling.border import BorderPlan, plan_backward, plan_forward
 
 Layout: TypeAlias = Literal["NCHW", "NHWC"]
 
 
 def checked_pool_size(pool_size: int) -> int:
-    return checked_integer("pool_size", pool_size, 1, kernels.POOL_SIZE_LIMIT)
+    return checked_integer("pool_size", pool_size, 1, POOL_SIZE_LIMIT)
 
 
 def pooled_shape(
@@ -116,7 +118,8 @@ def border_align(
             array.copy() if np.may_share_memory(array, result) else array
             for array in (features, corners)
         )
-    kernels.align(features, corners, pool_size, layout == "NHWC", result, argmax)
+    call = BorderCall("maxima", features, corners, result, argmax, pool_size, layout == "NHWC")
+    call.run(plan_forward(call.sizes, runtime.machine()))
     output = returned_like(input, result) if out is None else out
     return output if argmax is None else (output, returned_like(input, argmax))
 
@@ -133,7 +136,8 @@ def border_samples(input: Any, boxes: Any, pool_size: int, *, layout: Layout = "
     else:
         shape = (*shape[:2], pool_size + 1, features.shape[3])
     result = np.empty(shape, native(features.dtype))
-    kernels.samples(features, corners, pool_size, layout == "NHWC", result)
+    call = BorderCall("samples", features, corners, result, None, pool_size, layout == "NHWC")
+    call.run(plan_forward(call.sizes, runtime.machine()))
     return returned_like(input, result)
 
 
@@ -182,12 +186,13 @@ def border_align_backward(
         grad_output, boxes, argmax, input_shape, pool_size, layout
     )
     result = np.empty(shape, native(grad.dtype))
-    kernels.backward(result, corners, pool_size, layout == "NHWC", grad, winners)
+    call = BorderCall("backward", result, corners, grad, winners, pool_size, layout == "NHWC")
+    call.run(plan_backward(call.sizes, runtime.machine()))
     return returned_like(grad_output, result)
 
 
-def _slabs_text(plan: dict[str, int]) -> str:
-    return f"{plan['cores']} core(s); {plan['slabs']} slab(s) of {plan['channel_block']} channels"
+def _slabs_text(plan: BorderPlan) -> str:
+    return f"{plan.cores} core(s); {plan.slabs.total} slab(s) of {plan.slabs.channels} channels"
 
 
 @describes(border_samples)
@@ -202,16 +207,14 @@ def _describe_forward(
     out: Any = None,
 ) -> str:
     features, corners, pool_size, shape = _forward_arguments(input, boxes, pool_size, layout)
-    channels_last = layout == "NHWC"
-    stride = features.itemsize * (1 if channels_last else shape[2] * 4)
-    if out is not None:
-        strides = as_output("out", out, shape, native(features.dtype)).strides
-        stride = strides[3 if channels_last else 1]
-    plan = kernels.forward_plan(features, corners, pool_size, channels_last, stride)
+    dtype = native(features.dtype)
+    result = unallocated(shape, dtype) if out is None else as_output("out", out, shape, dtype)
+    call = BorderCall("maxima", features, corners, result, None, pool_size, layout == "NHWC")
+    plan = plan_forward(call.sizes, runtime.machine())
     reading = "read in place"
-    if plan["slab_bytes"]:
-        reading = f"packed {plan['wave']} at a time, {plan['slab_bytes']:,} bytes each"
-    return f"{_slabs_text(plan)}, {reading}; tiles of up to {plan['box_tile']} boxes"
+    if plan.slabs.packed_bytes:
+        reading = f"packed {plan.wave} at a time, {plan.slabs.packed_bytes:,} bytes each"
+    return f"{_slabs_text(plan)}, {reading}; tiles of up to {plan.box_tile} boxes"
 
 
 @describes(border_align_backward)
@@ -227,6 +230,7 @@ def _describe_backward(
     grad, corners, _, shape, pool_size = _backward_arguments(
         grad_output, boxes, argmax, input_shape, pool_size, layout
     )
-    unallocated = np.broadcast_to(np.empty((), grad.dtype), shape)
-    plan = kernels.backward_plan(unallocated, corners, pool_size, layout == "NHWC")
-    return f"{_slabs_text(plan)}, each summed in box order in {plan['slab_bytes']:,} bytes"
+    result = unallocated(shape, native(grad.dtype))
+    call = BorderCall("backward", result, corners, grad, None, pool_size, layout == "NHWC")
+    plan = plan_backward(call.sizes, runtime.machine())
+    return f"{_slabs_text(plan)}, each summed in box order in {plan.slabs.packed_bytes:,} bytes"

@@ -29,7 +29,8 @@ def get_library_dir() -> str:
 def show_config() -> None:
     """Print the version, the target, the cache sizes, and the thread count with its reason."""
     threads, reason = runtime.explain_threads()
-    sizes = enumerate(runtime.cache_sizes(), start=1)
+    machine = runtime.machine()
+    sizes = enumerate((machine.l1, machine.l2, machine.l3), start=1)
     print(f"tilewise {VERSION}")
     print(f"target:  {target()} (this CPU runs {', '.join(targets())})")
     print("caches:  " + ", ".join(f"L{level} {size // 1024} KiB" for level, size in sizes))

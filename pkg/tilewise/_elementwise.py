@@ -9,9 +9,11 @@ import numpy as np
 
 from tilewise import _containers, _labels, _meaning
 from tilewise._arrays import NUMBERS, Array, are_bare, as_output, as_real_array
+from tilewise._native import runtime
 from tilewise._native.elementwise import Call, are_plain
 from tilewise._plans import describes
 from tilewise._tensors import as_tensor, is_tensor, is_traced, untraced
+from tilewise._tiling.elementwise import plan_elementwise
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -89,7 +91,7 @@ def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool
             if any(map(_containers.is_container, operands)):
                 return _containers_are_close(*operands, equal_nan=equal_nan)
         operands = _coerce(allclose, operands)
-    return Call("allclose", operands, equal_nan).run(None)
+    return _run(Call("allclose", operands, equal_nan), None)
 
 
 def _containers_are_close(a: Any, b: Any, *tolerances: Any, equal_nan: bool) -> bool:
@@ -139,7 +141,7 @@ def _apply(
         return out
 
     result = call.new_result()
-    call.run(result)
+    call.run(plan_elementwise(call.sizes, runtime.machine()), result)
     if inputs is not operands:
         first = next((x for x in operands if type(x) not in NUMBERS), None)
         if is_tensor(first):
@@ -160,20 +162,24 @@ def _coerce(function: Callable[..., Any], operands: tuple[Any, ...]) -> tuple[Ar
     return tuple(inputs)
 
 
+def _run(call: Call, out: Array | None) -> bool:
+    return call.run(plan_elementwise(call.sizes, runtime.machine()), out)
+
+
 def _run_into(call: Call, out: Array) -> None:
     if call.would_overwrite(out):
         result = np.empty_like(out)
-        call.run(result)
+        _run(call, result)
         np.copyto(out, result)
     else:
-        call.run(out)
+        _run(call, out)
 
 
 def _describe(call: Call) -> str:
-    plan = call.plan()
-    method = "through a table" if call.dtype.itemsize == 2 else f"in float{plan['bits']}"
+    plan = plan_elementwise(call.sizes, runtime.machine())
+    method = "through a table" if call.dtype.itemsize == 2 else f"in float{32 << call.is_double}"
     return (
         f"{math.prod(call.shape):,} elements {method}\n"
-        f"  threads: {plan['cores']}, each with a block of up to {plan['block']:,} elements\n"
-        f"  tiles: up to {plan['tile']:,} elements"
+        f"  threads: {plan.cores}, taking blocks of up to {plan.block:,} elements\n"
+        f"  tiles: up to {plan.tile:,} elements"
     )

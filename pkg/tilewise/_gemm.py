@@ -24,12 +24,17 @@ from tilewise._arrays import (
 )
 from tilewise._gemm_plan import plan_text
 from tilewise._labels import axes_of, follow
-from tilewise._native.gemm import PackedPanels, multiply, plan
-from tilewise._plans import describes
+from tilewise._native import runtime
+from tilewise._native.gemm import BUILT_IN_ACTIVATIONS, Call, PackedPanels
+from tilewise._plans import describes, unallocated
 from tilewise._tensors import breaks_graph, is_tensor, is_traced, untraced
+from tilewise._tiling.gemm import plan_gemm
 
-# What `multiply` takes: a, b, out, addend, alpha, beta and relu.
-Call: TypeAlias = tuple[Array, Array | PackedPanels, Array, Array | None, float, float, bool]
+# What `Call` takes: a, b, out, addend, alpha, beta and activation.
+Arguments: TypeAlias = tuple[Array, Array | PackedPanels, Array, Array | None, float, float, int]
+Allocator: TypeAlias = Callable[..., Array]
+
+_ACTIVATIONS = BUILT_IN_ACTIVATIONS
 
 
 class PackedMatrix:
@@ -141,7 +146,7 @@ def _matmul(a: object, b: object, out: Any, bias: object, activation: object) ->
     if out is not None:
         _multiply_into(*call)
         return out
-    multiply(*call)
+    _multiply(Call(*call))
     returned = returned_like(a, result)
     return result[()] if returned is result and not result.ndim else returned
 
@@ -166,48 +171,51 @@ def sgemm(
     if overwrite_c and c is not None:
         _multiply_into(*call)
         return c
-    multiply(*call)
+    _multiply(Call(*call))
     return returned_like(a, call[2])
+
+
+def _multiply(call: Call) -> None:
+    call.run(plan_gemm(call.sizes, runtime.machine()))
 
 
 def _multiply_into(
     a: Array, b: Array | PackedPanels, out: Array, addend: Array | None, *epilogue: Any
 ) -> None:
-    """`multiply`, for an `out` that may overlap the inputs."""
+    """For an `out` that may overlap the inputs."""
     inputs = (a, b) if addend is out else (a, b, addend)
     if any(isinstance(x, np.ndarray) and np.may_share_memory(x, out) for x in inputs):
         temporary = np.empty_like(out)
-        multiply(a, b, temporary, addend, *epilogue)
+        _multiply(Call(a, b, temporary, addend, *epilogue))
         out[...] = temporary
     else:
-        multiply(a, b, out, addend, *epilogue)
+        _multiply(Call(a, b, out, addend, *epilogue))
 
 
 def _matmul_call(
-    a: object, b: object, out: object, bias: object, activation: object
-) -> tuple[Call, Array]:
+    a: object, b: object, out: object, bias: object, activation: Any, empty: Allocator = np.empty
+) -> tuple[Arguments, Array]:
     """The checked call, in which vectors have become matrices, and the array that it fills."""
     left = as_real_array("a", a)
     right = b if isinstance(b, PackedMatrix) else as_real_array("b", b)
     shape = _product_shape(left.shape, right.shape)
     dtype = _product_dtype(left.dtype, right.dtype)
-    if activation is not None and not (isinstance(activation, str) and activation == "relu"):
-        raise ValueError(f"activation must be None or 'relu', got {activation!r}")
+    if activation is not None and not (isinstance(activation, str) and activation in _ACTIVATIONS):
+        names = ", ".join(map(repr, _ACTIVATIONS))
+        raise ValueError(f"activation must be one of {names}; got {activation!r}")
     addend = None
     if bias is not None:
         addend = as_real_array("bias", bias)
         columns = right.shape[-1:] if len(right.shape) > 1 else (1,)
         if addend.shape != columns:
             raise ValueError(f"bias must have shape {columns}, got {addend.shape}")
-    result = matrices = (
-        np.empty(shape, dtype) if out is None else as_output("out", out, shape, dtype)
-    )
+    result = matrices = empty(shape, dtype) if out is None else as_output("out", out, shape, dtype)
     if isinstance(right, np.ndarray) and right.ndim == 1:
         right, matrices = right[:, None], matrices[..., None]
     if left.ndim == 1:
         left, matrices = left[None], matrices[..., None, :]
     operand = right._panels if isinstance(right, PackedMatrix) else right
-    return (left, operand, matrices, addend, 1.0, 1.0, activation is not None), result
+    return (left, operand, matrices, addend, 1.0, 1.0, _ACTIVATIONS[activation]), result
 
 
 def _product_shape(a: tuple[int, ...], b: tuple[int, ...]) -> tuple[int, ...]:
@@ -245,7 +253,9 @@ def _sgemm_call(
     trans_a: object = False,
     trans_b: object = False,
     overwrite_c: bool = False,
-) -> Call:
+    *,
+    empty: Allocator = np.empty,
+) -> Arguments:
     if (type(a) is not np.ndarray or type(b) is not np.ndarray) and not are_bare((a, b)):
         flags = _transposes("trans_a", trans_a), _transposes("trans_b", trans_b)
         a, b, lined_up = _lined_up(a, b, None if overwrite_c else c, *flags)
@@ -265,8 +275,8 @@ def _sgemm_call(
             addend = as_real_array("c", c)
             if addend.shape != shape:
                 raise ValueError(f"c must have shape {shape}, got {addend.shape}")
-        result = np.empty(shape, FLOAT32, order="F")
-    return left, right, result, addend, alpha, beta, False
+        result = empty(shape, FLOAT32, order="F")
+    return left, right, result, addend, alpha, beta, _ACTIVATIONS[None]
 
 
 def _lined_up(a: Any, b: Any, c: Any, trans_a: bool, trans_b: bool) -> tuple[Any, Any, Any]:
@@ -303,8 +313,11 @@ def _transposes(name: str, flag: object) -> bool:
     return bool(flag)
 
 
-def _describe(call: Call) -> str:
-    return plan_text(plan(*call)) if call[2].size else "the result is empty"
+def _describe(arguments: Arguments) -> str:
+    if not arguments[2].size:
+        return "the result is empty"
+    sizes = Call(*arguments).sizes
+    return plan_text(sizes, plan_gemm(sizes, runtime.machine()))
 
 
 @describes(matmul)
@@ -313,9 +326,9 @@ def _describe_matmul(
 ) -> str:
     a, b, bias, unit = _bare_operands(a, b, bias)
     out = None if out is None else _meaning.in_unit("out", out, unit)
-    return _describe(_matmul_call(a, b, out, bias, activation)[0])
+    return _describe(_matmul_call(a, b, out, bias, activation, unallocated)[0])
 
 
 @describes(sgemm)
 def _describe_sgemm(*args: Any, **kwargs: Any) -> str:
-    return _describe(_sgemm_call(*args, **kwargs))
+    return _describe(_sgemm_call(*args, **kwargs, empty=unallocated))

@@ -1,29 +1,30 @@
 """A plan of matrix multiply, in words."""
 
-from typing import Any
+from tilewise._tiling.gemm import GemmPlan, Product
 
 
-def plan_text(plan: dict[str, Any]) -> str:
-    grid, path = plan["grid"], plan["path"]
-    cores = grid["items"] * grid["rows"] * grid["columns"]
-    a, b = "ba" if plan["transposed"] else "ab"
-    kernel = f"micro-tiles of {plan['mr']} x {plan['nr']}"
-    if plan["items_at_a_time"] > 1:
-        kernel = f"tiles across {plan['items_at_a_time']} matrices at a time"
-    elif path["stream"]:
+def plan_text(product: Product, plan: GemmPlan) -> str:
+    grid, path, scratch = plan.grid, plan.path, plan.scratch
+    a, b = "ba" if plan.transposed else "ab"
+    m, n = (product.n, product.m) if plan.transposed else (product.m, product.n)
+    kernel = f"micro-tiles of {product.shape.mr} x {product.shape.nr}"
+    if plan.items_at_a_time > 1:
+        kernel = f"tiles across {plan.items_at_a_time} matrices at a time"
+    elif path.stream:
         kernel = f"streams the rows of {b}"
-    elif path["dots"]:
+    elif path.dots:
         kernel = f"dot products, transposing {b} in registers"
-    b_packing = "packed once" if plan["keep_b"] else "packed"
+    b_packing = "packed once" if plan.keep_b else "packed"
+    scratch_bytes = scratch.a + scratch.b + scratch.sums + scratch.addend + scratch.chains
     lines = [
-        f"{plan['items']} of {plan['m']} x {plan['n']} x {plan['k']} (m x n x k)"
-        + (", transposed to b' @ a'" if plan["transposed"] else ""),
-        f"cores: {cores}, as {grid['items']} x {grid['rows']} x {grid['columns']}"
+        f"{product.items} of {m} x {n} x {product.k} (m x n x k)"
+        + (", transposed to b' @ a'" if plan.transposed else ""),
+        f"cores: {plan.cores}, sharing {grid.items} x {grid.rows} x {grid.columns}"
         " (stack x rows x columns)",
-        f"blocks: MC {plan['mc']}, KC {plan['kc']}, NC {plan['nc']}",
+        f"blocks: MC {plan.mc}, KC {plan.kc}, NC {plan.nc}",
         f"kernel: {kernel}",
-        f"{a}: {'packed' if path['pack_a'] else 'read in place'}",
-        f"{b}: {b_packing if path['pack_b'] else 'read in place'}",
-        f"scratch: {sum(plan['scratch'].values())} bytes a core",
+        f"{a}: {'packed' if path.pack_a else 'read in place'}",
+        f"{b}: {b_packing if path.pack_b else 'read in place'}",
+        f"scratch: {scratch_bytes} bytes a core",
     ]
     return "\n  ".join(lines)

@@ -1,8 +1,13 @@
 """`show_plan`, and the register through which each family describes its calls."""
 
 from collections.abc import Callable
+from itertools import accumulate
+from operator import mul
 from typing import Any
 
+import numpy as np
+
+from tilewise._arrays import Array, DType
 from tilewise._config import target
 from tilewise._tensors import unclaimable
 
@@ -19,6 +24,15 @@ def describes(function: Callable[..., Any]) -> Callable[[Describer], Describer]:
         return describer
 
     return register
+
+
+def unallocated(shape: tuple[int, ...], dtype: DType, order: str = "C") -> Array:
+    """Stands in for `numpy.empty` when only the strides matter. It must never be read."""
+    inwards = 1 if order == "F" else -1
+    strides = [*accumulate(shape[::inwards], mul, initial=dtype.itemsize)][:-1][::inwards]
+    return np.lib.stride_tricks.as_strided(np.empty(1, f"u{dtype.itemsize}"), shape, strides).view(
+        dtype
+    )
 
 
 def show_plan(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:

@@ -6,13 +6,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tilewise as tw
+from tilewise._tiling import border
 from tilewise._tiling.arithmetic import share_start
-from tilewise._tiling.border import Sizes, plan_backward, plan_forward
+from tilewise._tiling.machine import WAKE_NANOSECONDS, Machine
 
 L1 = 32 * 1024
+SAMPLE_BYTES = 256
 any_cores = st.integers(1, 256)
 any_sizes = st.builds(
-    Sizes,
+    border.BorderSizes,
     images=st.integers(1, 9),
     channels=st.integers(1, 600),
     height=st.integers(1, 500),
@@ -20,15 +22,24 @@ any_sizes = st.builds(
     boxes=st.integers(1, 100_000),
     pool_size=st.integers(1, 20) | st.integers(1, 65536),
     item_bytes=st.sampled_from([2, 4, 8]),
+    sample_bytes=st.just(SAMPLE_BYTES),
     planar_input=st.booleans(),
     planar_output=st.booleans(),
 )
 
 
+def plan_forward(sizes, cores, l1):
+    return border.plan_forward(sizes, Machine(cores, l1, 2**20, 2**25, WAKE_NANOSECONDS))
+
+
+def plan_backward(sizes, cores):
+    return border.plan_backward(sizes, Machine(cores, L1, 2**20, 2**25, WAKE_NANOSECONDS))
+
+
 def borderdet(planar, **changes):
     sizes = {"images": 1, "channels": 256, "height": 100, "width": 168, "boxes": 16800}
     sizes |= {"pool_size": 10, "item_bytes": 4, "planar_input": planar, "planar_output": planar}
-    return Sizes(**sizes | changes)
+    return border.BorderSizes(**sizes | changes, sample_bytes=SAMPLE_BYTES)
 
 
 def input_bytes(sizes):
@@ -43,19 +54,19 @@ def assert_shared_evenly(units, cores):
 
 
 def assert_slabs_cover_the_channels(sizes, plan):
-    assert plan.slabs == sizes.images * len(range(0, sizes.channels, plan.channel_block))
-    if plan.slab_bytes:
-        assert plan.row_pixels > sizes.width
-        reals = 4 * (sizes.height + 1) * plan.row_pixels * plan.channel_block
-        assert plan.slab_bytes >= reals * max(sizes.item_bytes, 4)
+    assert plan.slabs.total == sizes.images * len(range(0, sizes.channels, plan.slabs.channels))
+    if plan.slabs.packed_bytes:
+        assert plan.slabs.row_pixels > sizes.width
+        reals = 4 * (sizes.height + 1) * plan.slabs.row_pixels * plan.slabs.channels
+        assert plan.slabs.packed_bytes >= reals * max(sizes.item_bytes, 4)
 
 
 @given(any_sizes, any_cores)
 def test_forward_covers_all_work_evenly(sizes, cores):
     plan = plan_forward(sizes, cores, L1)
     assert 1 <= plan.cores <= cores
-    assert 1 <= plan.wave <= plan.slabs
-    assert plan.slab_bytes or plan.strip_cells >= plan.lines
+    assert 1 <= plan.wave <= plan.slabs.total
+    assert plan.slabs.packed_bytes or plan.strip_cells >= plan.lines
     assert_slabs_cover_the_channels(sizes, plan)
     assert_shared_evenly(plan.wave * sizes.boxes, plan.cores)
 
@@ -65,13 +76,13 @@ def test_backward_shares_whole_slabs_evenly(sizes, cores):
     plan = plan_backward(sizes, cores)
     assert 1 <= plan.cores <= cores
     assert_slabs_cover_the_channels(sizes, plan)
-    assert_shared_evenly(plan.slabs, plan.cores)
+    assert_shared_evenly(plan.slabs.total, plan.cores)
 
 
 @given(any_sizes, any_cores, st.sampled_from([16 * 1024, L1, 128 * 1024]))
 def test_lines_fit_the_first_cache_or_are_as_narrow_as_they_get(sizes, cores, l1):
     plan = plan_forward(sizes, cores, l1)
-    line_bytes = plan.channel_block * max(sizes.item_bytes, 4)
+    line_bytes = plan.slabs.channels * max(sizes.item_bytes, 4)
     assert line_bytes <= 1024
     assert plan.lines * line_bytes <= l1 or line_bytes <= 128
 
@@ -80,7 +91,7 @@ def test_lines_fit_the_first_cache_or_are_as_narrow_as_they_get(sizes, cores, l1
 def test_more_cores_never_take_more_than_a_third_of_the_input(sizes, cores):
     forward, backward = plan_forward(sizes, cores, L1), plan_backward(sizes, cores)
     for held, plan in [(forward.wave, forward), (backward.cores, backward)]:
-        assert held == 1 or held * plan.slab_bytes <= max(input_bytes(sizes) / 3, 2**22)
+        assert held == 1 or held * plan.slabs.packed_bytes <= max(input_bytes(sizes) / 3, 2**22)
 
 
 @pytest.mark.parametrize("planar", [False, True])
@@ -92,10 +103,15 @@ def test_borderdet_uses_the_cores_and_small_work_does_not(planar):
         assert plan_forward(small, cores, L1).cores == plan_backward(small, cores).cores == 1
 
 
+def test_a_huge_pool_on_a_small_map_takes_the_scratch_of_one_core():
+    sizes = borderdet(False, channels=4, height=32, width=32, pool_size=65536)
+    assert plan_forward(sizes, 64, L1).cores == plan_backward(sizes, 64).cores == 1
+
+
 def test_only_a_planar_map_with_many_boxes_is_packed():
-    assert plan_forward(borderdet(True), 1, L1).slab_bytes
-    assert not plan_forward(borderdet(True, boxes=100), 1, L1).slab_bytes
-    assert not plan_forward(borderdet(False), 1, L1).slab_bytes
+    assert plan_forward(borderdet(True), 1, L1).slabs.packed_bytes
+    assert not plan_forward(borderdet(True, boxes=100), 1, L1).slabs.packed_bytes
+    assert not plan_forward(borderdet(False), 1, L1).slabs.packed_bytes
 
 
 def test_show_plan(capsys):

@@ -1,8 +1,6 @@
 """Other instruction sets and compilers give the bits of the build that the other tests check."""
 
 import platform
-import shlex
-import shutil
 import sys
 from pathlib import Path
 
@@ -56,13 +54,7 @@ def test_this_cpus_fma_targets_agree(native):
 @with_fma
 def test_arm_under_qemu(native, tmp_path):
     qemu = program("qemu-aarch64"), "-L", "/usr/aarch64-linux-gnu"
-    # Debian's Python keeps pyconfig.h by architecture. The host's will do, as none of it is used.
-    borrowed = ROOT / "build/cross-include"
-    borrowed.mkdir(parents=True, exist_ok=True)
-    for headers in Path("/usr/include/x86_64-linux-gnu").glob("python3*"):
-        shutil.copytree(headers, borrowed / "aarch64-linux-gnu" / headers.name, dirs_exist_ok=True)
-    compiler = program("aarch64-linux-gnu-gcc")
-    arm = built_digest_program(compiler, tmp_path, CFLAGS=shlex.quote(f"-I{borrowed}"))
+    arm = built_digest_program(program("aarch64-linux-gnu-gcc"), tmp_path)
     assert digests("neon", *qemu, arm) == digests(FMA_TARGETS[0], native)
     assert digests("portable", *qemu, arm) == digests("portable", native)
 

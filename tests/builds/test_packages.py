@@ -1,6 +1,7 @@
 """Each way to install, in a fresh environment outside the checkout. These use a package index."""
 
 import os
+import re
 import subprocess
 import sys
 import sysconfig
@@ -53,7 +54,7 @@ def test_a_repaired_wheel_built_from_the_sdist(sdist, tmp_path):
     run(sys.executable, "-m", "auditwheel", "repair", *tmp_path.glob("*.whl"), PATH=path)
     (wheel,) = tmp_path.glob("wheelhouse/*manylinux*.whl")
     names = set(zipfile.ZipFile(wheel).namelist())
-    stubs = {f"{name.partition('.')[0]}.pyi" for name in names if ".cpython-" in name}
+    stubs = {f"{name.partition('.')[0]}.pyi" for name in names if re.search("_native/.*so$", name)}
     assert stubs | {"tilewise/py.typed", "tilewise/__init__.pxd"} <= names
 
     python, printed = install(wheel, tmp_path)
@@ -96,7 +97,7 @@ def test_the_sdist_without_openmp(sdist, compiler_without_openmp, tmp_path):
 
 def test_the_build_says_what_to_install(compiler_without_openmp):
     def probe(compiler):
-        command = sys.executable, ROOT / "ext/toolchain.py"
+        command = sys.executable, ROOT / "toolchain/compiler.py"
         done = subprocess.run(command, env=os.environ | {"CC": compiler}, capture_output=True)
         return done.returncode, done.stderr.decode()
 

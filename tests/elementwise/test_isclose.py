@@ -146,3 +146,24 @@ def test_allclose_stops_early_on_every_thread():
         print(tw.allclose(a, np.broadcast_to(np.float32(0), 10**9)))
     """
     assert run_python(source, timeout=60).strip() == "False"
+
+
+INTEGERS = ["i8", "u8", ">i8", ">u8", "i4", ">i2", "u1", "?"]
+
+
+@pytest.mark.parametrize("left", INTEGERS[:4])
+@pytest.mark.parametrize("right", INTEGERS)
+@pytest.mark.parametrize(("rtol", "atol"), [(0, 0), (0, 10), (1e-17, 0), (0, 2.0**64)])
+def test_two_integers_are_subtracted_exactly(left, right, rtol, atol):
+    def values(dtype):
+        low, high = (0, 1) if dtype == "?" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        centres = [low, high, 0, 2**53, -(2**53), 1_760_000_000_000_000_000, 2**63]
+        near = {centre + step for centre in centres for step in (-1, 0, 1, 11, 100, 127, 129)}
+        return sorted(value for value in near if low <= value <= high)
+
+    a, b = values(left), values(right)
+    expected = [[float(abs(x - y)) <= atol + rtol * abs(y) for y in b] for x in a]
+    column, row = np.array(a, left)[:, None], np.array(b, right)
+    assert tw.isclose(column, row, rtol, atol).tolist() == expected
+    assert tw.isclose(column[:, 0], row[-1:], rtol, atol).tolist() == [e[-1] for e in expected]
+    assert tw.isclose(row, column, 0, 0).tolist() == [[x == y for y in b] for x in a]

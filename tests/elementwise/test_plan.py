@@ -1,4 +1,4 @@
-"""The planner, run as plain Python, and the compiled one through `show_plan`."""
+"""The planner, for machines unlike this one, and the plans of real calls."""
 
 import re
 
@@ -8,9 +8,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tilewise as tw
-from tilewise._tiling.elementwise import plan_elementwise
+from tilewise._tiling.elementwise import ElementwiseSizes, plan_elementwise
+from tilewise._tiling.machine import WAKE_NANOSECONDS, Machine
 
 LINE = 64
+
+
+def planned(count, picoseconds, footprint, cores, l2):
+    machine = Machine(cores, 2**15, l2, 2**25, WAKE_NANOSECONDS)
+    return plan_elementwise(ElementwiseSizes(count, picoseconds, footprint), machine)
 
 
 @settings(max_examples=150)
@@ -23,7 +29,7 @@ LINE = 64
 def test_plans_for_1_to_256_cores(count, picoseconds, footprint, cache):
     used = 1
     for cores in range(1, 257):
-        plan = plan_elementwise(count, picoseconds, footprint, cores, cache)
+        plan = planned(count, picoseconds, footprint, cores, cache)
         assert used <= plan.cores <= cores
         used = plan.cores
         # The blocks cover every element once, and each core that starts has some.
@@ -40,7 +46,7 @@ def test_plans_for_1_to_256_cores(count, picoseconds, footprint, cache):
 
 
 def test_nothing_to_do_and_no_cache_still_give_a_plan():
-    plan = plan_elementwise(0, 100, 16, 8, 0)
+    plan = planned(0, 100, 16, 8, 0)
     assert (plan.cores, plan.block, plan.tile) == (1, LINE, LINE)
 
 

@@ -1,4 +1,4 @@
-"""The planner as plain Python, for machines unlike this one, and the plans of real calls."""
+"""The planner, for machines unlike this one, and the plans of real calls."""
 
 from itertools import pairwise
 
@@ -9,21 +9,24 @@ from hypothesis import strategies as st
 
 import tilewise as tw
 from tilewise._tiling.arithmetic import ceil_div, share_start
-from tilewise._tiling.gemm import Machine, Product, Storage, plan_gemm
+from tilewise._tiling.gemm import KernelShape, Product, Storage, plan_gemm
+from tilewise._tiling.machine import WAKE_NANOSECONDS, Machine
 
 ROWS = Storage(True, False, True, False)
-# MR, NR, lanes and the size of a real, on each target and in each precision.
-TILES = [
-    *[(4, 4, 4, 4), (6, 16, 8, 4), (6, 64, 16, 4), (6, 16, 4, 4)],
-    *[(4, 4, 2, 8), (6, 8, 4, 8), (6, 32, 8, 8), (6, 8, 2, 8)],
-]
+# On each target and in each precision.
+shapes = st.sampled_from(
+    [
+        KernelShape(mr, nr * 4 // size, lanes * 4 // size, 4 * mr, 64 // size, 256, size)
+        for mr, nr, lanes in [(4, 4, 4), (6, 16, 8), (6, 64, 16), (6, 16, 4)]
+        for size in (4, 8)
+    ]
+)
 CACHES = [(32 << 10, 256 << 10, 8 << 20), (48 << 10, 2 << 20, 100 << 20)]
 
 machines = st.builds(
-    lambda cores, caches, tile: Machine(cores, *caches, *tile, 256),
+    lambda cores, caches: Machine(cores, *caches, WAKE_NANOSECONDS),
     st.integers(1, 256),
     st.sampled_from(CACHES),
-    st.sampled_from(TILES),
 )
 storages = st.builds(
     lambda rows, columns, kind: Storage(rows, columns, kind == "native", kind == "half"),
@@ -33,27 +36,23 @@ storages = st.builds(
 )
 sizes = st.integers(1, 20) | st.integers(1, 5000) | st.integers(1, 2**33)
 products = st.builds(
-    Product, st.just(1) | sizes, *[sizes] * 3, *[storages] * 4, *[st.booleans()] * 3
+    Product, st.just(1) | sizes, *[sizes] * 3, *[storages] * 4, *[st.booleans()] * 4, shapes
 )
 
 
-def plain(m, n, k, items=1):
-    return Product(items, m, n, k, ROWS, ROWS, ROWS, ROWS, False, True, False)
-
-
-def cores_of(plan):
-    return plan.grid.items * plan.grid.rows * plan.grid.columns
+def plain(shape, m, n, k, items=1):
+    return Product(items, m, n, k, ROWS, ROWS, ROWS, ROWS, False, False, True, False, shape)
 
 
 @settings(max_examples=300)
 @given(products, machines)
 def test_shares_cover_the_result_once_and_evenly(product, machine):
     plan = plan_gemm(product, machine)
-    assert cores_of(plan) <= machine.cores
+    assert plan.cores <= machine.cores
     m, n = (product.n, product.m) if plan.transposed else (product.m, product.n)
     for size, unit, shares in [
         (product.items, 1, plan.grid.items),
-        (m, machine.mr, plan.grid.rows),
+        (m, product.shape.mr, plan.grid.rows),
         (n, plan.grid.column_unit, plan.grid.columns),
     ]:
         edges = [share_start(ceil_div(size, unit), shares, i) for i in range(shares + 1)]
@@ -67,14 +66,15 @@ def test_shares_cover_the_result_once_and_evenly(product, machine):
 @given(products, machines)
 def test_blocks_fit_the_caches_and_keep_the_order_of_summation(product, machine):
     plan = plan_gemm(product, machine)
+    n = product.m if plan.transposed else product.n
     assert min(plan.mc, plan.nc, plan.kc, plan.a_rows) >= 1
-    assert plan.kc == product.k or plan.kc % machine.chain == 0
-    assert plan.nc >= plan.n or plan.nc % 16 == 0, "blocks start on a panel"
+    assert plan.kc == product.k or plan.kc % product.shape.chain == 0
+    assert plan.nc >= n or plan.nc % product.shape.panel == 0, "blocks start on a panel"
     if not plan.path.dots:
-        assert plan.kc <= machine.chain
-        assert machine.mr * plan.kc * machine.real_size <= machine.l1 // 2
+        assert plan.kc <= product.shape.chain
+        assert product.shape.mr * plan.kc * product.shape.real_size <= machine.l1 // 2
     if not (plan.path.dots or plan.path.stream):
-        assert plan.kc * plan.nc * machine.real_size <= machine.l2 // 2
+        assert plan.kc * plan.nc * product.shape.real_size <= machine.l2 // 2
     scratch = plan.scratch
     parts = [scratch.a, scratch.b, scratch.sums, scratch.addend, scratch.chains]
     assert all(part % 64 == 0 for part in parts)
@@ -82,21 +82,21 @@ def test_blocks_fit_the_caches_and_keep_the_order_of_summation(product, machine)
     assert plan.a_rows * plan.nc * plan.kc <= 2**30, "Ctrl-C is polled between blocks"
 
 
-@given(machines, *[st.integers(1, 24)] * 3)
-def test_small_work_uses_one_core(machine, m, n, k):
-    assert cores_of(plan_gemm(plain(m, n, k), machine)) == 1
+@given(machines, shapes, *[st.integers(1, 24)] * 3)
+def test_small_work_uses_one_core(machine, shape, m, n, k):
+    assert plan_gemm(plain(shape, m, n, k), machine).cores == 1
 
 
-@given(machines)
-def test_large_work_uses_nearly_every_core(machine):
+@given(machines, shapes)
+def test_large_work_uses_nearly_every_core(machine, shape):
     for product in [
-        plain(8192, 8192, 8192),
-        plain(1, 10**6, 4096),
-        plain(10**7, 16, 16),
-        plain(4, 4, 4, items=10**7),
-        plain(4096, 4096, 4096, items=3),
+        plain(shape, 8192, 8192, 8192),
+        plain(shape, 1, 10**6, 4096),
+        plain(shape, 10**7, 16, 16),
+        plain(shape, 4, 4, 4, items=10**7),
+        plain(shape, 4096, 4096, 4096, items=3),
     ]:
-        assert cores_of(plan_gemm(product, machine)) >= 0.9 * machine.cores
+        assert plan_gemm(product, machine).cores >= 0.9 * machine.cores
 
 
 def empty(*shape):

@@ -1,26 +1,22 @@
-from typing import Any
-
 from tilewise._arrays import Array
+from tilewise._tiling.gemm import GemmPlan, Product
+
+BUILT_IN_ACTIVATIONS: dict[str | None, int]
 
 class PackedPanels:
     def __init__(self, b: Array) -> None: ...
     def unpack(self, out: Array) -> None: ...
 
-def multiply(
-    a: Array,
-    b: Array | PackedPanels,
-    out: Array,
-    addend: Array | None,
-    alpha: float,
-    beta: float,
-    relu: bool,
-) -> None: ...
-def plan(
-    a: Array,
-    b: Array | PackedPanels,
-    out: Array,
-    addend: Array | None,
-    alpha: float,
-    beta: float,
-    relu: bool,
-) -> dict[str, Any]: ...
+class Call:
+    sizes: Product
+    def __init__(
+        self,
+        a: Array,
+        b: Array | PackedPanels,
+        out: Array,
+        addend: Array | None,
+        alpha: float,
+        beta: float,
+        activation: int,
+    ) -> None: ...
+    def run(self, plan: GemmPlan) -> None: ...

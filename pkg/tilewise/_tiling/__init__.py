@@ -1,7 +1,7 @@
-"""The planners: sizes, a core count and cache sizes in, a plan out.
+"""The planners: sizes and a `Machine` in, a plan out. No choice made here changes a bit.
 
-They are written in Cython's pure mode. The build includes each one, after `arithmetic.py`, in its
-family's binding and in the C library, so the package never imports them and needs no Cython.
-The tests run them as plain Python. Compiled `//` and `%` truncate, so operands are never negative.
-A struct is declared `Any` so that mypy accepts it in annotations.
+The build translates each module to Cython (`toolchain/planners.py`). The library's C API cimports
+it as `tiling.<name>`, and Python imports an extension of the module's own name. So a planner keeps
+to constants, `NamedTuple` records and annotated functions of int, float, bool and records. Compiled
+integers have 64 bits, and `//` and `%` truncate: multiply sizes as floats, and divide no negatives.
 """

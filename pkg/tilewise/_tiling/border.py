@@ -6,142 +6,142 @@ box of one slab. Backward it is a whole slab, so that one core adds its boxes in
 A packed slab is a copy with its channels adjacent: [side][height + 1][row_pixels][channel_block].
 """
 
-import cython
+from typing import NamedTuple
 
-if not cython.compiled:
-    from typing import Any
+from tilewise._tiling.arithmetic import ceil_div, round_up
+from tilewise._tiling.machine import CACHE_LINE, Machine, useful_cores
 
-    from tilewise._tiling.arithmetic import ceil_div, round_up
+# The kernels cimport these three.
+GROUP_BYTES = 128  # of channels, whose maxima a kernel holds in registers
+PARTS = 2  # of a wide slab. Taking turns, they read long runs yet each fits the first cache
+PART_BYTES = 512
 
-Sizes: Any = cython.struct(
-    images=cython.Py_ssize_t,
-    channels=cython.Py_ssize_t,  # for each side
-    height=cython.Py_ssize_t,
-    width=cython.Py_ssize_t,
-    boxes=cython.Py_ssize_t,
-    pool_size=cython.Py_ssize_t,
-    item_bytes=cython.Py_ssize_t,  # of a feature
-    planar_input=cython.bint,  # its channels are not adjacent
-    planar_output=cython.bint,
-)
-
-Plan: Any = cython.struct(
-    cores=cython.Py_ssize_t,
-    channel_block=cython.Py_ssize_t,
-    slabs=cython.Py_ssize_t,  # in the whole call
-    wave=cython.Py_ssize_t,  # slabs in hand at once
-    box_tile=cython.Py_ssize_t,  # boxes that a core loads at once
-    lines=cython.Py_ssize_t,  # the most cells along a border that are read
-    strip_cells=cython.Py_ssize_t,  # kept from a map read in place
-    row_pixels=cython.Py_ssize_t,
-    slab_bytes=cython.Py_ssize_t,  # 0 if the map is read in place
-)
+STEP_NANOSECONDS = 0.1  # a step is one channel of a cell that is read or written
+VECTOR_CHANNELS = 16  # fewer take no less time
+FORWARD_STEPS = 1 / 8  # forward takes a vector of channels at a time, where backward is scalar
+BORDER_STEPS = 8  # backward, to find a border's winner and add to its four cells
+# Of the input. With the other scratch, and what malloc holds back, that stays under a third.
+SLAB_FRACTION = 0.2
+SMALL_SCRATCH = 4 << 20  # bytes that any call may take
+MOST_BOXES = 32768  # in a tile, so that they and their order stay in the second cache
+MOST_STRIP_CELLS = 512
+BOXES_FOR_A_STRIP_CELL = 8  # with fewer, a longer strip would be replaced before it was read again
 
 
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
-def real_bytes(sizes: Sizes) -> cython.Py_ssize_t:
+class BorderSizes(NamedTuple):
+    images: int
+    channels: int  # for each side
+    height: int
+    width: int
+    boxes: int
+    pool_size: int
+    item_bytes: int  # of a feature
+    sample_bytes: int  # of each core's scratch, for each sample along a border
+    planar_input: bool  # its channels are not adjacent
+    planar_output: bool
+
+
+class Slabs(NamedTuple):
+    channels: int  # in each
+    total: int  # in the whole call
+    row_pixels: int
+    packed_bytes: int  # of each; 0 if the map is read in place
+
+
+class BorderPlan(NamedTuple):
+    cores: int
+    shares: int
+    slabs: Slabs
+    wave: int  # slabs in hand at once
+    box_tile: int  # boxes that a core loads at once
+    lines: int  # the most cells along a border that are read
+    strip_cells: int  # kept from a map read in place
+
+
+def real_bytes(sizes: BorderSizes) -> int:
     return max(sizes.item_bytes, 4)
 
 
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
-def useful_cores(sizes: Sizes, steps: cython.double, cores: cython.Py_ssize_t) -> cython.Py_ssize_t:
-    """A core is worth waking for 100,000 steps, about 30 us. `steps` is for one plane."""
-    total: cython.double = steps * 4 * sizes.images * max(sizes.channels, 16)
-    return max(cython.cast(cython.Py_ssize_t, min(total / 100_000, cores)), 1)
+def pixels(sizes: BorderSizes) -> float:
+    return float(sizes.height) * sizes.width
 
 
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
-def slab_budget(sizes: Sizes) -> cython.double:
-    """A fifth of the input: under a third with the other scratch, and what malloc holds back."""
-    return max(0.8 * sizes.item_bytes * sizes.images * sizes.channels * pixels(sizes), 4 << 20)
+def scratch_budget(sizes: BorderSizes) -> float:
+    input_bytes = pixels(sizes) * sizes.images * 4 * sizes.channels * sizes.item_bytes
+    return max(SLAB_FRACTION * input_bytes, float(SMALL_SCRATCH))
 
 
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
-def pixels(sizes: Sizes) -> cython.double:
-    return cython.cast(cython.double, sizes.height) * sizes.width
+def cores_for(sizes: BorderSizes, machine: Machine, plane_steps: float) -> int:
+    """As many as the work repays, unless the samples of a huge pool would outgrow the budget."""
+    steps = plane_steps * 4 * sizes.images * max(sizes.channels, VECTOR_CHANNELS)
+    cores = useful_cores(machine, steps * STEP_NANOSECONDS)
+    affordable = scratch_budget(sizes) / ((sizes.pool_size + 1) * sizes.sample_bytes)
+    return max(int(min(affordable, float(cores))), 1)
 
 
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
-def cut_into_slabs(sizes: Sizes, block: cython.Py_ssize_t, packed: cython.bint) -> Plan:
-    block = max(min(block, sizes.channels), 1)
-    slabs: cython.Py_ssize_t = sizes.images * ceil_div(sizes.channels, block)
-    # An odd length spreads a column over the cache's sets.
-    row_pixels: cython.Py_ssize_t = (sizes.width + 1) | 1
-    slab_bytes: cython.Py_ssize_t = 0
+def most_lines(sizes: BorderSizes) -> int:
+    return min(2 * (sizes.pool_size + 1), max(sizes.height, sizes.width, 1) + 1)
+
+
+def cut_into_slabs(sizes: BorderSizes, channels: int, packed: bool) -> Slabs:
+    channels = max(min(channels, sizes.channels), 1)
+    row_pixels = (sizes.width + 1) | 1  # an odd length spreads a column over the cache's sets
+    packed_bytes = 0
     if packed and pixels(sizes) > 0:
-        slab_bytes = round_up(4 * (sizes.height + 1) * row_pixels * block * real_bytes(sizes), 64)
-    return Plan(
-        cores=1,
-        channel_block=block,
-        slabs=slabs,
-        wave=max(slabs, 1),
-        box_tile=max(min(sizes.boxes, 32768), 1),
-        lines=min(2 * (sizes.pool_size + 1), max(sizes.height, sizes.width, 1) + 1),
-        strip_cells=0,
-        row_pixels=row_pixels,
-        slab_bytes=slab_bytes,
-    )
+        reals = 4 * (sizes.height + 1) * row_pixels * channels
+        packed_bytes = round_up(reals * real_bytes(sizes), CACHE_LINE)
+    total = sizes.images * ceil_div(sizes.channels, channels)
+    return Slabs(channels, total, row_pixels, packed_bytes)
 
 
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
-def affordable_slabs(sizes: Sizes, plan: Plan) -> cython.Py_ssize_t:
-    affordable: cython.double = min(slab_budget(sizes) / max(plan.slab_bytes, 1), plan.slabs)
-    return max(cython.cast(cython.Py_ssize_t, affordable), 1)
+def affordable_slabs(sizes: BorderSizes, slabs: Slabs) -> int:
+    return max(int(min(scratch_budget(sizes) / max(slabs.packed_bytes, 1), float(slabs.total))), 1)
 
 
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
-def plan_forward(sizes: Sizes, cores: cython.Py_ssize_t, l1: cython.Py_ssize_t) -> Plan:
-    narrow: cython.Py_ssize_t = 128 // real_bytes(sizes)  # what a kernel holds in registers
-    plan: Plan = cut_into_slabs(sizes, narrow, False)
-    cells_read: cython.double = 2.0 * plan.lines * sizes.boxes
+def forward_slabs(sizes: BorderSizes, machine: Machine, cells_read: float) -> Slabs:
+    group = GROUP_BYTES // real_bytes(sizes)
     # Packing pays once the boxes would read a good part of the map one element at a time.
     if (sizes.planar_input and 2 * cells_read >= pixels(sizes)) or (
         sizes.planar_output and cells_read >= 2 * pixels(sizes)
     ):
-        plan = cut_into_slabs(sizes, narrow, True)
-    elif not sizes.planar_input:
-        # Long runs stream best, so long as a border's cells and lines stay in the first cache.
-        # The kernel takes the widest slab, of 1024 bytes, in two parts.
-        fitting: cython.Py_ssize_t = max(l1 // (256 * plan.lines), 1)
-        plan = cut_into_slabs(sizes, narrow * (8 if fitting >= 4 else fitting), False)
+        return cut_into_slabs(sizes, group, True)
+    if sizes.planar_input:
+        return cut_into_slabs(sizes, group, False)
+    # Long runs stream best, so long as a border's cells and lines stay in the first cache.
+    groups = max(machine.l1 // (2 * GROUP_BYTES * most_lines(sizes)), 1)
+    if groups * GROUP_BYTES >= PART_BYTES:
+        groups = PARTS * PART_BYTES // GROUP_BYTES
+    return cut_into_slabs(sizes, groups * group, False)
 
-    steps: cython.double = cells_read + cython.cast(cython.double, sizes.boxes) * sizes.pool_size
-    cores = useful_cores(sizes, steps / 8, cores)
-    if plan.slab_bytes:
-        plan.wave = min(cores, affordable_slabs(sizes, plan))
-    plan.cores = max(min(cores, min(plan.wave, cores) * sizes.boxes), 1)
-    plan.box_tile = min(plan.box_tile, max(ceil_div(plan.wave * sizes.boxes, plan.cores), 1))
-    if not plan.slab_bytes:
+
+def plan_forward(sizes: BorderSizes, machine: Machine) -> BorderPlan:
+    lines = most_lines(sizes)
+    cells_read = 2.0 * lines * sizes.boxes
+    slabs = forward_slabs(sizes, machine, cells_read)
+    steps = (cells_read + float(sizes.boxes) * sizes.pool_size) * FORWARD_STEPS
+    cores = cores_for(sizes, machine, steps)
+    wave = max(slabs.total, 1)
+    if slabs.packed_bytes:
+        wave = min(cores, affordable_slabs(sizes, slabs))
+    cores = max(min(cores, min(wave, cores) * sizes.boxes), 1)
+    box_tile = max(min(sizes.boxes, MOST_BOXES, ceil_div(wave * sizes.boxes, cores)), 1)
+    strip_cells = 0
+    if not slabs.packed_bytes:
         # With many boxes, keep whole rows: each is read again for the borders along the next.
-        row: cython.Py_ssize_t = max(sizes.height, sizes.width) + 1
-        plan.strip_cells = max(min(row, plan.box_tile // 8, 512), plan.lines)
-    return plan
+        row = max(sizes.height, sizes.width) + 1
+        strip_cells = max(min(row, box_tile // BOXES_FOR_A_STRIP_CELL, MOST_STRIP_CELLS), lines)
+    return BorderPlan(cores, cores, slabs, wave, box_tile, lines, strip_cells)
 
 
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
-def plan_backward(sizes: Sizes, cores: cython.Py_ssize_t) -> Plan:
+def plan_backward(sizes: BorderSizes, machine: Machine) -> BorderPlan:
     """Each core sums into a packed slab of its own, so more cores mean narrower slabs."""
-    cores = useful_cores(sizes, pixels(sizes) + (8.0 + sizes.pool_size / 2.0) * sizes.boxes, cores)
-    plan: Plan = cut_into_slabs(sizes, 64 // real_bytes(sizes), True)
-    while plan.channel_block > 1 and (
-        affordable_slabs(sizes, plan) < cores or plan.slab_bytes > slab_budget(sizes)
+    steps = pixels(sizes) + (BORDER_STEPS + sizes.pool_size / 2) * sizes.boxes
+    cores = cores_for(sizes, machine, steps)
+    slabs = cut_into_slabs(sizes, CACHE_LINE // real_bytes(sizes), True)
+    while slabs.channels > 1 and (
+        affordable_slabs(sizes, slabs) < cores or slabs.packed_bytes > scratch_budget(sizes)
     ):
-        plan = cut_into_slabs(sizes, ceil_div(plan.channel_block, 2), True)
-    plan.cores = min(cores, affordable_slabs(sizes, plan))
-    return plan
+        slabs = cut_into_slabs(sizes, ceil_div(slabs.channels, 2), True)
+    cores = min(cores, affordable_slabs(sizes, slabs))
+    box_tile = max(min(sizes.boxes, MOST_BOXES), 1)
+    return BorderPlan(cores, cores, slabs, max(slabs.total, 1), box_tile, most_lines(sizes), 0)

@@ -1,35 +1,36 @@
-"""Shares the elements of an elementwise call among cores, and sizes the tiles that each walks."""
+"""Cuts the elements of an elementwise call into blocks for the cores, and those into tiles."""
 
-import cython
+from typing import NamedTuple
 
-if not cython.compiled:
-    from typing import Any
+from tilewise._tiling.arithmetic import ceil_div, round_up
+from tilewise._tiling.machine import CACHE_LINE, Machine, useful_cores
 
-    from tilewise._tiling.arithmetic import ceil_div, round_up
+WHOLE_LINES = CACHE_LINE  # elements that fill whole cache lines, whatever their size
+LONG_ROW = 512  # a row this long is worth a tile of its own, if that saves copying it
+STRIP_WIDTH = 128  # so that a tile of a transpose is roughly square
+LOOK_UP_PICOSECONDS = 200  # for each 16-bit value, whatever the function
 
-# Core i takes elements i·block up to (i+1)·block, `tile` at a time.
-Plan: Any = cython.struct(cores=cython.Py_ssize_t, block=cython.Py_ssize_t, tile=cython.Py_ssize_t)
+
+class ElementwiseSizes(NamedTuple):
+    elements: int
+    picoseconds: int  # that each takes, at least
+    footprint: int  # bytes of cache that each takes, with its copies in scratch
 
 
-@cython.cfunc
-@cython.nogil
-@cython.exceptval(check=False)
-def plan_elementwise(
-    count: cython.Py_ssize_t,
-    picoseconds: cython.Py_ssize_t,
-    footprint: cython.Py_ssize_t,
-    cores: cython.Py_ssize_t,
-    cache: cython.Py_ssize_t,
-) -> Plan:
-    """Plan `count` elements, each taking at least `picoseconds` and `footprint` bytes of cache."""
-    line: cython.Py_ssize_t = 64  # elements that fill whole cache lines, whatever their size
-    # Waking a sleeping core takes up to some 50 microseconds, which its share must repay.
-    least_share: cython.Py_ssize_t = ceil_div(80_000_000, picoseconds)
+class ElementwisePlan(NamedTuple):
+    cores: int
+    block: int  # share i is elements i·block up to (i+1)·block
+    tile: int  # elements computed at a time
+    long_row: int  # a tile ends with a row of this many or more
+    strip: int  # elements along the last axis, when operands disagree about their order
 
-    count = max(count, 1)
-    cores = max(min(cores, count // least_share), 1)
-    block: cython.Py_ssize_t = round_up(ceil_div(count, cores), line)
-    tile: cython.Py_ssize_t = line
-    while tile < block and 2 * tile * footprint <= cache // 2:
+
+def plan_elementwise(sizes: ElementwiseSizes, machine: Machine) -> ElementwisePlan:
+    elements = max(sizes.elements, 1)
+    cores = useful_cores(machine, float(elements) * sizes.picoseconds / 8000)
+    block = round_up(ceil_div(elements, cores), WHOLE_LINES)
+    tile = WHOLE_LINES
+    while tile < block and 2 * tile * sizes.footprint <= machine.l2 // 2:
         tile *= 2
-    return Plan(cores=ceil_div(count, block), block=block, tile=min(tile, block))
+    cores = min(cores, ceil_div(elements, block))
+    return ElementwisePlan(cores, block, min(tile, block), LONG_ROW, STRIP_WIDTH)

@@ -1,345 +1,299 @@
-"""The planner of matrix multiply. No choice made here changes a bit of the result.
+"""Plans matrix multiply.
 
 Each share of the grid walks its part of the result in regions of MC x NC. For each KC along k it
 packs KC x NC of b, which stays in L2, and runs the region's rows of a past it.
 """
 
-import cython
+from typing import NamedTuple
 
-if not cython.compiled:
-    from typing import Any
+from tilewise._tiling.arithmetic import ceil_div, round_up
+from tilewise._tiling.machine import CACHE_LINE, Machine, useful_cores
 
-    from tilewise._tiling.arithmetic import ceil_div, round_up
+# A rough model of time, in cycles. It compares orientations, and counts cores.
+CYCLE_NANOSECONDS = 0.5
+CALL_CYCLES = 40  # to start a copy or a product
+ROW_CYCLES = 4  # to start copying a contiguous row
+ELEMENT_CYCLES = 0.2  # for each element of it
+TRANSPOSE_CYCLES = 0.5  # for each element of a square, which has...
+TRANSPOSE_PADDING = 4  # ...about this many unused rows and columns
+GATHER_ROW_CYCLES = 20
+GATHER_CYCLES = 1.5
+DOT_CYCLES = 0.3  # for each element of b
+FMA_CYCLES = 0.5  # for each vector
+LOAD_B_ROWS = 2  # loading b takes as long as this many more rows of a
+STORE_DEPTH = 4  # and storing the result, as this much more of k
+TYPICAL_NC = 256  # a is packed again for each block of columns
+CLEARLY_QUICKER = 0.98  # a tie keeps the caller's orientation
+A_ROW_COST = 4  # for a share to read a row of a, in elements of its result
+B_COLUMN_COST = 8
 
-Machine: Any = cython.struct(
-    cores=cython.Py_ssize_t,
-    l1=cython.Py_ssize_t,
-    l2=cython.Py_ssize_t,
-    l3=cython.Py_ssize_t,
-    mr=cython.Py_ssize_t,
-    nr=cython.Py_ssize_t,
-    lanes=cython.Py_ssize_t,
-    real_size=cython.Py_ssize_t,
-    chain=cython.Py_ssize_t,
-)
+# Where each kernel wins, as measured.
+SMALL_SIDE = 32  # of the matrices that the stack kernel takes
+SHORTEST_DOT = 8
+STREAM_ROWS = 8  # twice as many if b is in cache
+STREAM_COLUMNS = 128
+FEW_ROWS = 192  # up to here, b takes about as long to arrive as to multiply
+SELF_FETCHING_ROWS = 2  # up to here, the tiles ask for b fast enough themselves...
+CACHED_SELF_FETCHING_ROWS = 8  # ...and further, if it is in cache
+NARROW_B = 128  # columns
 
-Storage: Any = cython.struct(
-    by_rows=cython.bint,  # each row is contiguous
-    by_columns=cython.bint,
-    native=cython.bint,  # in the type of the sum
-    half=cython.bint,  # in 16-bit floats
-)
-
-Product: Any = cython.struct(
-    items=cython.Py_ssize_t,
-    m=cython.Py_ssize_t,
-    n=cython.Py_ssize_t,
-    k=cython.Py_ssize_t,
-    a=Storage,
-    b=Storage,
-    out=Storage,
-    addend=Storage,
-    has_addend=cython.bint,
-    plain=cython.bint,  # no alpha, addend or activation
-    packed_ahead=cython.bint,
-)
-
-Grid: Any = cython.struct(
-    items=cython.Py_ssize_t,
-    rows=cython.Py_ssize_t,
-    columns=cython.Py_ssize_t,
-    column_unit=cython.Py_ssize_t,  # rows are shared in units of MR
-)
-
-Path: Any = cython.struct(
-    stream=cython.bint,  # these two name the kernel; with neither, it is the tiles
-    dots=cython.bint,
-    pack_a=cython.bint,
-    pack_b=cython.bint,
-    stage_addend=cython.bint,
-    stage_out=cython.bint,
-    b_in_cache=cython.bint,
-    prefetch_b=cython.bint,  # rather than a
-)
-
-# Bytes for each share, in whole cache lines.
-Scratch: Any = cython.struct(
-    a=cython.Py_ssize_t,
-    b=cython.Py_ssize_t,
-    sums=cython.Py_ssize_t,
-    addend=cython.Py_ssize_t,
-    chains=cython.Py_ssize_t,
-)
-
-Plan: Any = cython.struct(
-    transposed=cython.bint,  # run as b' @ a', which the other fields then describe
-    items=cython.Py_ssize_t,
-    m=cython.Py_ssize_t,
-    n=cython.Py_ssize_t,
-    k=cython.Py_ssize_t,
-    mr=cython.Py_ssize_t,
-    nr=cython.Py_ssize_t,
-    keep_b=cython.bint,  # all k x NC stay packed for the regions further down
-    items_at_a_time=cython.Py_ssize_t,  # more than 1 for the kernel of small stacks
-    mc=cython.Py_ssize_t,
-    nc=cython.Py_ssize_t,
-    kc=cython.Py_ssize_t,
-    a_rows=cython.Py_ssize_t,  # packed at a time
-    a_step=cython.Py_ssize_t,  # bytes between packed rows of a
-    panel_step=cython.Py_ssize_t,  # between packed panels of b
-    sums_step=cython.Py_ssize_t,  # between rows of sums, and of a staged addend
-    grid=Grid,
-    path=Path,
-    scratch=Scratch,
-)
+DOT_CHAINS = 96  # in a block; bounded only so that Ctrl-C is seen soon
+SHALLOWEST = 16  # a shallower block of b gets no wider, since the result must fit too
+STAGED_STRIPS = 2  # of `row_unit` rows, packed or activated at a time, so that they stay in cache
 
 
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
+class KernelShape(NamedTuple):
+    """What the kernels of one target and precision say of themselves."""
+
+    mr: int
+    nr: int
+    lanes: int
+    row_unit: int  # whole strips of every height
+    panel: int  # columns
+    chain: int
+    real_size: int
+
+
+class Storage(NamedTuple):
+    by_rows: bool  # each row is contiguous
+    by_columns: bool
+    native: bool  # in the type of the sum
+    half: bool  # in 16-bit floats
+
+
+class Product(NamedTuple):
+    items: int
+    m: int
+    n: int
+    k: int
+    a: Storage
+    b: Storage
+    out: Storage
+    addend: Storage
+    has_addend: bool
+    has_function: bool  # an activation that runs on finished rows
+    plain: bool  # no alpha, addend or activation
+    packed_ahead: bool
+    shape: KernelShape
+
+
+class Grid(NamedTuple):
+    items: int
+    rows: int
+    columns: int
+    column_unit: int  # rows are shared in units of MR
+
+
+class Path(NamedTuple):
+    stream: bool  # these two name the kernel; with neither, it is the tiles
+    dots: bool
+    pack_a: bool
+    pack_b: bool
+    stage_addend: bool
+    stage_out: bool
+    b_in_cache: bool
+    prefetch_b: bool  # rather than a
+
+
+class Scratch(NamedTuple):
+    """Bytes for each core, in whole cache lines."""
+
+    a: int
+    b: int
+    sums: int
+    addend: int
+    chains: int
+
+
+class GemmPlan(NamedTuple):
+    transposed: bool  # run as b' @ a', which the other fields then describe
+    cores: int
+    grid: Grid
+    path: Path
+    keep_b: bool  # all k x NC stay packed for the regions further down
+    items_at_a_time: int  # more than 1 for the kernel of small stacks
+    mc: int
+    nc: int
+    kc: int
+    a_rows: int  # multiplied at a time
+    a_step: int  # bytes between packed rows of a
+    panel_step: int  # between packed panels of b
+    sums_step: int  # between rows of sums, and of a staged addend
+    scratch: Scratch
+
+
 def flip(storage: Storage) -> Storage:
     return Storage(storage.by_columns, storage.by_rows, storage.native, storage.half)
 
 
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
 def transpose_product(p: Product) -> Product:
+    a, b, out, addend = flip(p.b), flip(p.a), flip(p.out), flip(p.addend)
     return Product(
-        p.items,
-        p.n,
-        p.m,
-        p.k,
-        flip(p.b),
-        flip(p.a),
-        flip(p.out),
-        flip(p.addend),
-        p.has_addend,
-        p.plain,
-        0,
-    )
+        p.items, p.n, p.m, p.k, a, b, out, addend,
+        p.has_addend, p.has_function, p.plain, p.packed_ahead, p.shape,
+    )  # fmt: skip
 
 
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def usable_in_place(storage: Storage) -> cython.bint:
+def usable_in_place(storage: Storage) -> bool:
     return storage.by_rows and storage.native
 
 
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def suits_dots(p: Product) -> cython.bint:
-    return p.m == 1 and p.b.by_columns and (p.b.native or p.b.half) and p.k >= 8
+def suits_dots(p: Product) -> bool:
+    return p.m == 1 and p.b.by_columns and (p.b.native or p.b.half) and p.k >= SHORTEST_DOT
 
 
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def fits_stack_kernel(p: Product) -> cython.bint:
-    in_place: cython.bint = usable_in_place(p.a) and usable_in_place(p.b) and usable_in_place(p.out)
-    return in_place and not p.packed_ahead and max(p.m, p.n, p.k) <= 32
+def is_small(p: Product) -> bool:
+    return max(p.m, p.n, p.k) <= SMALL_SIDE
 
 
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def copy_cycles(storage: Storage, rows: cython.double, columns: cython.double) -> cython.double:
+def fits_stack_kernel(p: Product) -> bool:
+    in_place = usable_in_place(p.a) and usable_in_place(p.b) and usable_in_place(p.out)
+    return in_place and p.plain and not p.packed_ahead and is_small(p)
+
+
+def copy_cycles(storage: Storage, rows: float, columns: float) -> float:
     if usable_in_place(storage):
         return 0
     if storage.by_rows:
-        return 40 + rows * (4 + 0.2 * columns)
+        return CALL_CYCLES + rows * (ROW_CYCLES + ELEMENT_CYCLES * columns)
     if storage.by_columns:
-        return 40 + 0.5 * (rows + 4) * (columns + 4)
-    return 40 + rows * (20 + 1.5 * columns)
+        squares = (rows + TRANSPOSE_PADDING) * (columns + TRANSPOSE_PADDING)
+        return CALL_CYCLES + TRANSPOSE_CYCLES * squares
+    return CALL_CYCLES + rows * (GATHER_ROW_CYCLES + GATHER_CYCLES * columns)
 
 
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def estimate_cycles(p: Product, machine: Machine) -> cython.double:
-    """For one matrix of the stack; roughly, to compare orientations and to count cores."""
-    m: cython.double = p.m
-    n: cython.double = (p.n + machine.lanes - 1) & -machine.lanes
-    k: cython.double = p.k
-    cycles: cython.double = 40 + copy_cycles(p.out, m, p.n)
-    cycles += copy_cycles(p.a, m, k) * max(1.0, n * (1.0 / 256))
+def estimate_cycles(p: Product) -> float:
+    """For one matrix of the stack."""
+    n = float((p.n + p.shape.lanes - 1) & -p.shape.lanes)
+    cycles = CALL_CYCLES + copy_cycles(p.out, p.m, p.n)
+    cycles += copy_cycles(p.a, p.m, p.k) * max(1.0, n / TYPICAL_NC)
     if suits_dots(p):
-        return cycles + 0.3 * n * k
-    # With few rows the time goes on loading b, and with small k on storing the result.
-    return cycles + copy_cycles(p.b, k, p.n) + 0.5 * (m + 2) * (k + 4) * n / machine.lanes
+        return cycles + DOT_CYCLES * n * p.k
+    fmas = n / p.shape.lanes * (p.m + LOAD_B_ROWS) * (p.k + STORE_DEPTH)
+    return cycles + copy_cycles(p.b, p.k, p.n) + FMA_CYCLES * fmas
 
 
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def plan_grid(p: Product, machine: Machine, cycles: cython.double) -> Grid:
+def choose_grid(p: Product, cores: int) -> Grid:
     """The grid whose largest share is quickest, counting what it reads as well as its FMAs."""
-    cycles_worth_a_core: cython.double = 20_000
-    best: Grid = Grid(1, 1, 1, max(machine.nr, 16))
-    if machine.cores == 1 or cycles < 2 * cycles_worth_a_core:
+    unit = max(p.shape.nr, p.shape.panel)
+    best = Grid(1, 1, 1, unit)
+    if cores == 1:
         return best
-    cores: cython.Py_ssize_t = machine.cores
-    if cycles < cores * cycles_worth_a_core:
-        cores = cython.cast(cython.Py_ssize_t, cycles / cycles_worth_a_core)
-    row_units: cython.Py_ssize_t = ceil_div(p.m, machine.mr)
-    column_units: cython.Py_ssize_t = ceil_div(p.n, best.column_unit)
-    least: cython.double = -1
-    items: cython.Py_ssize_t
-    rows: cython.Py_ssize_t
+    row_units, column_units = ceil_div(p.m, p.shape.mr), ceil_div(p.n, unit)
+    least = -1.0
     for items in range(min(cores, p.items), 0, -1):
         for rows in range(1, min(cores // items, row_units) + 1):
-            columns: cython.Py_ssize_t = min(cores // (items * rows), column_units)
-            m: cython.double = min(p.m, ceil_div(row_units, rows) * machine.mr)
-            n: cython.double = min(p.n, ceil_div(column_units, columns) * best.column_unit)
-            cost: cython.double = ceil_div(p.items, items) * (m * n + 4 * m + 8 * n)
+            columns = min(cores // (items * rows), column_units)
+            m = float(min(p.m, ceil_div(row_units, rows) * p.shape.mr))
+            n = float(min(p.n, ceil_div(column_units, columns) * unit))
+            cost = ceil_div(p.items, items) * (m * n + A_ROW_COST * m + B_COLUMN_COST * n)
             if least < 0 or cost < least:
-                least = cost
-                best = Grid(items, rows, columns, best.column_unit)
+                least, best = cost, Grid(items, rows, columns, unit)
     return best
 
 
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def largest_share(
-    size: cython.Py_ssize_t, shares: cython.Py_ssize_t, unit: cython.Py_ssize_t
-) -> cython.Py_ssize_t:
+def largest_share(size: int, shares: int, unit: int) -> int:
     return size if shares == 1 else ceil_div(ceil_div(size, unit), shares) * unit
 
 
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def even_block(
-    size: cython.Py_ssize_t,
-    cost: cython.Py_ssize_t,
-    budget: cython.Py_ssize_t,
-    unit: cython.Py_ssize_t,
-) -> cython.Py_ssize_t:
+def even_block(size: int, cost: int, budget: int, unit: int) -> int:
     """Cuts `size` elements of `cost` bytes in near-equal blocks of whole units within `budget`."""
     if size <= budget and size * cost <= budget:
         return size
-    limit: cython.Py_ssize_t = max(budget // (cost * unit), 1) * unit
+    limit = max(budget // (cost * unit), 1) * unit
     return round_up(ceil_div(size, ceil_div(size, limit)), unit)
 
 
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def odd_lines(size: cython.Py_ssize_t) -> cython.Py_ssize_t:
+def odd_lines(size: int) -> int:
     """Rows that are an odd number of cache lines apart spread over all of a cache's sets."""
-    return (size + 63) & -64 | 64
+    return (size + CACHE_LINE - 1) & -CACHE_LINE | CACHE_LINE
 
 
-@cython.cfunc
-@cython.inline
-@cython.nogil
-@cython.exceptval(check=False)
-def plan_path(p: Product, machine: Machine, m: cython.Py_ssize_t, n: cython.Py_ssize_t) -> Path:
+def choose_path(p: Product, machine: Machine, m: int, n: int) -> Path:
     """For a share of m x n."""
-    b_row: cython.double = p.n * cython.cast(cython.double, machine.real_size)
-    b_in_l1: cython.bint = b_row * min(p.k, machine.chain) <= machine.l1
-    b_in_cache: cython.bint = b_row * p.k <= machine.l3 // 2
-    dots: cython.bint = suits_dots(p)
-    stream: cython.bint = (
-        m <= (16 if b_in_cache else 8)
-        and n >= 128
+    b_row = float(p.n) * p.shape.real_size
+    b_in_l1 = b_row * min(p.k, p.shape.chain) <= machine.l1
+    b_in_cache = b_row * p.k <= machine.l3 // 2
+    dots = suits_dots(p)
+    stream = (
+        m <= (2 * STREAM_ROWS if b_in_cache else STREAM_ROWS)
+        and n >= STREAM_COLUMNS
         and p.b.by_rows
         and (p.b.native or p.b.half)
         and not (dots or p.packed_ahead or b_in_l1)
     )
-    tiles_read_b: cython.bint = usable_in_place(p.b) and (b_in_l1 or m <= machine.mr)
+    tiles_read_b = usable_in_place(p.b) and (b_in_l1 or m <= p.shape.mr)
     if p.packed_ahead:
         # A tile of one row widens 16-bit floats as it goes.
-        tiles_read_b = p.b.native or (p.b.half and p.m == 1 and machine.real_size == 4)
-    # With few rows, b takes about as long to arrive as to multiply. With very few, the tiles ask
-    # for it fast enough themselves.
-    few_rows: cython.bint = (8 if b_in_cache else 2) < m <= 192 and m < n
+        tiles_read_b = p.b.native or (p.b.half and p.m == 1 and p.shape.real_size == 4)
+    self_fetching = CACHED_SELF_FETCHING_ROWS if b_in_cache else SELF_FETCHING_ROWS
+    waits_for_b = self_fetching < m <= FEW_ROWS and m < n
     return Path(
-        stream,
-        dots,
-        not usable_in_place(p.a),
-        not (stream or dots or tiles_read_b),
-        p.has_addend and not usable_in_place(p.addend),
-        not usable_in_place(p.out),
-        b_in_cache,
-        few_rows and p.b.by_rows and not (stream or b_in_l1),
+        stream=stream,
+        dots=dots,
+        pack_a=not usable_in_place(p.a),
+        pack_b=not (stream or dots or tiles_read_b),
+        stage_addend=p.has_addend and not usable_in_place(p.addend),
+        stage_out=not usable_in_place(p.out),
+        b_in_cache=b_in_cache,
+        prefetch_b=waits_for_b and p.b.by_rows and not (stream or b_in_l1),
     )
 
 
-@cython.ccall
-@cython.nogil
-@cython.exceptval(check=False)
-def plan_gemm(p: Product, machine: Machine) -> Plan:
+def plan_gemm(p: Product, machine: Machine) -> GemmPlan:
     """For a result that is not empty."""
-    plan = cython.declare(Plan)
-    cycles: cython.double = estimate_cycles(p, machine)
-    plan.transposed = False
+    cycles, transposed = estimate_cycles(p), False
     if not p.packed_ahead:
-        other: cython.double = estimate_cycles(transpose_product(p), machine)
-        if other < 0.98 * cycles:
-            plan.transposed = True
-            cycles = other
-            p = transpose_product(p)
-    plan.items, plan.m, plan.n, plan.k = p.items, p.m, p.n, p.k
-    plan.mr, plan.nr = machine.mr, machine.nr
-    grid: Grid = plan_grid(p, machine, cycles * p.items)
-    m: cython.Py_ssize_t = largest_share(p.m, grid.rows, machine.mr)
-    n: cython.Py_ssize_t = largest_share(p.n, grid.columns, grid.column_unit)
-    path: Path = plan_path(p, machine, m, n)
-    plan.grid, plan.path = grid, path
+        other = estimate_cycles(transpose_product(p))
+        if other < CLEARLY_QUICKER * cycles:
+            p, cycles, transposed = transpose_product(p), other, True
+    grid = choose_grid(p, useful_cores(machine, cycles * p.items * CYCLE_NANOSECONDS))
+    m = largest_share(p.m, grid.rows, p.shape.mr)
+    n = largest_share(p.n, grid.columns, grid.column_unit)
+    path = choose_path(p, machine, m, n)
 
-    size: cython.Py_ssize_t = machine.real_size
-    plan.kc = min(p.k, machine.chain * (96 if path.dots else 1))
-    column_bytes: cython.Py_ssize_t = max(plan.kc, 16) * size
-    if path.stream:
-        plan.nc = even_block(n, m * size, machine.l2 // 4, grid.column_unit)
-    elif path.dots:  # only so that no block is long
-        plan.nc = even_block(n, column_bytes, 16 * machine.l2, grid.column_unit)
-    elif p.packed_ahead and (path.prefetch_b or path.pack_b) and m <= 192:
-        plan.nc = even_block(n, column_bytes, machine.l2 // 8, grid.column_unit)
+    size, l2 = p.shape.real_size, machine.l2
+    kc = min(p.k, p.shape.chain * (DOT_CHAINS if path.dots else 1))
+    column_bytes = max(kc, SHALLOWEST) * size
+    if path.stream:  # the chains take a quarter of L2
+        nc = even_block(n, m * size, l2 // 4, grid.column_unit)
+    elif path.dots:  # b is read once, so this only keeps a block short
+        nc = even_block(n, column_bytes, 16 * l2, grid.column_unit)
+    elif p.packed_ahead and (path.prefetch_b or path.pack_b) and m <= FEW_ROWS:
+        nc = even_block(n, column_bytes, l2 // 8, grid.column_unit)  # room for the next block too
     else:
-        plan.nc = even_block(n, column_bytes, machine.l2 // 2, grid.column_unit)
-    plan.panel_step = odd_lines(plan.kc * 64)
-    plan.sums_step = odd_lines(plan.nc * size)
-    plan.a_step = odd_lines(plan.kc * size)
+        nc = even_block(n, column_bytes, l2 // 2, grid.column_unit)
+    panel_step = odd_lines(kc * p.shape.panel * size)
+    sums_step, a_step = odd_lines(nc * size), odd_lines(kc * size)
 
-    # Tall regions spread the cost of packing b. If a narrow b can stay packed, short regions keep
-    # their sums in L2 and read a along its rows. 24 rows are whole strips on every target.
-    b_block: cython.Py_ssize_t = ceil_div(plan.nc * size, 64) * plan.panel_step * path.pack_b
-    k_blocks: cython.Py_ssize_t = 1 if p.k <= plan.kc else ceil_div(p.k, plan.kc)
-    b_fits: cython.bint = k_blocks * cython.cast(cython.double, b_block) <= 8 * machine.l2
-    if path.pack_b and b_fits and plan.nc <= 128 and not path.prefetch_b:
-        plan.mc = even_block(m, plan.sums_step + column_bytes, machine.l2 // 8, 24)
+    # Tall regions, of a few L2s, spread the cost of packing b. If a narrow b can stay packed, short
+    # regions keep their sums in L2 and read a along its rows.
+    b_block = ceil_div(nc, p.shape.panel) * panel_step if path.pack_b else 0
+    k_blocks = 1 if p.k <= kc else ceil_div(p.k, kc)
+    b_fits = path.pack_b and float(k_blocks) * b_block <= 8 * l2
+    if b_fits and nc <= NARROW_B and not path.prefetch_b:
+        mc = even_block(m, sums_step + column_bytes, l2 // 8, p.shape.row_unit)
     else:
-        plan.mc = even_block(m, max(plan.sums_step, column_bytes), 5 * machine.l2, 24)
-    plan.keep_b = path.pack_b and b_fits and plan.mc < m
-    plan.a_rows = min(plan.mc, 48) if path.pack_a or path.stage_addend else plan.mc
+        mc = even_block(m, max(sums_step, column_bytes), 5 * l2, p.shape.row_unit)
+    keep_b = b_fits and mc < m
+    a_rows = mc
+    if path.pack_a or path.stage_addend or p.has_function:
+        a_rows = min(mc, STAGED_STRIPS * p.shape.row_unit)
 
-    plan.items_at_a_time = 1
-    if p.items > 1 and p.plain and grid.rows * grid.columns == 1 and fits_stack_kernel(p):
-        item_bytes: cython.Py_ssize_t = (p.m * p.n + p.m * p.k + p.k * p.n) * size
-        plan.items_at_a_time = max(machine.l1 // 4 // item_bytes, 1)
+    items_at_a_time = 1
+    if p.items > 1 and grid.rows * grid.columns == 1 and fits_stack_kernel(p):
+        item_bytes = (p.m * p.n + p.m * p.k + p.k * p.n) * size
+        items_at_a_time = max(machine.l1 // 4 // item_bytes, 1)  # each tile passes over them all
 
-    region: cython.Py_ssize_t = plan.mc * plan.sums_step
-    plan.scratch = Scratch(
-        plan.a_rows * plan.a_step if path.pack_a else 0,
-        b_block * k_blocks if plan.keep_b else b_block,
-        region if k_blocks > 1 or path.stage_out else 0,
-        plan.a_rows * plan.sums_step if path.stage_addend else 0,
-        region if path.stream else 0,
+    scratch = Scratch(
+        a=a_rows * a_step if path.pack_a else 0,
+        b=b_block * k_blocks if keep_b else b_block,
+        sums=mc * sums_step if k_blocks > 1 or path.stage_out else 0,
+        addend=a_rows * sums_step if path.stage_addend else 0,
+        chains=mc * sums_step if path.stream else 0,
     )
-    return plan
+    cores = grid.items * grid.rows * grid.columns
+    return GemmPlan(
+        transposed, cores, grid, path, keep_b, items_at_a_time,
+        mc, nc, kc, a_rows, a_step, panel_step, sums_step, scratch,
+    )  # fmt: skip

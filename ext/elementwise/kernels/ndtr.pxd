@@ -1,0 +1,52 @@
+# With a = |x|, ndtr(-a) = 2 exp(-a**2 / 2 + piecewise polynomial(a)), and ndtr(a) = 1 - ndtr(-a).
+#
+# An absolute error in the exponent is a relative one in the result, and the exponent runs into the
+# hundreds. So its two large terms are kept exact until whole multiples of log 2 are taken out.
+#
+# Largest float32 error: 0.822 ULP at 0.34231615, or 0.832 at 0.3432605 without FMA.
+
+from elementwise.kernels.blocks cimport BLOCK_VECTORS, map_blocks
+from math.arithmetic cimport MANTISSA_BITS, Sum, two_to
+from math.exp cimport Exponent, twice_exp
+from math.polynomials cimport piece_centre, piece_start, piece_value
+from runtime.inlining cimport out_of_line
+from simd cimport LANES, ivec, less, load, magnitude, minimum, real, splat, store, vec, where
+
+cdef extern from "math/coefficients.h" nogil:
+    enum: NDTR_PIECE_BITS
+    const real NDTR_OFFSET, NDTR_LIMIT
+    const real NDTR_PIECES[]
+
+
+cdef inline void ndtr_block(const real* x, real* y, Py_ssize_t vectors) noexcept nogil:
+    out_of_line()
+    cdef ivec[BLOCK_VECTORS] starts
+    cdef vec[BLOCK_VECTORS] t
+    cdef Exponent[BLOCK_VECTORS] exponents
+    cdef vec size, a, key, rounded, lower
+    cdef Sum polynomial
+    cdef Py_ssize_t i
+    # Leaves `a` 8 fraction bits in float32 and 18 in float64, so that its square is exact.
+    cdef vec rounder = splat(two_to(MANTISSA_BITS - MANTISSA_BITS // 3 - 1))
+
+    for i in range(vectors):
+        # Not a minimum of a minimum: clang 14 would merge the two, and let NaN index the table.
+        size = magnitude(load(x + i * LANES))
+        a = minimum(splat(NDTR_LIMIT), size)  # keeps NaN
+        key = minimum(size, splat(NDTR_LIMIT)) + splat(NDTR_OFFSET)  # drops NaN
+        starts[i] = piece_start(key, NDTR_OFFSET, NDTR_PIECE_BITS, 0)
+        t[i] = a - (piece_centre(key, NDTR_PIECE_BITS) - splat(NDTR_OFFSET))
+        rounded = a + rounder - rounder
+        exponents[i].square = splat(-0.5) * rounded * rounded
+        exponents[i].rest = splat(0.5) * (rounded - a) * (rounded + a)
+    for i in range(vectors):
+        polynomial = piece_value(NDTR_PIECES, &starts[i], t[i])
+        exponents[i].constant = polynomial.high
+        exponents[i].rest = exponents[i].rest + polynomial.low
+    for i in range(vectors):
+        lower = twice_exp(exponents[i])
+        store(y + i * LANES, where(less(load(x + i * LANES), splat(0)), lower, splat(1) - lower))
+
+
+cdef inline void ndtr_tile(const real* x, real* y, Py_ssize_t n) noexcept nogil:
+    map_blocks(ndtr_block, x, y, n)

@@ -1,0 +1,26 @@
+"""The elementwise kernels of one target and precision."""
+
+from elementwise.kernels.isclose cimport isclose_tile
+from elementwise.problem cimport ElementwiseKernels
+from elementwise.unary_tiles cimport list_unary_tiles
+from math.convert cimport gather, scatter
+from runtime.formats cimport Format, item_size
+from simd cimport real
+
+cdef ElementwiseKernels kernels
+
+
+cdef void gather_tile(void* to, const char* source, Py_ssize_t n, Format format) noexcept nogil:
+    gather(<real*>to, source, item_size(format), n, format)
+
+
+cdef void scatter_tile(char* to, const void* source, Py_ssize_t n, Format format) noexcept nogil:
+    scatter(to, item_size(format), <const real*>source, n, format)
+
+
+cdef extern const void* kernel_table() noexcept nogil:
+    list_unary_tiles(kernels.unary)
+    kernels.isclose = isclose_tile
+    kernels.gather = gather_tile
+    kernels.scatter = scatter_tile
+    return &kernels

@@ -1,0 +1,192 @@
+"""The C API's matrix multiply: checks the arguments and states them as the driver's problem."""
+
+from libc.stddef cimport ptrdiff_t
+from libc.stdlib cimport free
+
+from capi.checks cimport (
+    capped_product, check_array, check_range, check_size, check_target, fail, reported,
+)
+from gemm.problem cimport (
+    NO_ACTIVATION, RELU, Arranged, GemmProblem, Packed, StackAxis, arrange, gemm, pack,
+)
+from math.matrix cimport Matrix
+from runtime cimport FloatMode, enter_float_mode, leave_float_mode, machine_with, this_machine
+from runtime.formats cimport FLOAT32, Format, item_size
+from tilewise_c cimport (
+    TW_ACTIVATION_NONE, TW_ACTIVATION_RELU, TW_INVALID_ARGUMENT, TW_OK, tw_activation, tw_packed,
+    tw_status,
+)
+from tiling.gemm cimport GemmPlan, is_small, plan_gemm
+
+# Strides are in elements.
+cdef struct Strided:
+    const void* data
+    ptrdiff_t item, row, col
+
+cdef extern from "capi/sgemm_arguments.h" nogil:
+    bint is_plain(char trans)
+    int bad_sgemm_argument(
+        char trans_a, char trans_b, ptrdiff_t m, ptrdiff_t n, ptrdiff_t k,
+        ptrdiff_t lda, ptrdiff_t ldb, ptrdiff_t ldc,
+    )
+    const char* sgemm_rule(int position)
+
+
+cdef inline tw_status check_matrix(
+    const char* name, const Strided* x, ptrdiff_t count, ptrdiff_t rows, ptrdiff_t columns
+) noexcept nogil:
+    if count == 0 or rows == 0 or columns == 0:
+        return TW_OK
+    return check_array(name, x.data, max(
+        capped_product(count, capped_product(rows, columns)),
+        capped_product(count, x.item) + capped_product(rows, x.row)
+        + capped_product(columns, x.col),
+    ))
+
+
+cdef inline tw_status check_result(
+    const Strided* c, ptrdiff_t count, ptrdiff_t m, ptrdiff_t n, const void* a, const void* b
+) noexcept nogil:
+    """Blocks of one matrix interleave without overlapping, so only sure faults are refused."""
+    if count == 0 or m == 0 or n == 0:
+        return TW_OK
+    if (count > 1 and c.item == 0) or (m > 1 and c.row == 0) or (n > 1 and c.col == 0):
+        return fail(TW_INVALID_ARGUMENT, "c must not have a stride of 0")
+    if c.data != NULL and (c.data == a or c.data == b):
+        return fail(TW_INVALID_ARGUMENT, "c must not overlap a or b")
+    return check_matrix("c", c, count, m, n)
+
+
+cdef inline Py_ssize_t in_bytes(ptrdiff_t stride, Format format) noexcept nogil:
+    # Unsigned, because the strides of an empty matrix are unchecked and may overflow.
+    return <size_t>stride * item_size(format)
+
+
+cdef inline Matrix as_matrix(const Strided* x, Format format) noexcept nogil:
+    return Matrix(<char*>x.data, in_bytes(x.row, format), in_bytes(x.col, format), format)
+
+
+cdef inline tw_status multiply(
+    Format format, ptrdiff_t count, ptrdiff_t m, ptrdiff_t n, ptrdiff_t k, const Strided* a,
+    const Strided* b, const Packed* packed, const Strided* c, const Strided* addend,
+    double alpha, double beta, tw_activation activation,
+) noexcept nogil:
+    cdef GemmProblem problem
+    cdef Arranged arranged
+    cdef StackAxis stack
+    cdef ptrdiff_t depth = 0 if alpha == 0 or m == 0 or n == 0 else k  # how much of k is read
+    cdef tw_status status = (
+        check_target()
+        or check_size("count", count)
+        or check_size("m", m)
+        or check_size("n", n)
+        or check_size("k", k)
+        or check_range("activation", activation, TW_ACTIVATION_NONE, TW_ACTIVATION_RELU)
+        or check_matrix("a", a, count, m, depth)
+        or check_matrix("b", b, count if packed == NULL else 0, depth, n)
+        or check_result(c, count, m, n, a.data if depth else NULL, b.data if depth else NULL)
+    )
+    if status != TW_OK:
+        return status
+    stack = StackAxis(
+        count, in_bytes(a.item, format), in_bytes(b.item, format), in_bytes(c.item, format)
+    )
+    problem = GemmProblem(
+        m=m, n=n, k=k, a=as_matrix(a, format), b=as_matrix(b, format), out=as_matrix(c, format),
+        packed=packed, addend=as_matrix(addend, format), alpha=alpha, beta=beta,
+        activation=RELU if activation == TW_ACTIVATION_RELU else NO_ACTIVATION,
+        stack_rank=count != 1, stack=&stack, watch=NULL,
+    )
+    arrange(&arranged, &problem)
+    # Even asking for the thread count shows in the time of a tiny product.
+    cdef bint is_tiny = arranged.items <= 1 and is_small(arranged.sizes)
+    cdef GemmPlan plan = plan_gemm(arranged.sizes, machine_with(1) if is_tiny else this_machine())
+    return reported(gemm(&arranged, &plan))
+
+
+cdef extern tw_status c_matmul_stack(
+    Format format, ptrdiff_t count, ptrdiff_t m, ptrdiff_t n, ptrdiff_t k,
+    const void* a, ptrdiff_t a_item, ptrdiff_t a_row, ptrdiff_t a_col,
+    const void* b, ptrdiff_t b_item, ptrdiff_t b_row, ptrdiff_t b_col,
+    void* c, ptrdiff_t c_item, ptrdiff_t c_row, ptrdiff_t c_col,
+    const void* bias, tw_activation activation,
+) noexcept nogil:
+    cdef Strided left = Strided(a, a_item, a_row, a_col), right = Strided(b, b_item, b_row, b_col)
+    cdef Strided out = Strided(c, c_item, c_row, c_col), addend = Strided(bias, 0, 0, 1)
+    return multiply(format, count, m, n, k, &left, &right, NULL, &out, &addend, 1, 1, activation)
+
+
+cdef extern tw_status c_matmul(
+    Format format, ptrdiff_t m, ptrdiff_t n, ptrdiff_t k, const void* a, ptrdiff_t a_row,
+    ptrdiff_t a_col, const void* b, ptrdiff_t b_row, ptrdiff_t b_col, void* c, ptrdiff_t c_row,
+    ptrdiff_t c_col, const void* bias, tw_activation activation,
+) noexcept nogil:
+    return c_matmul_stack(
+        format, 1, m, n, k, a, 0, a_row, a_col, b, 0, b_row, b_col, c, 0, c_row, c_col, bias,
+        activation,
+    )
+
+
+cdef extern tw_status c_matmul_packed(
+    Format format, ptrdiff_t m, const void* a, ptrdiff_t a_row, ptrdiff_t a_col, const tw_packed* b,
+    void* c, ptrdiff_t c_row, ptrdiff_t c_col, const void* bias, tw_activation activation,
+) noexcept nogil:
+    cdef Strided left = Strided(a, 0, a_row, a_col), out = Strided(c, 0, c_row, c_col)
+    cdef const Packed* packed = <const Packed*>b
+    cdef Strided absent = Strided(NULL, 0, 0, 0), addend = Strided(bias, 0, 0, 1)
+    if packed == NULL or packed.format != format:
+        return fail(TW_INVALID_ARGUMENT, "b must come from the tw_pack function of the same type")
+    return multiply(
+        format, 1, m, packed.n, packed.k, &left, &absent, packed, &out, &addend, 1, 1, activation
+    )
+
+
+cdef extern tw_status c_pack(
+    Format format, ptrdiff_t k, ptrdiff_t n, const void* b, ptrdiff_t b_row, ptrdiff_t b_col,
+    tw_packed** packed,
+) noexcept nogil:
+    cdef Strided source = Strided(b, 0, b_row, b_col)
+    cdef Matrix matrix = as_matrix(&source, format)
+    cdef Packed* made = NULL
+    cdef tw_status status = (
+        check_target()
+        or check_size("k", k)
+        or check_size("n", n)
+        or check_matrix("b", &source, 1, k, n)
+        or check_array("packed", packed, 1)
+        or reported(pack(&matrix, k, n, NULL, &made))
+    )
+    if status == TW_OK:
+        packed[0] = <tw_packed*>made
+    return status
+
+
+cdef extern void tw_packed_free(tw_packed* packed) noexcept nogil:
+    free(packed)
+
+
+cdef inline Strided column_major(const float* x, ptrdiff_t leading, char trans) noexcept nogil:
+    return Strided(x, 0, 1, leading) if is_plain(trans) else Strided(x, 0, leading, 1)
+
+
+cdef extern tw_status tw_sgemm(
+    char trans_a, char trans_b, ptrdiff_t m, ptrdiff_t n, ptrdiff_t k, float alpha,
+    const float* a, ptrdiff_t lda, const float* b, ptrdiff_t ldb, float beta,
+    float* c, ptrdiff_t ldc,
+) noexcept nogil:
+    cdef int position = bad_sgemm_argument(trans_a, trans_b, m, n, k, lda, ldb, ldc)
+    cdef Strided left = column_major(a, lda, trans_a), right = column_major(b, ldb, trans_b)
+    cdef Strided out = column_major(c, ldc, b"N")
+    cdef volatile float held_alpha = alpha, held_beta = beta
+    cdef FloatMode callers
+    cdef tw_status status
+    if position:
+        return fail(TW_INVALID_ARGUMENT, "%s", sgemm_rule(position))
+    # The caller's mode could flush a subnormal alpha or beta as it widens, so that waits for ours.
+    callers = enter_float_mode()
+    status = multiply(
+        FLOAT32, 1, m, n, k, &left, &right, NULL, &out, &out, held_alpha, held_beta,
+        TW_ACTIVATION_NONE,
+    )
+    leave_float_mode(callers)
+    return status

@@ -1,0 +1,97 @@
+# The end of every chain, while it is still in registers.
+
+from libc.string cimport memcpy
+
+from gemm.block cimport Block
+from gemm.kernels.shape cimport CHAINS_IN_FLIGHT
+from math.convert cimport bytes_of
+from math.matrix cimport Matrix
+from runtime.inlining cimport out_of_line
+from simd cimport (
+    LANES, fma, less_equal, load, load_first, real, splat, store, store_first, vec, where,
+)
+
+
+cdef inline vec broadcast(const char* source) noexcept nogil:
+    cdef real value
+    memcpy(&value, source, sizeof(real))
+    return splat(value)
+
+
+cdef inline char* address(const Matrix* matrix, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+    return matrix.data + row * matrix.row_step + bytes_of(column)
+
+
+cdef inline void add_scaled(
+    vec* sums, int rows, int vectors, Py_ssize_t tail, const char* source, Py_ssize_t step, real by
+) noexcept nogil:
+    cdef int i, j
+    cdef vec term
+    for i in range(rows):
+        for j in range(vectors):
+            if j < vectors - 1 or tail >= LANES:
+                term = load(source + j * sizeof(vec))
+            else:
+                term = load_first(source + j * sizeof(vec), tail)
+            sums[i * vectors + j] = fma(splat(by), term, sums[i * vectors + j])
+        source += step
+
+
+cdef inline vec relu(vec v) noexcept nogil:
+    return where(less_equal(v, splat(0)), splat(0), v)  # NaN compares false, and stays
+
+
+cdef inline void store_ragged(
+    char* out, Py_ssize_t step, const vec* edge, Py_ssize_t rows, Py_ssize_t count
+) noexcept nogil:
+    out_of_line()
+    cdef Py_ssize_t i
+    for i in range(rows):
+        store_first(out + i * step, edge[i], count)
+
+
+cdef inline void finish_to(
+    const Block* block, vec* sums, int rows, int vectors, Py_ssize_t row, Py_ssize_t column,
+    Py_ssize_t tail,
+) noexcept nogil:
+    cdef Py_ssize_t out_step = block.out.row_step
+    cdef char* out = address(&block.out, row, column)
+    cdef const Matrix* term = &block.partial
+    cdef vec edge[CHAINS_IN_FLIGHT]
+    cdef int i, j
+    if term.data != NULL:
+        add_scaled(sums, rows, vectors, tail, address(term, row, column), term.row_step, 1)
+    if block.finishes:
+        if block.alpha != 1:
+            for i in range(rows):
+                for j in range(vectors):
+                    sums[i * vectors + j] *= splat(<real>block.alpha)
+        term = &block.addend
+        if term.data != NULL:
+            add_scaled(
+                sums, rows, vectors, tail, address(term, row, column), term.row_step,
+                <real>block.beta,
+            )
+        if block.relu:
+            for i in range(rows):
+                for j in range(vectors):
+                    sums[i * vectors + j] = relu(sums[i * vectors + j])
+    for i in range(rows):
+        for j in range(vectors):
+            if j < vectors - 1 or tail >= LANES:
+                store(out + i * out_step + j * sizeof(vec), sums[i * vectors + j])
+            else:
+                edge[i] = sums[i * vectors + j]
+    if tail < LANES:
+        store_ragged(out + (vectors - 1) * sizeof(vec), out_step, edge, rows, tail)
+
+
+cdef inline void finish(
+    const Block* block, vec* sums, int rows, int vectors, Py_ssize_t row, Py_ssize_t column
+) noexcept nogil:
+    """Stores a tile of chains as `Block` describes. Only its last vector may be ragged."""
+    cdef Py_ssize_t tail = block.columns - column - (vectors - 1) * LANES
+    if tail >= LANES:
+        finish_to(block, sums, rows, vectors, row, column, LANES)
+    else:
+        finish_to(block, sums, rows, vectors, row, column, tail)

@@ -1,0 +1,72 @@
+# Plain products of a stack of small matrices, each a single block.
+#
+# Choosing a tile and its ending takes longer than a 4 x 4 product, so each tile is chosen once and
+# then run at the same place in a few matrices.
+
+from gemm.block cimport Block
+from gemm.kernels.finish cimport address
+from gemm.kernels.shape cimport MAX_ACCUMULATORS, MR
+from gemm.kernels.tiles cimport Prefetcher, even_height, run_chains
+from gemm.problem cimport StackAxis
+from math.convert cimport real_format
+from simd cimport LANES, store, store_first, vec
+
+
+cdef inline void stacked_tile(
+    const Block* first, const StackAxis* axis, int rows, int vectors, Py_ssize_t row,
+    Py_ssize_t column, Py_ssize_t tail,
+) noexcept nogil:
+    cdef Block block = first[0]
+    cdef StackAxis steps = axis[0]
+    cdef char* out = address(&block.out, row, column)
+    cdef vec sums[MAX_ACCUMULATORS]
+    cdef char* to
+    cdef Prefetcher idle
+    cdef Py_ssize_t _item
+    cdef int i, j
+    idle.ahead.runs = 0
+    for _item in range(steps.size):
+        run_chains(&block, &idle, sums, rows, vectors, row, column, real_format(), tail)
+        for i in range(rows):
+            for j in range(vectors):
+                to = out + i * block.out.row_step + j * sizeof(vec)
+                if j < vectors - 1 or tail == LANES:
+                    store(to, sums[i * vectors + j])
+                else:
+                    store_first(to, sums[i * vectors + j], tail)
+        block.a.data += steps.a_step
+        block.b.data += steps.b_step
+        out += steps.out_step
+
+
+cdef inline void stacked_strip(
+    const Block* block, const StackAxis* axis, int rows, Py_ssize_t row
+) noexcept nogil:
+    cdef Py_ssize_t column = 0, left = block.columns
+    while left >= 2 * LANES:
+        stacked_tile(block, axis, rows, 2, row, column, LANES)
+        column += 2 * LANES
+        left -= 2 * LANES
+    if left > LANES:
+        stacked_tile(block, axis, rows, 2, row, column, left - LANES)
+    elif left:
+        stacked_tile(block, axis, rows, 1, row, column, left)
+
+
+cdef inline void multiply_stack(const Block* block, const StackAxis* axis) noexcept nogil:
+    cdef Py_ssize_t row = 0, rows
+    while row < block.rows:
+        rows = even_height(block.rows - row)
+        if rows == 1:
+            stacked_strip(block, axis, 1, row)
+        elif rows == 2:
+            stacked_strip(block, axis, 2, row)
+        elif rows == 3:
+            stacked_strip(block, axis, 3, row)
+        elif rows == 4:
+            stacked_strip(block, axis, 4, row)
+        elif MR > 4 and rows == 5:
+            stacked_strip(block, axis, 5, row)
+        elif MR > 5:
+            stacked_strip(block, axis, 6, row)
+        row += rows

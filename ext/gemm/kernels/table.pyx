@@ -1,0 +1,43 @@
+"""The kernels of matrix multiply: four ways to multiply blocks, and copies in and out.
+
+All four add in one order, so that the choice among them changes no bit: a chain of FMAs from +0
+along CHAIN values of k, then `finish`, which adds the chain to the sum of the earlier ones.
+"""
+
+from gemm.block cimport CHAIN, GemmKernels
+from gemm.kernels.dots cimport multiply_dots
+from gemm.kernels.shape cimport CHAINS_IN_FLIGHT, MR, NR_VECTORS
+from gemm.kernels.stack cimport multiply_stack
+from gemm.kernels.stream cimport multiply_stream
+from gemm.kernels.tiles cimport multiply_tiles
+from math.copy cimport PADDED, PANEL, read_matrix, write_matrix
+from math.matrix cimport Matrix, Panels
+from simd cimport LANES, real
+from tiling.gemm cimport KernelShape
+
+cdef GemmKernels table
+
+
+cdef void read_block(
+    const Panels* to, const Matrix* source, Py_ssize_t rows, Py_ssize_t columns
+) noexcept nogil:
+    read_matrix(to, source, rows, columns, PADDED)
+
+
+cdef void write_block(
+    const Matrix* to, const Matrix* source, Py_ssize_t rows, Py_ssize_t columns
+) noexcept nogil:
+    write_matrix(to, source.data, source.row_step, rows, columns, 0)
+
+
+cdef extern const void* kernel_table() noexcept nogil:
+    global table
+    cdef KernelShape shape = KernelShape(
+        mr=MR, nr=NR_VECTORS * LANES, lanes=LANES, row_unit=MR * CHAINS_IN_FLIGHT // 2, panel=PANEL,
+        chain=CHAIN, real_size=sizeof(real),
+    )
+    table = GemmKernels(
+        shape, multiply_tiles, multiply_stream, multiply_dots, multiply_stack, read_block,
+        write_block,
+    )
+    return &table

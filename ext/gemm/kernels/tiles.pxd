@@ -1,0 +1,220 @@
+# The micro-kernel. A tile of the result stays in registers; for each k, every row of the tile
+# multiplies one broadcast value of a by the same few vectors of b.
+#
+# b is in panels of `real` and the depth is at most CHAIN. A strip of a's rows stays in L1 while it
+# meets every panel. Edges, and blocks of a few rows or columns, get tiles of their own size.
+
+from gemm.block cimport Ahead, Block
+from gemm.kernels.finish cimport address, broadcast, finish
+from gemm.kernels.shape cimport CHAINS_IN_FLIGHT, MAX_ACCUMULATORS, MR, NR_VECTORS
+from math.convert cimport bytes_of, load_some, real_format
+from math.copy cimport panel_offset
+from runtime.formats cimport BFLOAT16, FLOAT16, Format
+from runtime.inlining cimport out_of_line
+from simd cimport LANES, fma, opaque, prefetch, prefetch_far, real, splat, vec
+
+cdef enum:
+    STEPS_BETWEEN_PREFETCHES = 64
+    B_BYTES_AHEAD = 512  # panels stream in from L2
+
+# Fetches an `Ahead` a few lines at a time, so that waiting for memory overlaps the arithmetic.
+cdef struct Prefetcher:
+    Ahead ahead
+    Py_ssize_t offset, lines_at_a_time
+
+
+cdef inline Prefetcher spread(Ahead ahead, const Block* block, Py_ssize_t rows) noexcept nogil:
+    """At a pace that finishes as `rows` rows of the block do."""
+    cdef float chances = (
+        <float>(rows * block.columns * block.depth)
+        * (1.0 / (MR * NR_VECTORS * LANES * STEPS_BETWEEN_PREFETCHES))
+    )
+    return Prefetcher(ahead, 0, min(<int>(ahead.runs * (ahead.length >> 6) / chances) + 1, 16))
+
+
+cdef inline void prefetch_more(Prefetcher* fetcher) noexcept nogil:
+    cdef Py_ssize_t end = fetcher.offset + 64 * fetcher.lines_at_a_time, offset = fetcher.offset
+    while offset < end:
+        prefetch_far(fetcher.ahead.start + offset)
+        offset += 64
+    fetcher.offset = offset
+    if offset >= fetcher.ahead.length:
+        prefetch_far(fetcher.ahead.start + fetcher.ahead.length - 1)
+        fetcher.ahead.start += fetcher.ahead.step
+        fetcher.ahead.runs -= 1
+        fetcher.offset = 0
+
+
+cdef inline void run_chains(
+    const Block* block, Prefetcher* fetcher, vec* sums, int rows, int vectors, Py_ssize_t row,
+    Py_ssize_t column, Format format, Py_ssize_t tail,
+) noexcept nogil:
+    cdef Py_ssize_t a_step = block.a.row_step, b_step = block.b.row_step, left = block.depth, steps
+    cdef Py_ssize_t panel_step = block.panel_step
+    cdef const char* b = block.b.data + panel_offset(column, panel_step, format)
+    cdef const char* a[3]  # every third row, since x86 can address the two between
+    cdef const char* stop
+    cdef vec b_row[CHAINS_IN_FLIGHT]
+    cdef vec a_value
+    cdef int i, j
+    for i in range(rows):
+        for j in range(vectors):
+            sums[i * vectors + j] = splat(0)
+    for i in range((rows + 2) // 3):
+        a[i] = address(&block.a, row + 3 * i, 0)
+    while left:
+        steps = left
+        if fetcher.ahead.runs:
+            prefetch_more(fetcher)
+            steps = min(steps, <Py_ssize_t>STEPS_BETWEEN_PREFETCHES)
+        left -= steps
+        stop = a[0] + bytes_of(steps)
+        while True:
+            for j in range(vectors):
+                b_row[j] = load_some(
+                    format, b + panel_offset(j * LANES, panel_step, format),
+                    tail if j == vectors - 1 else LANES,
+                )
+            for i in range(rows):
+                a_value = broadcast(a[i // 3] + i % 3 * a_step)
+                for j in range(vectors):
+                    sums[i * vectors + j] = fma(a_value, b_row[j], sums[i * vectors + j])
+            if rows == MR:
+                prefetch(b + B_BYTES_AHEAD)
+            b += b_step
+            for i in range((rows + 2) // 3):
+                a[i] = opaque(a[i] + bytes_of(1))
+            if a[0] == stop:
+                break
+
+
+cdef inline void tile(
+    const Block* block, Prefetcher* fetcher, int rows, int vectors, Py_ssize_t row,
+    Py_ssize_t column, Format format,
+) noexcept nogil:
+    cdef Py_ssize_t tail = block.columns - column - (vectors - 1) * LANES
+    cdef vec sums[MAX_ACCUMULATORS]
+    if tail >= LANES or block.padded or vectors > NR_VECTORS:
+        run_chains(block, fetcher, sums, rows, vectors, row, column, format, LANES)
+    else:
+        run_chains(block, fetcher, sums, rows, vectors, row, column, format, tail)
+    finish(block, sums, rows, vectors, row, column)
+
+
+cdef inline void strip(
+    const Block* block, Prefetcher* fetcher, int rows, Py_ssize_t row, Format format
+) noexcept nogil:
+    cdef int wide = CHAINS_IN_FLIGHT // rows
+    cdef Py_ssize_t column = 0, left
+    if rows <= 2 and wide > NR_VECTORS:
+        while column + wide * LANES <= block.columns:
+            tile(block, fetcher, rows, wide, row, column, format)
+            column += wide * LANES
+    while block.columns - column > (NR_VECTORS - 1) * LANES:
+        tile(block, fetcher, rows, NR_VECTORS, row, column, format)
+        column += NR_VECTORS * LANES
+    left = block.columns - column
+    if NR_VECTORS > 3 and left > 2 * LANES:
+        tile(block, fetcher, rows, 3, row, column, format)
+    elif NR_VECTORS > 2 and left > LANES:
+        tile(block, fetcher, rows, 2, row, column, format)
+    elif NR_VECTORS > 1 and left > 0:
+        tile(block, fetcher, rows, 1, row, column, format)
+
+
+# Each height is a function of its own, so that each gets the registers to itself.
+
+cdef inline void strip_1(const Block* block, Prefetcher* fetcher, Py_ssize_t row) noexcept nogil:
+    out_of_line()
+    if sizeof(real) == 4 and block.b.format == FLOAT16:
+        strip(block, fetcher, 1, row, FLOAT16)
+    elif sizeof(real) == 4 and block.b.format == BFLOAT16:
+        strip(block, fetcher, 1, row, BFLOAT16)
+    else:
+        strip(block, fetcher, 1, row, real_format())
+
+
+cdef inline void strip_2(const Block* block, Prefetcher* fetcher, Py_ssize_t row) noexcept nogil:
+    out_of_line()
+    strip(block, fetcher, 2, row, real_format())
+
+
+cdef inline void strip_3(const Block* block, Prefetcher* fetcher, Py_ssize_t row) noexcept nogil:
+    out_of_line()
+    strip(block, fetcher, 3, row, real_format())
+
+
+cdef inline void strip_4(const Block* block, Prefetcher* fetcher, Py_ssize_t row) noexcept nogil:
+    out_of_line()
+    strip(block, fetcher, 4, row, real_format())
+
+
+cdef inline void strip_5(const Block* block, Prefetcher* fetcher, Py_ssize_t row) noexcept nogil:
+    out_of_line()
+    strip(block, fetcher, 5, row, real_format())
+
+
+cdef inline void strip_6(const Block* block, Prefetcher* fetcher, Py_ssize_t row) noexcept nogil:
+    out_of_line()
+    strip(block, fetcher, 6, row, real_format())
+
+
+cdef inline void narrow_strip(const Block* block, Prefetcher* fetcher, Py_ssize_t row) noexcept nogil:
+    out_of_line()
+    tile(block, fetcher, CHAINS_IN_FLIGHT, 1, row, 0, real_format())
+
+
+cdef inline void any_strip(
+    const Block* block, Prefetcher* fetcher, Py_ssize_t rows, Py_ssize_t row
+) noexcept nogil:
+    if MR > 4 and rows == 6:
+        strip_6(block, fetcher, row)
+    elif MR > 4 and rows == 5:
+        strip_5(block, fetcher, row)
+    elif MR > 4 and rows == CHAINS_IN_FLIGHT:
+        narrow_strip(block, fetcher, row)
+    elif rows == 4:
+        strip_4(block, fetcher, row)
+    elif rows == 3:
+        strip_3(block, fetcher, row)
+    elif rows == 2:
+        strip_2(block, fetcher, row)
+    else:
+        strip_1(block, fetcher, row)
+
+
+cdef inline Py_ssize_t even_height(Py_ssize_t left) noexcept nogil:
+    """Two middling strips keep more chains in flight than a full one and a sliver."""
+    if left >= 2 * MR:
+        return MR
+    return left if left <= MR else (left + 1) // 2
+
+
+cdef inline Py_ssize_t strip_height(const Block* block, Py_ssize_t left) noexcept nogil:
+    if MR > 4 and block.columns <= LANES and left >= CHAINS_IN_FLIGHT:
+        return CHAINS_IN_FLIGHT
+    return even_height(left)
+
+
+cdef inline Ahead next_a(const Block* block, Py_ssize_t row) noexcept nogil:
+    """The strip at `row`, or past the last row, the first strip of the next block along k."""
+    cdef const char* start = address(&block.a, row, 0)
+    if row == block.rows:
+        row, start = 0, address(&block.a, 0, block.depth)
+    return Ahead(
+        start, strip_height(block, block.rows - row), bytes_of(block.depth), block.a.row_step
+    )
+
+
+cdef inline void multiply_tiles(const Block* block) noexcept nogil:
+    cdef Py_ssize_t row = 0, rows
+    cdef Prefetcher fetcher
+    fetcher.ahead.runs = 0
+    if block.next_b.runs:
+        fetcher = spread(block.next_b, block, block.rows)
+    while row < block.rows:
+        rows = strip_height(block, block.rows - row)
+        if block.depth >= 64 and block.columns > LANES and not block.next_b.runs:
+            fetcher = spread(next_a(block, row + rows), block, rows)
+        any_strip(block, &fetcher, rows, row)
+        row += rows

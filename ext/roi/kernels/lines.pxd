@@ -1,0 +1,164 @@
+# Blends the cells along one border into lines. This is the forward pass's only reader of the map.
+
+from math.convert cimport read_run, real_format
+from roi.kernels.slabs cimport slab_side
+from roi.kernels.taps cimport ZERO_LINES
+from roi.kernels.workspace cimport Strip, Workspace
+from roi.problem cimport BorderProblem, FeatureMap
+from roi.tile cimport BoxTile
+from runtime.formats cimport Format, item_size
+from runtime.inlining cimport out_of_line
+from simd cimport LANES, fma, load, load_first, prefetch, real, splat, store, vec
+from tiling.border cimport GROUP_BYTES
+
+cdef enum:
+    # Each of these vectors keeps its own maximum, so that none waits for another.
+    GROUP_VECTORS = GROUP_BYTES // sizeof(vec)
+    CELLS_AHEAD = 8
+
+# A slab, packed or in place, as the borders of one side see it.
+cdef struct Side:
+    const char* data
+    Format format
+    Py_ssize_t along, across, channel  # strides
+    Py_ssize_t last_along, last_across  # cells
+    Strip* strips  # for even rows and for odd ones
+
+
+cdef inline void describe_sides(Side* sides, const BoxTile* tile, Strip* strips) noexcept nogil:
+    out_of_line()
+    cdef const BorderProblem* problem = tile.problem
+    cdef FeatureMap source = problem.features
+    cdef Py_ssize_t side, side_stride = problem.channels * source.channel
+    if tile.slab == NULL:
+        source.data += tile.image * source.image + tile.channel * source.channel
+    else:
+        source.data, source.format, source.channel = tile.slab, real_format(), sizeof(real)
+        source.column = tile.channel_block * sizeof(real)
+        source.row = tile.row_pixels * source.column
+        side_stride = slab_side(tile) * sizeof(real)
+    if tile.channels == 1:
+        source.channel = item_size(source.format)
+    for side in range(4):
+        sides[side] = Side(
+            source.data + side * side_stride, source.format,
+            source.row if side & 1 else source.column, source.column if side & 1 else source.row,
+            source.channel,
+            (problem.height if side & 1 else problem.width) - 1,
+            (problem.width if side & 1 else problem.height) - 1,
+            strips,
+        )
+
+
+cdef inline vec blend(vec near_weight, vec near, vec far_weight, vec far) noexcept nogil:
+    """The one formula. Unlike near + t * (far - near), it cannot overflow."""
+    return fma(far_weight, far, near_weight * near)
+
+
+cdef inline void blend_line(
+    real* line, const real* near, const real* far, vec far_weight, Py_ssize_t channels
+) noexcept nogil:
+    cdef vec near_weight = splat(1) - far_weight
+    cdef Py_ssize_t c = 0, _vector
+    while c + GROUP_VECTORS * LANES <= channels:
+        for _vector in range(GROUP_VECTORS):
+            store(line + c, blend(near_weight, load(near + c), far_weight, load(far + c)))
+            c += LANES
+    while c + LANES <= channels:
+        store(line + c, blend(near_weight, load(near + c), far_weight, load(far + c)))
+        c += LANES
+    if c < channels:
+        store(line + c, blend(
+            near_weight, load_first(near + c, channels - c),
+            far_weight, load_first(far + c, channels - c),
+        ))
+
+
+cdef inline void extend_strip(
+    Strip* strip, Py_ssize_t end, const Side* side, Py_ssize_t channels, Py_ssize_t pitch
+) noexcept nogil:
+    out_of_line()
+    cdef Py_ssize_t cell, offset
+    cdef const char* source
+    # A lone pair of cells is a sparse sample's, and what follows it is not wanted.
+    cdef bint streaming = end - strip.first > 2 and side.channel == item_size(side.format)
+    for cell in range(strip.end, end):
+        source = strip.source + min(cell, side.last_along) * side.along
+        if streaming:
+            for offset in range(0, channels * side.channel + 63, 64):
+                prefetch(source + CELLS_AHEAD * side.along + offset)
+        read_run(
+            strip.copies + (cell - strip.first) * pitch, source, side.channel, channels, side.format
+        )
+    strip.end = end
+
+
+cdef inline const real* through_strip(
+    const Side* side, Py_ssize_t row, Py_ssize_t cell, Py_ssize_t count, Py_ssize_t channels,
+    Py_ssize_t pitch,
+) noexcept nogil:
+    """Copies of `count` cells. The strip starts afresh unless they are in it, or follow closely."""
+    cdef Strip* strip = &side.strips[row & 1]
+    cdef const char* source = side.data + min(row, side.last_across) * side.across
+    if (
+        strip.source != source or strip.side != side or cell < strip.first
+        or cell > strip.end + count - 2 or cell + count > strip.first + strip.capacity
+    ):
+        strip.source, strip.side, strip.first, strip.end = source, side, cell, cell
+    if strip.end < cell + count:
+        extend_strip(strip, cell + count, side, channels, pitch)
+    return strip.copies + (cell - strip.first) * pitch
+
+
+cdef inline void blend_cells(
+    real* line, Py_ssize_t cell, Py_ssize_t count, const Workspace* work, const Side* side,
+    Py_ssize_t lane, Py_ssize_t channels, Py_ssize_t pitch, bint direct,
+) noexcept nogil:
+    """Past the edge of the map, where the weight is 0, the last cell stands for the next."""
+    cdef Py_ssize_t row = <Py_ssize_t>work.spans.fixed_cell[lane], i
+    cdef Py_ssize_t along = side.along, last = side.last_along
+    cdef Py_ssize_t across = side.across if row < side.last_across else 0
+    cdef const char* near = side.data + row * side.across + cell * along
+    cdef vec far_weight = splat(work.spans.fixed_far[lane])
+    if direct:
+        for i in range(cell, cell + count):
+            blend_line(line, <const real*>near, <const real*>(near + across), far_weight, channels)
+            line += pitch
+            near += along if i < last else 0
+    elif count:
+        blend_line(
+            line, through_strip(side, row, cell, count, channels, pitch),
+            through_strip(side, row + 1, cell, count, channels, pitch), far_weight, count * pitch,
+        )
+
+
+cdef inline void blend_border(
+    const Workspace* work, const Side* side, Py_ssize_t lane, Py_ssize_t pool_size,
+    Py_ssize_t channels, Py_ssize_t pitch, bint direct,
+) noexcept nogil:
+    """`direct` reads the cells where they are, as adjacent reals, and not through a strip."""
+    cdef Py_ssize_t i
+    if not work.spans.sparse >> lane & 1:
+        blend_cells(
+            work.lines + ZERO_LINES * pitch, <Py_ssize_t>work.spans.first[lane],
+            <Py_ssize_t>work.spans.cells[lane], work, side, lane, channels, pitch, direct,
+        )
+        return
+    for i in range(pool_size + 1):
+        if work.taps[i].line[lane]:
+            blend_cells(
+                work.lines + work.taps[i].line[lane] * pitch, <Py_ssize_t>work.taps[i].cell[lane],
+                2, work, side, lane, channels, pitch, direct,
+            )
+
+
+cdef inline void blend_any_border(
+    const Workspace* work, const Side* side, Py_ssize_t lane, const BoxTile* tile
+) noexcept nogil:
+    out_of_line()
+    cdef bint plain = side.format == real_format() and side.channel == sizeof(real)
+    # Sparse samples share no cells, so a strip would only add a copy.
+    if tile.slab != NULL or (plain and work.spans.sparse >> lane & 1):
+        blend_border(work, side, lane, tile.problem.pool_size, tile.channels, work.pitch, True)
+    else:
+        blend_border(work, side, lane, tile.problem.pool_size, tile.channels, work.pitch, False)

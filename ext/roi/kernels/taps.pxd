@@ -1,0 +1,128 @@
+# Turns borders into taps: which cells each sample reads, and with what weights.
+#
+# One coordinate is fixed along a border, so its two rows (or columns) of cells are first blended
+# into one. Each blended cell is a "line" of channels, and a sample blends two adjacent lines:
+#
+#     line:      0  1 | 2       3       4       5  ...
+#     holds:     zeros| first  +1      +2      +3       if samples are close, and share cells
+#                     | sample 0's two  sample 1's two  if they are sparse
+#
+# A sample outside the map reads the zeros. If its box is not finite, it does so with NaN weights.
+
+from roi.problem cimport BorderProblem
+from runtime.inlining cimport out_of_line
+from simd cimport (
+    LANES, bits, equal, from_bits, iequal, ireal, isplat, lane_bits, less, less_equal, load, mask,
+    maximum, minimum, real, splat, store, truncate, vec, where,
+)
+
+cdef enum:
+    ZERO_LINES = 2
+
+# One sample of LANES borders.
+cdef struct Tap:
+    ireal line[LANES]
+    real cell[LANES]
+    real near[LANES]  # the weight of `cell`
+    real far[LANES]  # and of the next
+
+# What the samples of each of LANES borders have in common.
+cdef struct Spans:
+    real first[LANES]
+    real cells[LANES]  # from `first` on; 0 if the border passes outside the map
+    real fixed_cell[LANES]
+    real fixed_far[LANES]
+    unsigned sparse  # a bit for each lane
+
+# For the x and the y axis.
+cdef struct Limits:
+    real inside[2]  # the largest position that is sampled
+    real last[2]  # the largest that is not clamped
+
+
+cdef inline real rounded_down(Py_ssize_t size) noexcept nogil:
+    """Beyond 2^24, the nearest float could lie past the map."""
+    cdef real nearest = <real>size
+    return nearest * <real>(1 - 2.0 ** -24) if <size_t>nearest > <size_t>size else nearest
+
+
+cdef inline Limits limits_of(const BorderProblem* problem) noexcept nogil:
+    out_of_line()
+    cdef Limits limits
+    cdef Py_ssize_t axis, size
+    for axis in range(2):
+        size = problem.height if axis else problem.width
+        limits.inside[axis] = rounded_down(size) if problem.height and problem.width else -2
+        limits.last[axis] = rounded_down(max(size - 1, 0))
+    return limits
+
+
+cdef inline vec whole_part(vec x) noexcept nogil:
+    """floor(x) for x >= 0. Adding 1/eps rounds away the fraction; larger values have none."""
+    cdef vec big = splat(2.0 ** 23 if sizeof(real) == 4 else 2.0 ** 52)
+    cdef vec shift = where(less(x, big), big, splat(0))
+    cdef vec nearest = (x + shift) - shift
+    return nearest - where(less(x, nearest), splat(1), splat(0))
+
+
+cdef inline vec clamped(vec x, vec last) noexcept nogil:
+    return minimum(maximum(x, splat(0)), last)
+
+
+cdef inline mask is_inside(vec x, vec limit) noexcept nogil:
+    return less_equal(splat(-1), x) & less_equal(x, limit)
+
+
+cdef inline void find_taps(
+    Spans* spans, Tap* taps, const real* boxes, const ireal* borders, const Limits* limits,
+    Py_ssize_t pool_size,
+) noexcept nogil:
+    """For LANES `borders`, each 4 * box + side: also the index in `boxes` of where it starts."""
+    out_of_line()
+    cdef real corners[4][LANES]
+    cdef Py_ssize_t lane, i
+    for lane in range(LANES):
+        for i in range(4):
+            corners[i][lane] = boxes[borders[lane] ^ i]
+    cdef vec start = load(corners[0]), fixed = load(corners[1])
+    cdef vec end = load(corners[2]), opposite = load(corners[3])
+    cdef vec zero = splat(0), one = splat(1)
+    cdef vec poison = (start - start) + (fixed - fixed) + (end - end) + (opposite - opposite)
+    cdef mask finite = equal(poison, zero)
+    cdef vec step = where(finite, (end - start) / splat(<real>pool_size), zero)
+    start = where(finite, start, zero)
+
+    cdef mask level = iequal(bits(load(borders)) & isplat(1), isplat(0))
+    cdef vec limit = where(level, splat(limits.inside[0]), splat(limits.inside[1]))
+    cdef vec last = where(level, splat(limits.last[0]), splat(limits.last[1]))
+    cdef mask crosses = finite & is_inside(
+        fixed, where(level, splat(limits.inside[1]), splat(limits.inside[0]))
+    )
+    fixed = clamped(fixed, where(level, splat(limits.last[1]), splat(limits.last[0])))
+    store(spans.fixed_cell, whole_part(fixed))
+    store(spans.fixed_far, fixed - whole_part(fixed))
+
+    # Positions never turn back, so the first and the last bound them all.
+    end = start
+    for i in range(pool_size):
+        end = end + step
+    cdef vec first = whole_part(clamped(minimum(start, end), last))
+    cdef vec cells = whole_part(clamped(maximum(start, end), last)) - first + splat(2)
+    cdef mask sparse = less(splat(<real>(2 * pool_size + 2)), cells)
+    store(spans.first, first)
+    store(spans.cells, where(crosses, cells, zero))
+    spans.sparse = lane_bits(sparse)
+
+    cdef vec position = start, own_line = zero, spot, cell, far, line
+    for i in range(pool_size + 1):
+        spot = clamped(position, last)
+        cell = whole_part(spot)
+        far = (spot - cell) + poison
+        line = where(sparse, own_line, cell - first) + splat(ZERO_LINES)
+        line = where(crosses & is_inside(position, limit), line, zero)
+        store(taps[i].line, from_bits(truncate(line)))
+        store(taps[i].cell, cell)
+        store(taps[i].near, one - far)
+        store(taps[i].far, far)
+        position = position + step
+        own_line = own_line + splat(2)

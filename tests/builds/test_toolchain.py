@@ -1,0 +1,58 @@
+"""The rules that the build enforces, and that the sources keep."""
+
+import re
+import subprocess
+import sys
+from collections import Counter
+
+import pytest
+
+from support import ROOT, run
+from toolchain import planners
+from toolchain.steps import Step
+
+
+def translate(folder, source):
+    (folder / "unit.pyx").write_text(source)
+    command = sys.executable, ROOT / "toolchain/standalone.py", "unit.c", "-3", "unit.pyx"
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True)
+
+
+def test_library_code_compiles_without_pythons_headers(tmp_path):
+    source = "cdef extern int twice(int x) noexcept nogil:\n    return 2 * x\n"
+    assert translate(tmp_path, source).returncode == 0
+    run("cc", f"-I{ROOT / 'ext'}", "-c", "unit.c", cwd=tmp_path)
+    assert run("nm", "unit.o", cwd=tmp_path).split()[1:] == ["T", "twice"]
+
+
+@pytest.mark.parametrize("statement", ["cdef int count = 3", "cdef int table[2]\ntable[1] = 5"])
+@pytest.mark.parametrize("head", ["", '"""A docstring."""\n'])
+def test_a_module_level_initialiser_fails_the_build(tmp_path, head, statement):
+    done = translate(tmp_path, f"{head}{statement}\n")
+    assert done.returncode == 1
+    assert statement.splitlines()[-1] in done.stderr
+
+
+def test_a_source_edited_while_it_compiles_is_built_again(tmp_path):
+    source, output = tmp_path / "source", tmp_path / "output"
+    source.write_text("old")
+    script = f"cp {source} {output}; sleep 0.05; grep -q new {source} || echo new > {source}"
+    step = Step(["sh", "-c", script], output, inputs=[source])
+    assert [step.run(), step.run(), step.run()] == [True, True, False]
+    assert output.read_text() == "new\n"
+
+
+def test_a_planner_may_not_put_a_float_in_an_int(tmp_path):
+    (tmp_path / "bad.py").write_text("def half(n: int) -> int:\n    n = n / 2\n    return n\n")
+    with pytest.raises(TypeError, match=r"bad\.py:2"):
+        planners.translate(tmp_path / "bad.py")
+
+
+def test_no_two_structs_share_a_name():
+    sources = [*ROOT.glob("ext/**/*.p[xy][dx]"), *ROOT.glob("pkg/tilewise/_tiling/*.py")]
+    pattern = r"^(?:cdef struct|class) (\w+)"
+    names = Counter(
+        name for path in sources for name in re.findall(pattern, path.read_text(), re.M)
+    )
+    assert len(names) > 30
+    assert [name for name, count in names.items() if count > 1] == []

@@ -1,0 +1,1 @@
+"""What `setup.py` builds with. None of it is installed."""

@@ -1,0 +1,49 @@
+"""Compiles Cython to C that needs no Python: `standalone.py OUTPUT CYTHON_ARGUMENTS...`.
+
+Of what Cython writes, this keeps the includes, types and functions, and drops the module around
+them. So the library is the same whichever Python builds it, and code that touches a Python object
+fails to compile.
+"""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+KEPT_SECTIONS = ("numeric_typedefs", "type_declarations", "module_declarations", "string_decls")
+INLINE_FUNCTION = re.compile(r"^static CYTHON_INLINE [^(]*?(\w+)\([^\n]*\{$(.*?)^\}", re.M | re.S)
+
+
+def between(text: str, start: str, end: str) -> str:
+    return text[text.index(start) :].partition(end)[0]
+
+
+def section(text: str, name: str) -> str:
+    body = text.partition(f"/* #### Code section: {name} ### */")[2].partition("/* ####")[0]
+    return body[body.index("/* Module declarations") :] if name == "module_declarations" else body
+
+
+def standalone(text: str) -> str:
+    initialiser = between(text, "/*--- Execution code ---*/", "/*--- Wrapped vars code ---*/")
+    own = re.sub(r".*PyDict_New.*\n.*\n.*_test, .*\n.*\n", "", initialiser)  # Cython fills __test__
+    if re.sub(r"/\*.*?\*/", "", own, flags=re.S).strip():
+        line = re.findall(r"^ \* (.*?) +# <{10,}$", own, re.M)[0]
+        sys.exit(f"tilewise: library code is never initialised, so this would not run: {line}")
+    parts = [
+        text[: text.index("\n") + 1],  # Cython overwrites only a file that bears its mark
+        '#include "runtime/standalone.h"\n',
+        between(text, "/* Early includes */", "#if defined(PYREX_WITHOUT_ASSERTIONS)"),
+        *(section(text, name) for name in (*KEPT_SECTIONS, "module_code")),
+    ]
+    code = "".join(parts)
+    for name, body in INLINE_FUNCTION.findall(code):
+        if "\n  out_of_line();" in body:
+            code = re.sub(rf"CYTHON_INLINE(?= [^(\n]*\b{name}\()", "CYTHON_UNUSED", code)
+    return code
+
+
+if __name__ == "__main__":
+    output = Path(sys.argv[1])
+    if subprocess.run([sys.executable, "-m", "cython", *sys.argv[2:], "-o", output]).returncode:
+        sys.exit(1)
+    output.write_text(standalone(output.read_text()))
