@@ -19,7 +19,7 @@ from scipy.special import ndtri_exp
 Exact: TypeAlias = Any  # an mpmath number
 Function: TypeAlias = Callable[[Exact], Exact]
 
-HEADER = Path(__file__).resolve().parents[1] / "ext" / "elementwise" / "coefficients.h"
+HEADER = Path(__file__).resolve().parents[1] / "ext" / "math" / "coefficients.h"
 WORKING_BITS = 160
 NDTRI_TAIL = 2.0**-12  # rare enough that uniform input seldom pays for a logarithm
 NDTRI_TAIL_START = 8.0  # the power of two below -log(NDTRI_TAIL)

@@ -8,13 +8,12 @@ cimport cython
 cimport numpy as cnp
 from libc.stdint cimport uint16_t
 
-from capi.checks cimport check_size
 from elementwise.functions cimport Function
 from elementwise.problem cimport (
-    A, B, MAX_OPERANDS, OUT, Axis, ElementwiseKernels, ElementwiseProblem, FAMILY_elementwise,
-    Operand, compares, count_elements, run_elementwise, sizes_of,
+    A, B, MAX_OPERANDS, OUT, Axis, ElementwiseKernels, ElementwiseProblem, Operand, compares,
+    count_elements, elementwise_kernels, run_elementwise, sizes_of,
 )
-from runtime cimport FloatMode, Status, Watch, enter_float_mode, kernels_of, leave_float_mode
+from runtime cimport FloatMode, Status, Watch, enter_float_mode, leave_float_mode
 from runtime.formats cimport (
     BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, SWAPPED, Format, is_half, item_size,
 )
@@ -147,7 +146,7 @@ cdef class Call:
     cdef Format adopt(self, int number, Format other) noexcept:
         """A Python number takes the other operand's float, so that float16(0.1) is close to 0.1."""
         cdef Format format = promote(other, other)
-        cdef const ElementwiseKernels* kernels = <const ElementwiseKernels*>kernels_of(FAMILY_elementwise, True)
+        cdef const ElementwiseKernels* kernels = elementwise_kernels(True)
         cdef FloatMode callers
         if is_half(format):  # the driver does the rounding to wider ones
             callers = enter_float_mode()

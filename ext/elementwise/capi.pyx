@@ -27,7 +27,9 @@ cdef void start_problem(ElementwiseProblem* problem, Function function, ptrdiff_
         problem.axes[0].strides[place] = 0
 
 
-cdef void place_array(ElementwiseProblem* problem, int place, const void* data, Format format) noexcept nogil:
+cdef void place_array(
+    ElementwiseProblem* problem, int place, const void* data, Format format
+) noexcept nogil:
     problem.operands[place] = Operand(<char*>data, format)
     problem.axes[0].strides[place] = item_size(format)
 
@@ -59,8 +61,8 @@ cdef extern tw_status c_unary(
 
 
 cdef tw_status state_comparison(
-    ElementwiseProblem* problem, Function function, Format format, const void* a, const void* b, ptrdiff_t n,
-    double* rtol, double* atol, bint equal_nan,
+    ElementwiseProblem* problem, Function function, Format format, const void* a, const void* b,
+    ptrdiff_t n, double* rtol, double* atol, bint equal_nan,
 ) noexcept nogil:
     start_problem(problem, function, n)
     problem.is_double = format == FLOAT64

@@ -12,13 +12,12 @@ from elementwise.functions cimport ALLCLOSE, Function
 from elementwise.integers cimport compare_integers, lost_digits
 from elementwise.order cimport arrange
 from elementwise.problem cimport (
-    A, B, MAX_OPERANDS, OUT, RTOL, ElementwiseKernels, ElementwiseProblem, FAMILY_elementwise,
-    Values, compares, count_elements, count_operands,
+    A, B, MAX_OPERANDS, OUT, RTOL, ElementwiseKernels, ElementwiseProblem, Values, compares,
+    count_elements, count_operands, elementwise_kernels, looks_up,
 )
 from elementwise.tiles cimport Tile, address, advances_by, locate, transfer
 from runtime cimport (
-    OK, OUT_OF_MEMORY, Status, Watch, borrow_scratch, interrupted, kernels_of, return_scratch,
-    run_shares,
+    OK, OUT_OF_MEMORY, Status, Watch, borrow_scratch, interrupted, return_scratch, run_shares,
 )
 from runtime.flags cimport raise_flag, read_flag
 from runtime.formats cimport FLOAT16, FLOAT32, FLOAT64, Format, is_half, item_size
@@ -96,7 +95,9 @@ cdef void look_up(const uint16_t* table, const char* x, char* y, Py_ssize_t n) n
         memcpy(y + 2 * i, &table[one], 2)
 
 
-cdef void compute(const ElementwiseJob* job, const Tile* tile, char* scratch, char* y) noexcept nogil:
+cdef void compute(
+    const ElementwiseJob* job, const Tile* tile, char* scratch, char* y
+) noexcept nogil:
     """Writes the tile's results to `y`, contiguous."""
     cdef const ElementwiseProblem* problem = tile.problem
     cdef Format real = FLOAT64 if problem.is_double else FLOAT32
@@ -177,7 +178,7 @@ cdef const uint16_t* half_table(Function function, Format format) noexcept nogil
 
     Threads that meet here first each fill a table and one is kept, so a fork finds no lock held.
     """
-    cdef ElementwiseKernels* kernels = <ElementwiseKernels*>kernels_of(FAMILY_elementwise, True)
+    cdef ElementwiseKernels* kernels = elementwise_kernels(True)
     cdef uint16_t** kept = &kernels.half_results[<int>function][format - FLOAT16]
     cdef HalfTable table = HalfTable(kernels, function, format, load_table(kept))
     if table.results != NULL:
@@ -197,14 +198,14 @@ cdef extern Status tw_private_elementwise(
     cdef Status status = OK
     cdef ElementwiseJob job
     job.count, job.found_difference, job.table = count_elements(problem), False, NULL
-    if job.count and is_half(problem.operands[OUT].format):
+    if job.count and looks_up(problem):
         job.table = half_table(problem.function, problem.operands[OUT].format)
         if job.table == NULL:
             return OUT_OF_MEMORY
     if job.count:
         arrange(problem, plan.strip, job.parts)
         job.first_count, job.plan, job.watch = count_elements(&job.parts[0]), plan[0], watch
-        job.kernels = <const ElementwiseKernels*>kernels_of(FAMILY_elementwise, problem.is_double)
+        job.kernels = elementwise_kernels(problem.is_double)
         job.slot_size = plan.tile * sizeof(double)
         job.core_size = (count_operands(problem) + 1) * job.slot_size
         job.scratch = borrow_scratch(plan.cores * job.core_size)

@@ -30,7 +30,9 @@ cdef inline bint continues(const Axis* outer, const Axis* inner) noexcept nogil:
     return True
 
 
-cdef inline void simplify(const ElementwiseProblem* problem, ElementwiseProblem* simple) noexcept nogil:
+cdef inline void simplify(
+    const ElementwiseProblem* problem, ElementwiseProblem* simple
+) noexcept nogil:
     """Restate a problem with as few axes as can be, at least one, the fastest last."""
     cdef int axis, place, kept = 0
     memcpy(simple, problem, <char*>&problem.axes[0] - <char*>problem)

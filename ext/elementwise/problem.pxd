@@ -3,7 +3,7 @@
 from libc.stdint cimport uint16_t, uint8_t
 
 from elementwise.functions cimport FUNCTION_PICOSECONDS, UNARY_FUNCTIONS, Function
-from runtime cimport Status, Watch
+from runtime cimport Status, Watch, kernels_of
 from runtime.formats cimport Format, is_half, item_size
 from tiling.elementwise cimport LOOK_UP_PICOSECONDS, ElementwisePlan, ElementwiseSizes
 
@@ -59,8 +59,16 @@ cdef struct ElementwiseKernels:
     uint16_t* half_results[<int>UNARY_FUNCTIONS][2]
 
 
+cdef inline ElementwiseKernels* elementwise_kernels(bint is_double) noexcept nogil:
+    return <ElementwiseKernels*>kernels_of(FAMILY_elementwise, is_double)
+
+
 cdef inline bint compares(const ElementwiseProblem* problem) noexcept nogil:
     return <int>problem.function >= UNARY_FUNCTIONS
+
+
+cdef inline bint looks_up(const ElementwiseProblem* problem) noexcept nogil:
+    return not compares(problem) and is_half(problem.operands[A].format)
 
 
 cdef inline int count_operands(const ElementwiseProblem* problem) noexcept nogil:
@@ -92,7 +100,7 @@ cdef inline ElementwiseSizes sizes_of(const ElementwiseProblem* problem) noexcep
     cdef Py_ssize_t picoseconds = FUNCTION_PICOSECONDS[<int>problem.function][problem.is_double]
     cdef Py_ssize_t footprint = sizeof(double)  # one operand at a time is staged in its own format
     cdef int i
-    if is_half(problem.operands[OUT].format):
+    if looks_up(problem):
         picoseconds = LOOK_UP_PICOSECONDS
     for i in range(count_operands(problem)):
         if i == OUT or varies(problem, i):

@@ -126,7 +126,9 @@ cdef inline void put_best_run_last(Move* moves, int ndim, bint gathering) noexce
             return
 
 
-cdef inline void transfer(const Tile* tile, int operand, char* scratch, bint gathering) noexcept nogil:
+cdef inline void transfer(
+    const Tile* tile, int operand, char* scratch, bint gathering
+) noexcept nogil:
     """Copy the operand's elements in the tile to scratch, or back, as a few rectangular boxes."""
     cdef const ElementwiseProblem* problem = tile.problem
     cdef const Axis* axes = &problem.axes[0]

@@ -37,7 +37,7 @@ cdef bint merge_axes(StackAxis* inner, const StackAxis* outer) noexcept nogil:
 
 
 cdef void fold_stack(Arranged* arranged) noexcept nogil:
-    """Drops the axes of `arranged.stack`, innermost first, that the rows or another axis can absorb."""
+    """Drops the axes of the stack, innermost first, that the rows or another axis can absorb."""
     cdef int kept = 0, i
     cdef StackAxis axis
     for i in range(arranged.problem.stack_rank):

@@ -1,11 +1,11 @@
 """Runs a plan of matrix multiply: shares, their regions, and each region's blocks along k."""
 
-from elementwise.problem cimport ElementwiseKernels, FAMILY_elementwise, UnaryTile
+from elementwise.problem cimport UnaryTile, elementwise_kernels
 from gemm.block cimport CHAIN, Ahead, Block, GemmKernels, Multiply, packed_panel, panel_width
 from gemm.problem cimport NO_ACTIVATION, RELU, Arranged, GemmProblem, StackAxis, transpose_problem
 from math.matrix cimport PANEL_BYTES, Matrix, Panels, starting_at
 from runtime cimport (
-    OK, OUT_OF_MEMORY, Status, borrow_scratch, interrupted, kernels_of, return_scratch, run_shares,
+    OK, OUT_OF_MEMORY, Status, borrow_scratch, interrupted, return_scratch, run_shares,
 )
 from runtime.formats cimport FLOAT32, FLOAT64, Format
 from tiling.arithmetic cimport ceil_div, share_start
@@ -71,7 +71,9 @@ cdef inline bint must_stop(Walk* walk) noexcept nogil:
     return interrupted(walk.job.problem.watch)
 
 
-cdef inline Matrix scratch_matrix(const GemmJob* job, char* data, Py_ssize_t row_step) noexcept nogil:
+cdef inline Matrix scratch_matrix(
+    const GemmJob* job, char* data, Py_ssize_t row_step
+) noexcept nogil:
     return Matrix(data, row_step, 8 if job.real_format == FLOAT64 else 4, job.real_format)
 
 
@@ -295,7 +297,6 @@ cdef extern Status tw_private_gemm(Arranged* arranged, const GemmPlan* plan) noe
     cdef bint is_double = problem.out.format == FLOAT64
     cdef Py_ssize_t shares = plan.grid.items * plan.grid.rows * plan.grid.columns
     cdef Py_ssize_t size = plan.cores * scratch_size(&plan.scratch)
-    cdef const ElementwiseKernels* functions
     cdef Status status
     cdef GemmJob job = GemmJob(
         problem, &arranged.stack[0], arranged.items, <const GemmKernels*>arranged.kernels, plan,
@@ -308,8 +309,7 @@ cdef extern Status tw_private_gemm(Arranged* arranged, const GemmPlan* plan) noe
     if plan.transposed:
         transpose_problem(arranged)
     if problem.activation > NO_ACTIVATION:
-        functions = <const ElementwiseKernels*>kernels_of(FAMILY_elementwise, is_double)
-        job.function = functions.unary[problem.activation]
+        job.function = elementwise_kernels(is_double).unary[problem.activation]
     if size > STACK_SCRATCH:
         job.scratch = borrow_scratch(size)
         if job.scratch == NULL:

@@ -1,7 +1,7 @@
 """Runs BorderAlign's plans: the units are shared evenly, and each share walked a tile at a time."""
 
 from roi.problem cimport BACKWARD, SAMPLES, BorderProblem
-from roi.tile cimport BorderKernels, BoxTile, TileKernel, kernels_for
+from roi.tile cimport BorderKernels, BoxTile, TileKernel, border_kernels
 from runtime cimport (
     INVALID_ARGUMENT, OK, OUT_OF_MEMORY, Status, borrow_scratch, interrupted, return_scratch,
     run_shares,
@@ -102,7 +102,7 @@ cdef extern Status tw_private_border(
     cdef Status status
     if plan.slabs.total == 0 or (problem.box_count == 0 and not is_backward):
         return OK
-    job.problem, job.kernels, job.plan = problem, kernels_for(problem), plan[0]
+    job.problem, job.kernels, job.plan = problem, border_kernels(problem), plan[0]
     job.blank = BoxTile(
         problem, plan.slabs.channels, plan.box_tile, plan.lines, plan.strip_cells,
         plan.slabs.row_pixels, 0, 0, 0, 0, 0, NULL, NULL,

@@ -44,8 +44,8 @@ cdef struct BorderProblem:
     BorderValues argmax
     Watch* watch
 
-# pool_size is from 1 to MAX_POOL_SIZE. Backward returns INVALID_ARGUMENT, having written nothing, if
-# an argmax is outside 0..pool_size.
+# pool_size is from 1 to MAX_POOL_SIZE. Backward returns INVALID_ARGUMENT, having written nothing,
+# if an argmax is outside 0..pool_size.
 cdef extern Status run_border "tw_private_border"(
     const BorderProblem* problem, const BorderPlan* plan
 ) noexcept nogil

@@ -22,7 +22,7 @@ cdef struct BorderKernels:
     TileKernel pack, pool, sample, check_argmax, backward
 
 
-cdef inline const BorderKernels* kernels_for(const BorderProblem* problem) noexcept nogil:
+cdef inline const BorderKernels* border_kernels(const BorderProblem* problem) noexcept nogil:
     return <const BorderKernels*>kernels_of(FAMILY_roi, item_size(problem.features.format) == 8)
 
 
@@ -36,7 +36,7 @@ cdef inline BorderSizes sizes_of(const BorderProblem* problem) noexcept nogil:
         boxes=problem.box_count,
         pool_size=problem.pool_size,
         item_bytes=item,
-        sample_bytes=kernels_for(problem).sample_bytes,
+        sample_bytes=border_kernels(problem).sample_bytes,
         planar_input=problem.channels > 1 and problem.features.channel != item,
         planar_output=problem.channels > 1 and problem.values.channel != item,
     )

@@ -73,8 +73,8 @@ def isclose(
 ) -> Any:
     """Where `a == b`, or `|a - b| <= atol + rtol * |b|` with `b` finite.
 
-    All four broadcast. `a` and `b` promote as in NumPy 2; integers are then compared in float64
-    and 16-bit floats in float32. With `equal_nan`, NaN is close to NaN.
+    All four broadcast. `a` and `b` promote as in NumPy 2; 16-bit floats are compared in float32,
+    and two integers are subtracted exactly. With `equal_nan`, NaN is close to NaN.
     """
     return _apply(isclose, (a, b, rtol, atol), out, equal_nan)
 
@@ -159,7 +159,18 @@ def _coerce(function: Callable[..., Any], operands: tuple[Any, ...]) -> tuple[Ar
                 inputs[i] = float(x) if type(x) in NUMBERS else as_real_array(name, x)
             except OverflowError:
                 raise ValueError(f"{name} must be within float64's range") from None
+    if len(operands) > 1 and all(map(_is_integer, operands[:2], inputs)):
+        inputs[:2] = map(_exact, operands[:2], inputs)
     return tuple(inputs)
+
+
+def _is_integer(given: object, read: Array | float) -> bool:
+    return type(given) is not float if isinstance(read, float) else read.dtype.kind in "biu"
+
+
+def _exact(given: Any, read: Array | float) -> Array | float:
+    """A Python integer keeps its digits, if 64 bits can hold them."""
+    return np.asarray(given) if type(given) is int and -(2**63) <= given < 2**64 else read
 
 
 def _run(call: Call, out: Array | None) -> bool:

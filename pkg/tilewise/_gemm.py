@@ -1,6 +1,7 @@
 """Matrix multiply: `matmul`, `sgemm` and `pack`."""
 
 import math
+from collections.abc import Callable
 from itertools import zip_longest
 from typing import Any, Literal, TypeAlias
 

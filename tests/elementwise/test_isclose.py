@@ -167,3 +167,12 @@ def test_two_integers_are_subtracted_exactly(left, right, rtol, atol):
     assert tw.isclose(column, row, rtol, atol).tolist() == expected
     assert tw.isclose(column[:, 0], row[-1:], rtol, atol).tolist() == [e[-1] for e in expected]
     assert tw.isclose(row, column, 0, 0).tolist() == [[x == y for y in b] for x in a]
+
+
+def test_python_integers_keep_their_digits():
+    t = 1_760_000_000_000_000_000
+    assert tw.isclose(np.array([t, t + 100]), t + 100, 0, 0).tolist() == [False, True]
+    assert not tw.isclose(t, t + 100, 0, 0)
+    assert not tw.allclose(2**64 - 1, [2**64 - 2], 0, 0)
+    assert tw.allclose([t + 127], t + 129, 0, 10)
+    assert tw.isclose(np.array([t + 1]), float(t), 0, 0), "a float rounds the other operand"

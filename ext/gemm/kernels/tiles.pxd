@@ -159,7 +159,9 @@ cdef inline void strip_6(const Block* block, Prefetcher* fetcher, Py_ssize_t row
     strip(block, fetcher, 6, row, real_format())
 
 
-cdef inline void narrow_strip(const Block* block, Prefetcher* fetcher, Py_ssize_t row) noexcept nogil:
+cdef inline void narrow_strip(
+    const Block* block, Prefetcher* fetcher, Py_ssize_t row
+) noexcept nogil:
     out_of_line()
     tile(block, fetcher, CHAINS_IN_FLIGHT, 1, row, 0, real_format())
 

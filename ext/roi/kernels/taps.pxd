@@ -80,7 +80,7 @@ cdef inline void find_taps(
     """For LANES `borders`, each 4 * box + side: also the index in `boxes` of where it starts."""
     out_of_line()
     cdef real corners[4][LANES]
-    cdef Py_ssize_t lane, i
+    cdef Py_ssize_t lane, i, _step
     for lane in range(LANES):
         for i in range(4):
             corners[i][lane] = boxes[borders[lane] ^ i]
@@ -104,7 +104,7 @@ cdef inline void find_taps(
 
     # Positions never turn back, so the first and the last bound them all.
     end = start
-    for i in range(pool_size):
+    for _step in range(pool_size):
         end = end + step
     cdef vec first = whole_part(clamped(minimum(start, end), last))
     cdef vec cells = whole_part(clamped(maximum(start, end), last)) - first + splat(2)

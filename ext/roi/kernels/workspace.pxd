@@ -80,7 +80,8 @@ cdef inline void load_boxes(
         gather(work.boxes, source, boxes.coordinate, 4 * count, boxes.format)
     else:
         read_block(
-            Matrix(<char*>source, boxes.box, boxes.coordinate, boxes.format), work.boxes, 4, count, 4
+            Matrix(<char*>source, boxes.box, boxes.coordinate, boxes.format), work.boxes, 4,
+            count, 4,
         )
 
 
