@@ -11,7 +11,7 @@ import tilewise as tw
 from bench.case import SelfTimed
 from bench.cases.functions import peers
 from tools import oracle, samples
-from tools.oracle import Floats
+from tools.definitions import Floats
 
 PLOT = Path(__file__).resolve().parents[1] / "docs" / "accuracy.png"
 SAMPLES = {"float32": 4_000_000, "float64": 100_000}
@@ -32,7 +32,7 @@ LINES: dict[str, dict[str, Any]] = {
 def normal_samples(function: str, dtype: str) -> Floats:
     """Without subnormal inputs and results, which JAX flushes to zero by design."""
     x = samples.scattered(function, dtype, SAMPLES[dtype])
-    y = oracle.IN_FLOAT64[function](x.astype(np.float64))
+    y = oracle.in_float64(function, x, x.dtype)
     normal = np.minimum(abs(x), abs(y)) > 2 * np.finfo(dtype).smallest_normal
     return np.compress(normal & np.isfinite(y), x)
 
@@ -56,7 +56,7 @@ def abscissa(function: str, x: Floats) -> tuple[str, Floats]:
     if function == "acosh":
         return "log10 acosh(x)", np.log10(np.arccosh(x))
     if function == "ndtri":
-        return "ndtri(p)", oracle.IN_FLOAT64[function](x)
+        return "ndtri(p)", oracle.in_float64(function, x, x.dtype)
     return "x", x
 
 

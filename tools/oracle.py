@@ -1,52 +1,25 @@
-"""Exact values of acosh, ndtri and ndtr, and errors measured against them.
+"""Exact values of the elementwise functions, and errors measured against them.
 
 An error is |result - exact| in units in the last place (ULP) of the exact value, so a correctly
-rounded result is within 0.5. Where the exact value is NaN or infinite the error is 0 or infinite.
+rounded result is within 0.5. Where the exact value is NaN or overflows the error is 0 or infinite.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import ml_dtypes
 import numpy as np
 from mpmath import mp
-from numpy.typing import NDArray
-from scipy import special
 
-Floats: TypeAlias = NDArray[Any]
+from tools.definitions import DEFINITIONS, Floats
 
 BOUNDS = {
-    "acosh": {"float16": 0.5, "bfloat16": 0.5, "float32": 1.0, "float64": 1.0},
-    "ndtri": {"float16": 0.5, "bfloat16": 0.5, "float32": 1.0, "float64": 2.0},
-    "ndtr": {"float16": 0.5, "bfloat16": 0.5, "float32": 1.0, "float64": 2.0},
+    name: {"float16": 0.5, "bfloat16": 0.5, "float32": f.float32_bound, "float64": f.float64_bound}
+    for name, f in DEFINITIONS.items()
 }
 WORKING_BITS = 140  # ndtri next to 1/2 loses 54 of them to cancellation
+TIE_BITS = 400  # enough to see which side of a tie any 16-bit input's result lies on
 EXPONENT_BITS = 0x7FF << 52
-
-
-def _precise_ndtri(p: float) -> Any:
-    """One Newton step squares the error of SciPy's value, whatever it is."""
-    q = min(p, 1 - p)
-    x = mp.mpf(float(special.ndtri(q)))
-    x -= (mp.ncdf(x) - q) / mp.npdf(x)
-    return x if p < 0.5 else -x
-
-
-def _precise_ndtr(x: float) -> Any:
-    return mp.ncdf(min(max(x, -100.0), 100.0))  # beyond, no float can tell the difference
-
-
-IN_FLOAT64: dict[str, Callable[[Floats], Floats]] = {
-    "acosh": np.arccosh,
-    "ndtri": special.ndtri,
-    "ndtr": special.ndtr,
-}
-IN_MPMATH: dict[str, Callable[[float], Any]] = {
-    "acosh": mp.acosh,
-    "ndtri": _precise_ndtri,
-    "ndtr": _precise_ndtr,
-}
 
 
 @dataclass(frozen=True)
@@ -70,7 +43,7 @@ class Exact:
         return errors
 
 
-def _ulp(values: Floats, dtype: np.dtype[Any]) -> Floats:
+def ulp_of(values: Floats, dtype: np.dtype[Any]) -> Floats:
     info = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
     binade = (values.view(np.int64) & EXPONENT_BITS).view(np.float64)
     spacing: Floats = np.maximum(binade, float(info.smallest_normal)) * float(info.eps)
@@ -81,20 +54,44 @@ def from_precise(values: list[Any], dtype: np.dtype[Any]) -> Exact:
     """Exact values from mpmath numbers, for results of `dtype`."""
     near = np.array([float(value) for value in values])
     rounded_up = [abs(n) > abs(value) for n, value in zip(near.tolist(), values, strict=True)]
-    ulp = _ulp(np.where(rounded_up, np.nextafter(near, 0), near), dtype)
+    ulp = ulp_of(np.where(rounded_up, np.nextafter(near, 0), near), dtype)
     rest = [float((v - n) / u) for v, n, u in zip(values, near.tolist(), ulp.tolist(), strict=True)]
     return Exact(near, ulp, np.array(rest))
 
 
 @np.errstate(all="ignore")
+def in_float64(function: str, x: Floats, dtype: np.dtype[Any]) -> Floats:
+    """The function's values, but infinite where they would overflow `dtype`."""
+    near = DEFINITIONS[function].in_float64(x.astype(np.float64))
+    info = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
+    overflow = float(info.max) + 2.0 ** (info.maxexp - info.nmant - 2)
+    return np.where(abs(near) >= overflow, near * np.inf, near)
+
+
+def _in_mpmath(function: str, x: Floats) -> list[Any]:
+    rough = in_float64(function, x, x.dtype)
+    return [
+        DEFINITIONS[function].in_mpmath(mp.mpf(value))
+        if np.isfinite(near) and np.isfinite(value)
+        else mp.mpf(near)
+        for value, near in zip(x.astype(np.float64).tolist(), rough.tolist(), strict=True)
+    ]
+
+
+@np.errstate(all="ignore")
 def exact(function: str, x: Floats) -> Exact:
     """mpmath judges float64. NumPy and SciPy in float64 judge the rest, to 1e-6 ULP."""
-    near = IN_FLOAT64[function](x.astype(np.float64))
-    if x.dtype != np.float64:
-        return Exact(near, _ulp(near, x.dtype))
-    with mp.workprec(WORKING_BITS):
-        values = [
-            IN_MPMATH[function](value) if np.isfinite(rough) else mp.mpf(rough)
-            for value, rough in zip(x.tolist(), near.tolist(), strict=True)
-        ]
-        return from_precise(values, x.dtype)
+    if x.dtype == np.float64:
+        with mp.workprec(WORKING_BITS):
+            return from_precise(_in_mpmath(function, x), x.dtype)
+    near = in_float64(function, x, x.dtype)
+    ulp = ulp_of(near, x.dtype)
+    if x.itemsize == 2:
+        # Where float64 is too close to a tie to judge, move 1e-6 ULP to the side that is right.
+        ties = np.flatnonzero(abs(near / ulp % 1 - 0.5) < 1e-6)
+        middles = (np.floor(near[ties] / ulp[ties]) + 0.5) * ulp[ties]
+        with mp.workprec(TIE_BITS):
+            values = zip(_in_mpmath(function, x[ties]), middles.tolist(), strict=True)
+            sides = np.array([float(mp.sign(value - middle)) for value, middle in values])
+        near[ties] = middles + 1e-6 * sides * ulp[ties]
+    return Exact(near, ulp)

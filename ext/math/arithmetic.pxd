@@ -1,6 +1,9 @@
 # The layout of `real`, and arithmetic that keeps what a rounding would lose.
 
-from simd cimport HAS_FMA, bits, fma, ivec, real, splat, vec
+from simd cimport (
+    HAS_FMA, LANES, bits, fma, from_bits, iequal, isplat, ivec, lane_bits, mask, maximum, minimum,
+    real, splat, vec, where,
+)
 
 cdef enum:
     WORD_BITS = 8 * sizeof(real)
@@ -47,3 +50,51 @@ cdef inline vec fma_correcting(vec a, vec b, vec c) noexcept nogil:
     if HAS_FMA:
         return fma(a, b, c)
     return a * b + (product_error(a, b) + c)
+
+
+cdef inline Sum exactly(vec a) noexcept nogil:
+    return Sum(a, splat(-0.0))  # adding -0 changes nothing, so the compiler leaves it out
+
+
+cdef inline Sum ordered_sum(vec larger, vec smaller) noexcept nogil:
+    """The sum and its rounding error (Dekker, 1971)."""
+    cdef vec high = larger + smaller
+    return Sum(high, larger - high + smaller)
+
+
+cdef inline Sum exact_sum(vec a, vec b) noexcept nogil:
+    """The sum and its rounding error, whichever is the larger (Knuth, 1969)."""
+    cdef vec high = a + b, from_b = high - a
+    return Sum(high, (a - (high - from_b)) + (b - from_b))
+
+
+cdef inline Sum exact_product(vec a, vec b) noexcept nogil:
+    cdef vec high = a * b
+    return Sum(high, fma(a, b, -high) if HAS_FMA else product_error(a, b))
+
+
+cdef inline vec rounded_product(Sum a, Sum b) noexcept nogil:
+    """a * b with one rounding that matters."""
+    return fma_correcting(a.high, b.high, fma(a.high, b.low, a.low * (b.high + b.low)))
+
+
+cdef inline Sum where_sum(mask m, Sum yes, Sum no) noexcept nogil:
+    return Sum(where(m, yes.high, no.high), where(m, yes.low, no.low))
+
+
+cdef inline vec clamp(vec x, real low, real high) noexcept nogil:
+    """Keeps NaN."""
+    return minimum(splat(high), maximum(splat(low), x))
+
+
+cdef inline vec times_sign(vec a, vec of) noexcept nogil:
+    return from_bits(bits(a) ^ (bits(of) & bits_of(-0.0)))
+
+
+cdef inline bint everywhere(mask m) noexcept nogil:
+    return lane_bits(m) == (1u << LANES) - 1
+
+
+cdef inline mask is_short(vec a) noexcept nogil:
+    """Whether the mantissa ends within 12 bits, as a tie between 16-bit floats does."""
+    return iequal(bits(a) << (WORD_BITS - MANTISSA_BITS + 12), isplat(0))

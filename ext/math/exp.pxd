@@ -1,32 +1,94 @@
-# The exponential of an argument that is known to more than a real's precision.
+# The exponential, by Tang's method (1989). With k the multiple of 1/8 nearest to x / log 2:
+#
+#     exp(x) = 2**floor(k) * 2**(k - floor(k)) * exp(r), where r = x - k log 2
+#
+# The middle factor is one of eight, each known to twice the precision, and r is so small that
+# nothing but the last rounding matters. `exponential` is the plain function; the rest leave their
+# result unrounded and unscaled, for functions that go on from it.
 
 from libc.math cimport M_LOG2E
 
-from math.arithmetic cimport EXPONENT_BIAS, MANTISSA_BITS, two_to
-from math.log cimport LN2_HIGH, LN2_LOW
-from math.polynomials cimport series
-from simd cimport bits, fma, from_bits, real, splat, vec
+from math.arithmetic cimport MANTISSA_BITS, Sum, clamp, exact_sum, exactly, fma_cancelling, two_to
+from math.polynomials cimport horner
+from simd cimport bits, fma, less, look_up_eight, mask, real, scale, splat, vec, where
 
 cdef extern from "math/coefficients.h" nogil:
-    enum: EXP_TERMS
-    const real[EXP_TERMS] EXP_SERIES
+    enum: SHORT_EXP_TERMS, EXPM1_TERMS
+    const real SHORT_EXP_SERIES[]
+    const real EXPM1_SERIES[]
+    const real POWERS_HIGH[]
+    const real POWERS_LOW[]
+    const real LN2_SHORT, LN2_REST  # any k times LN2_SHORT is exact
+    const real EXP_UNDERFLOW, EXP_OVERFLOW  # exp rounds to 0 and to infinity there
 
 
-cdef struct Exponent:  # stands for the sum of the three
-    vec square  # -a**2 / 2 for a rounded `a`: large, but with few fraction bits
-    vec constant  # of the polynomial: below -1, so a multiple of 2**-MANTISSA_BITS
-    vec rest  # small
+cdef struct Scaled:  # stands for 2**floor(power) * (high + low)
+    vec power
+    vec high
+    vec low
 
 
-cdef inline vec twice_exp(Exponent e) noexcept nogil:
-    """2 exp(e) = 2**(k + 1) (1 + r + r**2 series(r)), where e = k log 2 + r."""
-    # Adding this rounds to an integer, and leaves the exponent of 2**(k + 120) in the low bits.
-    # The 120 keeps that normal, so that only the last product can underflow.
-    cdef vec shifter = splat(1.5 * two_to(MANTISSA_BITS) + EXPONENT_BIAS + 120)
-    cdef vec shifted = fma(e.square + e.constant + e.rest, splat(M_LOG2E), shifter)
-    cdef vec k = shifted - shifter
-    cdef vec r_high = fma(k, splat(-LN2_HIGH), e.square) + e.constant  # exact, as is 1 + r_high
-    cdef vec r_low = fma(k, splat(-LN2_LOW), e.rest)
-    cdef vec r = r_high + r_low
-    cdef vec exp_r = (splat(1) + r_high) + fma(r * r, series(EXP_SERIES, EXP_TERMS, r), r_low)
-    return exp_r * from_bits(bits(shifted) << MANTISSA_BITS) * splat(2 / two_to(60) / two_to(60))
+cdef inline vec rounded(Scaled a) noexcept nogil:
+    return scale(a.high + a.low, a.power)
+
+
+cdef inline vec rounded_or_zero(Scaled a, mask zero) noexcept nogil:
+    """A product that underflows takes twenty times as long on Intel's cores, even to reach 0."""
+    return scale(where(zero, splat(0), a.high + a.low), a.power)
+
+
+cdef inline vec inverse_power(vec power) noexcept nogil:
+    """One whose floor is -floor(power)."""
+    return splat(0.875) - power
+
+
+cdef inline Scaled nearest_power(vec x) noexcept nogil:
+    """2**k, whose `power` is k."""
+    cdef vec shifter = splat(1.5 * two_to(MANTISSA_BITS - 3))  # leaves 8 k in a sum's low bits
+    cdef vec shifted = fma(x, splat(M_LOG2E), shifter)
+    return Scaled(
+        shifted - shifter,
+        look_up_eight(POWERS_HIGH, bits(shifted)),
+        look_up_eight(POWERS_LOW, bits(shifted)),
+    )
+
+
+cdef inline Scaled times_exp(Scaled a, vec r) noexcept nogil:
+    """a * exp(r), for |r| up to log(2) / 16."""
+    cdef vec growth = fma(r * r, horner(SHORT_EXP_SERIES, SHORT_EXP_TERMS, r), r)
+    return Scaled(a.power, a.high, fma(a.high, growth, a.low))
+
+
+cdef inline Scaled scaled_exp(Sum x) noexcept nogil:
+    cdef Scaled near = nearest_power(x.high)
+    cdef vec r_high = fma(near.power, splat(-LN2_SHORT), x.high)  # exact
+    return times_exp(near, fma(near.power, splat(-LN2_REST), r_high + x.low))
+
+
+cdef inline vec exponential(vec x) noexcept nogil:
+    """exp(x) for any x, within 1 ULP. exp(0) is 1 and exp(-inf) is 0."""
+    cdef Scaled e = scaled_exp(exactly(clamp(x, EXP_UNDERFLOW, EXP_OVERFLOW)))
+    return rounded_or_zero(e, less(x, splat(EXP_UNDERFLOW)))
+
+
+cdef inline Scaled scaled_expm1(Sum x) noexcept nogil:
+    """exp(x) - 1. It may cancel down to the size of r, so the term in r is added exactly too."""
+    cdef Scaled near = nearest_power(x.high)
+    cdef vec r_high = fma(near.power, splat(-LN2_SHORT), x.high)
+    cdef vec r_low = fma(near.power, splat(-LN2_REST), x.low), r = r_high + r_low
+    cdef Sum constant = exact_sum(near.high, scale(splat(-1), inverse_power(near.power)))
+    cdef vec high = fma(near.high, r_high, constant.high)
+    cdef vec lost = fma_cancelling(near.high, r_high, constant.high - high) + constant.low
+    cdef vec curve = fma(r * r, horner(EXPM1_SERIES, EXPM1_TERMS, r), r_low)
+    return Scaled(near.power, high, fma(near.high, curve, fma(near.low, r, near.low) + lost))
+
+
+cdef inline Scaled scaled_gaussian(vec a, vec b, Sum g) noexcept nogil:
+    """exp(g - a b), where g.high has no bits below those of LN2_SHORT.
+
+    An absolute error in the exponent is a relative one in the result, and a b runs into the
+    hundreds. So it is not rounded until k log 2 has been taken out.
+    """
+    cdef Scaled near = nearest_power(fma(-a, b, g.high) + g.low)
+    cdef vec r_high = fma_cancelling(-a, b, fma(near.power, splat(-LN2_SHORT), g.high))
+    return times_exp(near, r_high + fma(near.power, splat(-LN2_REST), g.low))

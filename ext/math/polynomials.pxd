@@ -47,3 +47,12 @@ cdef inline Sum piece_value(const real* table, const ivec* starts, vec t) noexce
         load_columns(table + first, starts, c)
         rest = fma(fma(fma(rest, t, c[3]), t, c[2]), t, c[1])
     return Sum(c[0], fma(rest, t, c0_error))
+
+
+cdef inline vec horner(const real* coefficients, int terms, vec t) noexcept nogil:
+    """One operation fewer than `series`, for polynomials too short to gain from two chains."""
+    cdef vec value = splat(coefficients[terms - 1])
+    cdef int k
+    for k in range(terms - 2, -1, -1):
+        value = fma(value, t, splat(coefficients[k]))
+    return value

@@ -14,6 +14,7 @@ cdef extern from "simd/simd.h" nogil:
         REGISTERS
         HAS_FMA
         TRUTH_MASKS
+        SMALL_ROWS
 
     # No pointer needs alignment.
     vec load "v_load"(const void* source)
@@ -29,6 +30,10 @@ cdef extern from "simd/simd.h" nogil:
     # Lane i of columns[k] is table[lane i of starts[0] + k], for k < 4. Quickest if `starts` was
     # stored by an earlier loop.
     void load_columns "v_load_columns"(const real* table, const ivec* starts, vec* columns)
+    # The same from a table of SMALL_ROWS rows, laid out by SMALL_ROW, which a target with wide
+    # vectors keeps in registers. `rows` counts modulo SMALL_ROWS.
+    void look_up_columns "v_look_up_columns"(const real* table, ivec rows, vec* columns)
+    vec look_up_eight "v_look_up_eight"(const real* table, ivec places)  # table[places % 8]
     void prefetch "v_prefetch"(const void* address)
     void prefetch_far "v_prefetch_far"(const void* address)  # to L2, leaving L1 alone
     # The same pointer, hidden from the optimiser, which would otherwise give every address that a
@@ -43,6 +48,9 @@ cdef extern from "simd/simd.h" nogil:
 
     vec fma "v_fma"(vec a, vec b, vec c)  # a*b + c, rounded once if HAS_FMA and twice if not
     vec sqrt "v_sqrt"(vec v)
+    # v * 2**floor(power), rounded once. `power` is a multiple of 1/8, and v * 2**(power / 2) is
+    # normal unless `power` is -1 or more.
+    vec scale "v_scale"(vec v, vec power)
     vec magnitude "v_magnitude"(vec v)
     vec maximum "v_max"(vec a, vec b)  # a if a > b else b, so b if either is NaN
     vec minimum "v_min"(vec a, vec b)  # a if a < b else b

@@ -4,6 +4,7 @@
 #define HAS_FMA 1
 #define HAS_MASKED_MEMORY
 #define HAS_STORE_TRUTHS
+#define HAS_LOOK_UP_EIGHT
 #define HAS_LOAD_TRANSPOSED
 
 #include <immintrin.h>
@@ -61,6 +62,20 @@ SIMD_FUNCTION void v_store_truths(void *to, const mask *masks) {
     __m128i order = _mm_setr_epi8(0, 2, 1, 3, 4, 6, 5, 7, 8, 10, 9, 11, 12, 14, 13, 15);
     __m128i mixed = _mm_or_si128(_mm_srli_epi16(low, 8), _mm_and_si128(high, _mm_set1_epi16(256)));
     _mm_storeu_si128(to, _mm_shuffle_epi8(mixed, order));
+#endif
+}
+
+SIMD_FUNCTION vec v_look_up_eight(const real *table, ivec places) {
+#if TW_REAL_BYTES == 4
+    return _mm256_permutevar8x32_ps(_mm256_loadu_ps(table), (__m256i)places);
+#else /* the low words of the eight, and their high words */
+    __m256 first = _mm256_loadu_ps((const float *)table);
+    __m256 second = _mm256_loadu_ps((const float *)(table + 4));
+    __m256 even = _mm256_permute2f128_ps(first, second, 0x20);
+    __m256 odd = _mm256_permute2f128_ps(first, second, 0x31);
+    __m256 low = _mm256_shuffle_ps(even, odd, 0x88), high = _mm256_shuffle_ps(even, odd, 0xdd);
+    return (vec)_mm256_blend_ps(_mm256_permutevar8x32_ps(low, (__m256i)places),
+                                _mm256_permutevar8x32_ps(high, (__m256i)(places << 32)), 0xaa);
 #endif
 }
 

@@ -3,6 +3,9 @@
 #define REGISTERS 32
 #define HAS_FMA 1
 #define HAS_MASKED_MEMORY
+#define HAS_REGISTER_TABLES
+#define HAS_LOOK_UP_EIGHT
+#define HAS_SCALE
 #define TRANSPOSE_BY_ZIPS
 
 #include <immintrin.h>
@@ -24,6 +27,7 @@ SIMD_FUNCTION mask v_iequal(ivec a, ivec b) {
 
 SIMD_FUNCTION vec v_fma(vec a, vec b, vec c) { return AVX(fmadd)(a, b, c); }
 SIMD_FUNCTION vec v_sqrt(vec v) { return AVX(sqrt)(v); }
+SIMD_FUNCTION vec v_scale(vec v, vec power) { return AVX(scalef)(v, power); }
 SIMD_FUNCTION vec v_max(vec a, vec b) { return AVX(max)(a, b); }
 SIMD_FUNCTION vec v_min(vec a, vec b) { return AVX(min)(a, b); }
 SIMD_FUNCTION vec v_where(mask m, vec yes, vec no) { return AVX(mask_blend)(m, no, yes); }
@@ -35,6 +39,22 @@ SIMD_FUNCTION vec v_load_first(const void *from, ptrdiff_t count) {
 
 SIMD_FUNCTION void v_store_first(void *to, vec v, ptrdiff_t count) {
     AVX(mask_storeu)(to, (1u << count) - 1, v);
+}
+
+SIMD_FUNCTION vec v_look_up_eight(const real *table, ivec places) {
+#define EIGHT table[0], table[1], table[2], table[3], table[4], table[5], table[6], table[7]
+    vec all = BY_PRECISION(((vec){EIGHT, EIGHT}), ((vec){EIGHT}));
+#undef EIGHT
+    return AVX(permutexvar)((__m512i)places, all);
+}
+
+/* A column fills two registers. */
+#define SMALL_CELL(row, column) (SMALL_ROWS * (column) + (row))
+
+SIMD_FUNCTION void v_look_up_columns(const real *table, ivec rows, vec *columns) {
+#pragma GCC unroll 4
+    for (int k = 0; k < 4; k++, table += SMALL_ROWS)
+        columns[k] = AVX(permutex2var)(AVX(loadu)(table), (__m512i)rows, AVX(loadu)(table + LANES));
 }
 
 #define zip_blocks_low AVX(unpacklo)

@@ -2,6 +2,7 @@
 #define VECTOR_BYTES 16
 #define REGISTERS 32
 #define HAS_FMA 1
+#define HAS_LOOK_UP_EIGHT
 #define TRANSPOSE_BY_ZIPS
 
 #include <arm_neon.h>
@@ -31,6 +32,15 @@ SIMD_FUNCTION vec v_min(vec a, vec b) { return v_where(v_less(a, b), a, b); }
 SIMD_FUNCTION unsigned v_lane_bits(mask m) {
     m &= BY_PRECISION(((mask){1, 2, 4, 8}), ((mask){1, 2}));
     return BY_PRECISION(vaddvq_u32, vaddvq_u64)((neon_mask)m);
+}
+
+SIMD_FUNCTION vec v_look_up_eight(const real *table, ivec places) {
+    const uint8_t *bytes = (const uint8_t *)table;
+    uint8x16_t byte = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    uint8x16_t within = byte & (TW_REAL_BYTES - 1);
+    uint8x16_t at = vqtbl1q_u8((uint8x16_t)((places & 7) * TW_REAL_BYTES), byte - within) + within;
+    return (vec)BY_PRECISION(vqtbl2q_u8(vld1q_u8_x2(bytes), at),
+                             vqtbl4q_u8(vld1q_u8_x4(bytes), at));
 }
 
 SIMD_FUNCTION vec v_zip_low(vec a, vec b) { return (vec)NEON(vzip1)((neon_vec)a, (neon_vec)b); }

@@ -13,6 +13,7 @@
 #define LANES (VECTOR_BYTES / TW_REAL_BYTES)
 #define BLOCK_LANES (16 / TW_REAL_BYTES) /* a block is 16 bytes of a vector */
 #define TRUTH_MASKS 4
+#define SMALL_ROWS (128 / TW_REAL_BYTES)
 
 #if TW_REAL_BYTES == 4
 #define BY_PRECISION(for_float, for_double) for_float
@@ -122,6 +123,38 @@ SIMD_FUNCTION void v_load_columns(const real *table, const ivec *lane_starts, ve
         columns[2 * i + 1] = zip_blocks_high(even[i], odd[i]);
     }
 }
+
+#ifndef HAS_REGISTER_TABLES
+#define SMALL_CELL(row, column) (4 * (row) + (column))
+
+SIMD_FUNCTION void v_look_up_columns(const real *table, ivec rows, vec *columns) {
+    ivec starts = (rows & (SMALL_ROWS - 1)) << 2;
+    /* Reading the lanes back from memory is quicker than extracting them. */
+    v_load_columns(table, (const ivec *)v_opaque((const char *)&starts), columns);
+}
+#endif
+
+#define SMALL_ROW(row, a, b, c, d) \
+    [SMALL_CELL(row, 0)] = a, [SMALL_CELL(row, 1)] = b, [SMALL_CELL(row, 2)] = c, \
+    [SMALL_CELL(row, 3)] = d
+
+#ifndef HAS_LOOK_UP_EIGHT
+SIMD_FUNCTION vec v_look_up_eight(const real *table, ivec places) {
+    vec v = {0};
+    for (int i = 0; i < LANES; i++) v[i] = table[places[i] & 7];
+    return v;
+}
+#endif
+
+#ifndef HAS_SCALE
+/* By two powers of two, since one could leave the normal range. Only the second product rounds. */
+SIMD_FUNCTION vec v_scale(vec v, vec power) {
+    const int mantissa_bits = BY_PRECISION(23, 52);
+    const real to_eighths = BY_PRECISION(0x1.8p20f + 2 * 127, 0x1.8p49 + 2 * 1023);
+    ivec exponents = (ivec)(power + to_eighths) >> 3, first = exponents >> 1;
+    return v * (vec)(first << mantissa_bits) * (vec)((exponents - first) << mantissa_bits);
+}
+#endif
 
 #ifndef HAS_LOAD_TRANSPOSED
 SIMD_FUNCTION void v_load_transposed(vec *columns, const char *from, ptrdiff_t step) {

@@ -82,6 +82,11 @@ static const ptrdiff_t maps[][5] = { /* channels, height, width, boxes, pool_siz
         FUNCTION(acosh, T);                                                                       \
         FUNCTION(ndtri, T);                                                                       \
         FUNCTION(ndtr, T);                                                                        \
+        FUNCTION(exp, T); FUNCTION(expm1, T); FUNCTION(log, T); FUNCTION(log1p, T);               \
+        FUNCTION(tanh, T); FUNCTION(asinh, T); FUNCTION(atanh, T); FUNCTION(sin, T);              \
+        FUNCTION(cos, T); FUNCTION(sigmoid, T); FUNCTION(gelu, T); FUNCTION(gelu_tanh, T);        \
+        FUNCTION(silu, T); FUNCTION(erf, T); FUNCTION(erfc, T); FUNCTION(erfinv, T);              \
+        FUNCTION(erfcinv, T); FUNCTION(log_ndtr, T); FUNCTION(ndtri_exp, T);                      \
         CHECK(tw_isclose_##T(x, y, close, n, 0.5, 0.1, i % 2));                                   \
         print_digest("isclose", byte, close, n);                                                  \
     }

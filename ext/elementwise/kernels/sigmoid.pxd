@@ -1,0 +1,26 @@
+# With a = |x|, sigmoid(-a) = 1 / (1 + exp(a)), and sigmoid(a) = 1 - sigmoid(-a).
+
+from elementwise.kernels.blocks cimport BLOCK_VECTORS, map_blocks
+from math.arithmetic cimport MANTISSA_BITS, clamp, exactly
+from math.exp cimport EXP_UNDERFLOW, Scaled, rounded, scaled_exp
+from math.logistic cimport one_over_one_plus
+from runtime.inlining cimport out_of_line
+from simd cimport LANES, less, load, magnitude, real, splat, store, vec, where
+
+
+cdef inline void sigmoid_block(const real* x, real* y, Py_ssize_t vectors) noexcept nogil:
+    out_of_line()
+    cdef Scaled[BLOCK_VECTORS] e
+    cdef vec lower
+    cdef Py_ssize_t i
+    for i in range(vectors):  # above the clamp, the result rounds to 1
+        e[i] = scaled_exp(
+            exactly(magnitude(clamp(load(x + i * LANES), EXP_UNDERFLOW, MANTISSA_BITS)))
+        )
+    for i in range(vectors):
+        lower = rounded(one_over_one_plus(e[i]))
+        store(y + i * LANES, where(less(load(x + i * LANES), splat(0)), lower, splat(1) - lower))
+
+
+cdef inline void sigmoid_tile(const real* x, real* y, Py_ssize_t n) noexcept nogil:
+    map_blocks(sigmoid_block, x, y, n)

@@ -1,0 +1,14 @@
+# sin(x): see math/trigonometry.pxd.
+
+from elementwise.kernels.blocks cimport map_vectors
+from math.arithmetic cimport times_sign
+from math.trigonometry cimport shifted_sine
+from simd cimport magnitude, real, vec
+
+
+cdef inline vec sin_vector(vec x) noexcept nogil:
+    return times_sign(shifted_sine(magnitude(x), 0), x)
+
+
+cdef inline void sin_tile(const real* x, real* y, Py_ssize_t n) noexcept nogil:
+    map_vectors(sin_vector, x, y, n)

@@ -1,0 +1,17 @@
+# An activation x F(x), where F(x) = 1 - F(-x), is max(x, 0) - |x| F(-|x|). In that form it needs
+# only F's lower tail, and nothing cancels.
+
+from math.arithmetic cimport is_short, two_to
+from math.exp cimport Scaled
+from simd cimport fma, less, mask, maximum, real, scale, splat, vec, where
+
+
+cdef inline vec gated(vec x, vec factor, Scaled tail) noexcept nogil:
+    """The activation, given |x| F(-|x|) as factor * tail."""
+    cdef vec loss = scale(fma(factor, tail.high, factor * tail.low), tail.power)
+    cdef mask tie
+    # Half of a tiny bfloat16 can be a tie. The exact result lies above it, so float64's must too.
+    if sizeof(real) == 8:
+        tie = is_short(factor) & less(factor, splat(1 / two_to(62) / two_to(62)))
+        loss = where(tie, loss * splat(1 - 1 / two_to(52)), loss)
+    return maximum(splat(-0.0), x) - loss

@@ -1,0 +1,1 @@
+"""The polynomials and constants that `tools.fit_coefficients` writes."""
