@@ -155,6 +155,7 @@ class NativeBuild:
         ]
         exports = EXT / "capi/tilewise.map"
         flags = [f"-Wl,-soname,{SONAME},--version-script,{exports},--gc-sections,-z,defs"]
+        flags.append("-Wl,-z,nodelete")  # sleeping workers would outlive a dlclose
         return self.link(SONAME, objects, [*flags, "-pthread", "-ldl", "-lm"], exports)
 
     def link_blas(self) -> Step:

@@ -8,6 +8,8 @@ from cpython.pycapsule cimport PyCapsule_GetPointer
 from cpython.ref cimport Py_INCREF, PyTypeObject
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
 
+from runtime.settings cimport tw_private_note_pytorch
+
 import ml_dtypes
 import numpy
 
@@ -52,6 +54,7 @@ def view(capsule):
     cdef bint is_empty = False
     cdef int axis
     cdef cnp.dtype dtype = DTYPES.get(tensor.type_code << 8 | tensor.bits)
+    tw_private_note_pytorch()
     if dtype is None or tensor.lanes != 1:
         raise BufferError("NumPy has no such dtype")
     if tensor.ndim > MAX_AXES:

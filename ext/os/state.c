@@ -8,6 +8,7 @@
             ".type " #name ", %gnu_unique_object\n" #name ": .zero 4\n.popsection")
 
 UNIQUE_INT(tw_private_process_threads, ".bss");
+UNIQUE_INT(tw_private_thread_ceiling, ".bss");
 UNIQUE_INT(tw_private_thread_override, ".tbss, \"awT\", %nobits");
 
 void before_fork(void);

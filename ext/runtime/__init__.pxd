@@ -8,7 +8,7 @@
 from libc.stdint cimport int64_t
 
 from os.resources cimport Caches, caches
-from os.system cimport pthread_t
+from os.threads cimport pthread_t
 from tiling.machine cimport WAKE_NANOSECONDS, Machine
 
 cdef enum Status:

@@ -1,6 +1,7 @@
 """The runtime for Python: its settings, and what every binding needs."""
 
-from os.system cimport milliseconds, on_main_thread, pthread_self
+from os.threads cimport on_main_thread, pthread_self
+from os.waiting cimport milliseconds
 from runtime cimport (
     INTERRUPTED, MAX_THREADS, OK, OUT_OF_MEMORY, FloatMode, enter_float_mode, leave_float_mode,
     this_machine,

@@ -5,6 +5,9 @@ from contextlib import contextmanager
 
 from tilewise._arrays import checked_integer
 from tilewise._native import runtime
+from tilewise._threadpoolctl import register_when_imported
+
+register_when_imported()
 
 
 def get_num_threads() -> int:

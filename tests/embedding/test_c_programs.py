@@ -60,7 +60,9 @@ def hard_places(tmp_path_factory):
     return compile_c(source, tmp_path_factory.mktemp("hard_places"), "-fopenmp", "-lm")
 
 
-@pytest.mark.parametrize("place", ["parallel_region", "forked", "rounding_upward", "no_memory"])
+@pytest.mark.parametrize(
+    "place", ["parallel_region", "forked", "forked_beside_a_team", "rounding_upward", "no_memory"]
+)
 def test_hard_places(hard_places, place):
     assert run(hard_places, place) == ""
 

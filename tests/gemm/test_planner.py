@@ -48,7 +48,7 @@ def plain(shape, m, n, k, items=1):
 @given(products, machines)
 def test_shares_cover_the_result_once_and_evenly(product, machine):
     plan = plan_gemm(product, machine)
-    assert plan.cores <= machine.cores
+    assert plan.cores <= min(machine.cores, plan.grid.items * plan.grid.rows * plan.grid.columns)
     m, n = (product.n, product.m) if plan.transposed else (product.m, product.n)
     for size, unit, shares in [
         (product.items, 1, plan.grid.items),

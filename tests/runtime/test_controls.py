@@ -31,10 +31,10 @@ def test_the_setting_is_process_wide_and_the_override_is_not():
 
 
 def test_other_libraries_keep_their_setting():
-    before = threadpoolctl.threadpool_info()
+    before = threadpoolctl.threadpool_info(), dict(os.environ)
     tw.set_num_threads(7)
     tw.acosh([2.0] * 500_000)
-    assert threadpoolctl.threadpool_info() == before
+    assert (threadpoolctl.threadpool_info(), dict(os.environ)) == before
 
 
 @pytest.mark.parametrize(
@@ -58,6 +58,27 @@ def test_the_default_follows_threadpoolctl():
     with threadpoolctl.threadpool_limits(1):
         assert tw.get_num_threads() == 1
     assert tw.get_num_threads() == before
+
+
+@pytest.mark.parametrize("modules", ["threadpoolctl, tilewise", "tilewise, threadpoolctl"])
+def test_threadpoolctl_reaches_other_threads_and_leaves_no_trace(modules):
+    source = f"""
+        import {modules}
+        from concurrent.futures import ThreadPoolExecutor
+        def elsewhere():
+            return ThreadPoolExecutor(1).submit(tilewise.get_num_threads).result()
+        with threadpoolctl.threadpool_limits(2):
+            with threadpoolctl.threadpool_limits(1):
+                print(elsewhere())
+            print(elsewhere())
+        print(elsewhere())
+    """
+    assert run_python(source, OMP_NUM_THREADS=3).split() == ["1", "2", "3"]
+
+
+def test_no_count_exceeds_omp_thread_limit():
+    source = f"{PRINT_THREADS}; tw.set_num_threads(9); {PRINT_THREADS}"
+    assert run_python(source, OMP_NUM_THREADS=5, OMP_THREAD_LIMIT=3).split() == ["3", "3"]
 
 
 def test_the_default_follows_the_affinity_mask(monkeypatch):
@@ -125,6 +146,7 @@ def test_importing_needs_only_the_run_time_dependencies():
     loaded = set(run_python("import sys, tilewise; print(*sys.modules)").split())
     assert "numpy" in loaded
     assert not loaded & {"torch", "scipy", "Cython", "cython", "pandas", "dask", "xarray"}
+    assert "threadpoolctl" not in loaded
 
 
 def test_every_public_name_is_listed():

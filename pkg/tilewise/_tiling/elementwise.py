@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from tilewise._tiling.arithmetic import ceil_div, round_up
-from tilewise._tiling.machine import CACHE_LINE, Machine, useful_cores
+from tilewise._tiling.machine import CACHE_LINE, Machine, useful_cores, useful_shares
 
 WHOLE_LINES = CACHE_LINE  # elements that fill whole cache lines, whatever their size
 LONG_ROW = 512  # a row this long is worth a tile of its own, if that saves copying it
@@ -27,8 +27,9 @@ class ElementwisePlan(NamedTuple):
 
 def plan_elementwise(sizes: ElementwiseSizes, machine: Machine) -> ElementwisePlan:
     elements = max(sizes.elements, 1)
-    cores = useful_cores(machine, float(elements) * sizes.picoseconds / 8000)
-    block = round_up(ceil_div(elements, cores), WHOLE_LINES)
+    nanoseconds = float(elements) * sizes.picoseconds / 1000
+    cores = useful_cores(machine, nanoseconds)
+    block = round_up(ceil_div(elements, useful_shares(machine, cores, nanoseconds)), WHOLE_LINES)
     tile = WHOLE_LINES
     while tile < block and 2 * tile * sizes.footprint <= machine.l2 // 2:
         tile *= 2

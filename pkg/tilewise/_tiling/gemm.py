@@ -7,7 +7,7 @@ packs KC x NC of b, which stays in L2, and runs the region's rows of a past it.
 from typing import NamedTuple
 
 from tilewise._tiling.arithmetic import ceil_div, round_up
-from tilewise._tiling.machine import CACHE_LINE, Machine, useful_cores
+from tilewise._tiling.machine import CACHE_LINE, Machine, useful_cores, useful_shares
 
 # A rough model of time, in cycles. It compares orientations, and counts cores.
 CYCLE_NANOSECONDS = 0.5
@@ -36,6 +36,8 @@ FEW_ROWS = 192  # up to here, b takes about as long to arrive as to multiply
 SELF_FETCHING_ROWS = 2  # up to here, the tiles ask for b fast enough themselves...
 CACHED_SELF_FETCHING_ROWS = 8  # ...and further, if it is in cache
 NARROW_B = 128  # columns
+STREAMED_RUN = 1024  # columns of a row of b, for the hardware to prefetch
+TALL_SHARE = 512  # rows, over which packing b hardly shows
 
 DOT_CHAINS = 96  # in a block; bounded only so that Ctrl-C is seen soon
 SHALLOWEST = 16  # a shallower block of b gets no wider, since the result must fit too
@@ -192,6 +194,22 @@ def choose_grid(p: Product, cores: int) -> Grid:
     return best
 
 
+def refine_grid(p: Product, grid: Grid, shares: int) -> Grid:
+    """Cuts further, towards `shares`, where that makes no share read much more."""
+    pieces = shares // (grid.items * grid.rows * grid.columns)
+    items = grid.items * max(min(pieces, p.items // grid.items), 1)
+    pieces //= items // grid.items
+    # A share of at least a block's width reads a no more often than a whole walk would.
+    narrowest = max(min(p.m, TYPICAL_NC), grid.column_unit, STREAM_COLUMNS)
+    if p.m <= 2 * STREAM_ROWS and p.b.by_rows and not p.packed_ahead:
+        narrowest = STREAMED_RUN
+    columns = grid.columns * max(min(pieces, p.n // (grid.columns * narrowest)), 1)
+    pieces //= columns // grid.columns
+    shortest = FEW_ROWS if p.packed_ahead or p.n <= NARROW_B else TALL_SHARE
+    rows = grid.rows * max(min(pieces, p.m // (grid.rows * shortest)), 1)
+    return Grid(items, rows, columns, grid.column_unit)
+
+
 def largest_share(size: int, shares: int, unit: int) -> int:
     return size if shares == 1 else ceil_div(ceil_div(size, unit), shares) * unit
 
@@ -247,7 +265,11 @@ def plan_gemm(p: Product, machine: Machine) -> GemmPlan:
         other = estimate_cycles(transpose_product(p))
         if other < CLEARLY_QUICKER * cycles:
             p, cycles, transposed = transpose_product(p), other, True
-    grid = choose_grid(p, useful_cores(machine, cycles * p.items * CYCLE_NANOSECONDS))
+    nanoseconds = cycles * p.items * CYCLE_NANOSECONDS
+    grid = choose_grid(p, useful_cores(machine, nanoseconds))
+    cores = grid.items * grid.rows * grid.columns
+    if cores > 1:
+        grid = refine_grid(p, grid, useful_shares(machine, cores, nanoseconds))
     m = largest_share(p.m, grid.rows, p.shape.mr)
     n = largest_share(p.n, grid.columns, grid.column_unit)
     path = choose_path(p, machine, m, n)
@@ -292,7 +314,6 @@ def plan_gemm(p: Product, machine: Machine) -> GemmPlan:
         addend=a_rows * sums_step if path.stage_addend else 0,
         chains=mc * sums_step if path.stream else 0,
     )
-    cores = grid.items * grid.rows * grid.columns
     return GemmPlan(
         transposed, cores, grid, path, keep_b, items_at_a_time,
         mc, nc, kc, a_rows, a_step, panel_step, sums_step, scratch,

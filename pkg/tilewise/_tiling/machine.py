@@ -5,6 +5,8 @@ from typing import NamedTuple
 CACHE_LINE = 64
 # The work that repays a core for joining a call: it takes about this long to wake.
 WAKE_NANOSECONDS = 10_000
+# Cores claim shares as they go. With several each, one that is slow or late delays the rest little.
+SHARES_FOR_A_CORE = 8
 
 
 class Machine(NamedTuple):
@@ -20,3 +22,11 @@ def useful_cores(machine: Machine, nanoseconds: float) -> int:
     if nanoseconds >= float(machine.cores) * machine.wake_nanoseconds:
         return machine.cores
     return max(int(nanoseconds / machine.wake_nanoseconds), 1)
+
+
+def useful_shares(machine: Machine, cores: int, nanoseconds: float) -> int:
+    """The same number for each core, and none so short that starting it would show."""
+    if cores == 1:
+        return 1
+    each = min(nanoseconds / cores / machine.wake_nanoseconds, float(SHARES_FOR_A_CORE))
+    return cores * max(int(each), 1)
