@@ -26,14 +26,16 @@ cdef struct Block:
     bint finishes, relu
     double alpha, beta
     Ahead next_b  # for `tiles` to prefetch; with no runs, it prefetches a
-    bint b_in_cache  # for `dots`
-    void* chains  # scratch for `stream`
+    # For `stream`:
+    Py_ssize_t group  # columns that advance along k together
+    void* chains  # scratch for those of a group
+    Matrix totals  # scratch like `partial`, and maybe the same, if the depth exceeds CHAIN
 
 ctypedef void (*Multiply)(const Block* block) noexcept nogil
 
 cdef struct GemmKernels:
     KernelShape shape
-    Multiply tiles, stream, dots
+    Multiply tiles, stream
     # out = a @ b and nothing more, for `axis.size` matrices; a, b and out are row-major `real`.
     void (*stack)(const Block* block, const StackAxis* axis) noexcept nogil
     void (*read)(

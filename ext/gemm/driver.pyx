@@ -130,7 +130,7 @@ cdef inline void prepare_b(
         block.panel_step = block.depth * block.b.row_step
     else:
         block.b = starting_at(walk.b, p, column)
-        block.panel_step = PANEL_BYTES
+        block.panel_step = panel_width(job.real_format) * block.b.column_step
     if job.plan.path.prefetch_b:
         block.next_b = next_b(walk, p, column)
     if not job.plan.path.pack_b:
@@ -166,13 +166,17 @@ cdef inline void multiply_rows(
     cdef Block* block = &walk.block
     cdef bint last = p + block.depth == job.problem.k
     cdef Matrix out = starting_at(walk.out, row, column)
+    cdef Panels panels
     block.a = starting_at(walk.a, row, p)
-    if plan.path.pack_a:
+    if plan.path.pack_a and plan.path.stream:
+        panels = Panels(walk.packed_a, PANEL_BYTES, block.rows * PANEL_BYTES)
+        job.kernels.read(&panels, &block.a, block.rows, block.depth)
+        block.a.data = panels.data
+    elif plan.path.pack_a:
         block.a = stage(job, walk.packed_a, plan.a_step, block.a, block.rows, block.depth)
     block.partial = scratch_matrix(job, sums if p else NULL, plan.sums_step)
-    block.out = out
-    if plan.path.stage_out or not last:
-        block.out = scratch_matrix(job, sums, plan.sums_step)
+    block.totals = scratch_matrix(job, sums, plan.sums_step)
+    block.out = block.totals if plan.path.stage_out or not last else out
     block.finishes = last
     if last and job.problem.addend.data != NULL:
         block.addend = starting_at(job.problem.addend, row, column)
@@ -263,9 +267,7 @@ cdef void multiply_share(void* context, Py_ssize_t index, Py_ssize_t core) noexc
     cdef Py_ssize_t count
     cdef Walk walk
     walk.job, walk.unpolled_fmas = job, 0
-    walk.multiply = job.kernels.tiles
-    if plan.path.stream or plan.path.dots:
-        walk.multiply = job.kernels.stream if plan.path.stream else job.kernels.dots
+    walk.multiply = job.kernels.stream if plan.path.stream else job.kernels.tiles
     walk.packed_a = job.scratch + core * scratch_size(&plan.scratch)
     walk.packed_b = walk.packed_a + plan.scratch.a
     walk.sums = walk.packed_b + plan.scratch.b
@@ -274,7 +276,7 @@ cdef void multiply_share(void* context, Py_ssize_t index, Py_ssize_t core) noexc
     walk.block.padded = plan.path.pack_b or p.packed != NULL
     walk.block.addend.data = NULL
     walk.block.next_b.runs = 0
-    walk.block.b_in_cache = plan.path.b_in_cache
+    walk.block.group = plan.group
     walk.block.alpha, walk.block.beta, walk.block.relu = p.alpha, p.beta, p.activation == RELU
     walk.columns = span_of(p.n, plan.grid.column_unit, plan.grid.columns, &index)
     walk.rows = span_of(p.m, job.kernels.shape.mr, plan.grid.rows, &index)

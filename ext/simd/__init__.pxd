@@ -11,6 +11,7 @@ cdef extern from "simd/simd.h" nogil:
 
     enum:
         LANES
+        BLOCK_LANES  # in a block, which is 16 bytes of a vector
         REGISTERS
         HAS_FMA
         TRUTH_MASKS
@@ -39,12 +40,18 @@ cdef extern from "simd/simd.h" nogil:
     # The same pointer, hidden from the optimiser, which would otherwise give every address that a
     # loop derives from it a register of its own, and run out.
     const char* opaque "v_opaque"(const char* pointer)
+    # No load moves across this. GCC would otherwise run interleaved chains one after another.
+    void keep_order "v_keep_order"()
 
     vec splat "v_splat"(real x)
     ivec isplat "v_isplat"(ireal x)
     void transpose "v_transpose"(vec* rows)  # LANES rows, in place
     # The columns of LANES rows that are `step` bytes apart.
     void load_transposed "v_load_transposed"(vec* columns, const char* source, Py_ssize_t step)
+    # The same for rows of `blocks` blocks, a constant up to 4.
+    void load_transposed_blocks "v_load_transposed_blocks"(
+        vec* columns, const char* source, Py_ssize_t step, int blocks
+    )
 
     vec fma "v_fma"(vec a, vec b, vec c)  # a*b + c, rounded once if HAS_FMA and twice if not
     vec sqrt "v_sqrt"(vec v)

@@ -5,7 +5,6 @@
 #define HAS_MASKED_MEMORY
 #define HAS_STORE_TRUTHS
 #define HAS_LOOK_UP_EIGHT
-#define HAS_LOAD_TRANSPOSED
 
 #include <immintrin.h>
 
@@ -88,6 +87,10 @@ SIMD_FUNCTION vec load_blocks(const real *table, const ireal *starts) {
     return (vec)_mm256_insertf128_ps(first, second, 1);
 }
 
+SIMD_FUNCTION vec load_spaced_blocks(const char *from, ptrdiff_t step) {
+    return (vec)_mm256_loadu2_m128((const float *)(from + step), (const float *)from);
+}
+
 /* Of LANES / 2 rows, each 16-byte half on its own. */
 SIMD_FUNCTION void transpose_halves(vec *rows) {
     vec low = AVX(unpacklo)(rows[0], rows[1]), high = AVX(unpackhi)(rows[0], rows[1]);
@@ -113,18 +116,6 @@ SIMD_FUNCTION void v_transpose(vec *rows) {
         rows[i] = AVX(permute2f128)(top, bottom, 0x20);
         rows[i + LANES / 2] = AVX(permute2f128)(top, bottom, 0x31);
     }
-}
-
-/* Loading by halves spares the shuffles that cross them. */
-SIMD_FUNCTION void v_load_transposed(vec *columns, const char *from, ptrdiff_t step) {
-#pragma GCC unroll 8
-    for (int i = 0; i < LANES; i++) {
-        const char *top = from + i % (LANES / 2) * step + i / (LANES / 2) * 16;
-        const char *bottom = top + LANES / 2 * step;
-        columns[i] = (vec)_mm256_loadu2_m128i((const void *)bottom, (const void *)top);
-    }
-    transpose_halves(columns);
-    transpose_halves(columns + LANES / 2);
 }
 
 #if TW_REAL_BYTES == 4

@@ -67,6 +67,13 @@ SIMD_FUNCTION vec load_blocks(const real *table, const ireal *starts) {
 #undef BLOCK
 }
 
+SIMD_FUNCTION vec load_spaced_blocks(const char *from, ptrdiff_t step) {
+#define BLOCK(i) _mm_loadu_ps((const float *)(from + i * step))
+    __m512 v = _mm512_insertf32x4(_mm512_castps128_ps512(BLOCK(0)), BLOCK(1), 1);
+    return (vec)_mm512_insertf32x4(_mm512_insertf32x4(v, BLOCK(2), 2), BLOCK(3), 3);
+#undef BLOCK
+}
+
 #define ZIP_LOW_LANES \
     BY_PRECISION(((ivec){0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23}), \
                  ((ivec){0, 8, 1, 9, 2, 10, 3, 11}))
@@ -81,9 +88,13 @@ SIMD_FUNCTION vec v_zip_high(vec a, vec b) {
 
 #if TW_REAL_BYTES == 4
 #define HAS_HALF_CONVERSIONS
+#define HAS_BF16_LOAD
 
-SIMD_FUNCTION words load_halves(const void *from) {
-    return (words)_mm512_cvtepu16_epi32(_mm256_loadu_si256(from));
+/* One shuffle does the work of a widening and a shift. */
+SIMD_FUNCTION singles load_bf16_singles(const void *from) {
+    words places = (words){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} << 16;
+    __m512i loaded = _mm512_castsi256_si512(_mm256_loadu_si256(from));
+    return (singles)_mm512_maskz_permutexvar_epi16(0xaaaaaaaa, (__m512i)places, loaded);
 }
 
 SIMD_FUNCTION void store_halves(void *to, words w) {

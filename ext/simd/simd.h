@@ -53,6 +53,8 @@ SIMD_FUNCTION const char *v_opaque(const char *pointer) {
     return pointer;
 }
 
+SIMD_FUNCTION void v_keep_order(void) { __asm__ volatile("" ::: "memory"); }
+
 #ifndef HAS_MASKED_MEMORY
 SIMD_FUNCTION vec v_load_first(const void *from, ptrdiff_t count) {
     real lanes[LANES] = {0};
@@ -99,11 +101,13 @@ SIMD_FUNCTION void v_transpose(vec *rows) {
 }
 #endif
 
-/* Wider targets define these: a zip within each block, and block i from starts[i * BLOCK_LANES]. */
+/* Wider targets define these: a zip within each block, block i from starts[i * BLOCK_LANES], and
+ * block i from i * step bytes on. */
 #if VECTOR_BYTES == 16
 #define zip_blocks_low v_zip_low
 #define zip_blocks_high v_zip_high
 #define load_blocks(table, starts) v_load((table) + *(starts))
+#define load_spaced_blocks(from, step) v_load(from)
 #endif
 
 /* Loads and a transpose, which are quicker than gather instructions. */
@@ -156,12 +160,34 @@ SIMD_FUNCTION vec v_scale(vec v, vec power) {
 }
 #endif
 
-#ifndef HAS_LOAD_TRANSPOSED
-SIMD_FUNCTION void v_load_transposed(vec *columns, const char *from, ptrdiff_t step) {
-#pragma GCC unroll 16
-    for (int i = 0; i < LANES; i++) columns[i] = v_load(from + i * step);
-    v_transpose(columns);
+/* Loading block by block spares the shuffles that cross blocks. A few rows are read to their end
+ * before the next few, since rows a multiple of 4 KB apart evict each other from L1. */
+SIMD_FUNCTION void v_load_transposed_blocks(vec *columns, const char *from, ptrdiff_t step,
+                                            int blocks) {
+#pragma GCC unroll 4
+    for (int i = 0; i < BLOCK_LANES; i++, from = v_opaque(from + step)) {
+#pragma GCC unroll 4
+        for (int j = 0; j < blocks; j++)
+            columns[j * BLOCK_LANES + i] = load_spaced_blocks(from + 16 * j, BLOCK_LANES * step);
+    }
+#pragma GCC unroll 4
+    for (int j = 0; j < blocks; j++, columns += BLOCK_LANES) {
+#pragma GCC unroll 2
+        for (int round = 1; round < BLOCK_LANES; round *= 2) {
+            vec zipped[BLOCK_LANES];
+#pragma GCC unroll 2
+            for (int i = 0; i < BLOCK_LANES / 2; i++) {
+                zipped[2 * i] = zip_blocks_low(columns[i], columns[i + BLOCK_LANES / 2]);
+                zipped[2 * i + 1] = zip_blocks_high(columns[i], columns[i + BLOCK_LANES / 2]);
+            }
+#pragma GCC unroll 4
+            for (int i = 0; i < BLOCK_LANES; i++) columns[i] = zipped[i];
+        }
+    }
 }
-#endif
+
+SIMD_FUNCTION void v_load_transposed(vec *columns, const char *from, ptrdiff_t step) {
+    v_load_transposed_blocks(columns, from, step, LANES / BLOCK_LANES);
+}
 
 #include "halves.h"

@@ -10,10 +10,10 @@ def plan_text(product: Product, plan: GemmPlan) -> str:
     kernel = f"micro-tiles of {product.shape.mr} x {product.shape.nr}"
     if plan.items_at_a_time > 1:
         kernel = f"tiles across {plan.items_at_a_time} matrices at a time"
-    elif path.stream:
-        kernel = f"streams the rows of {b}"
     elif path.dots:
         kernel = f"dot products, transposing {b} in registers"
+    elif path.stream:
+        kernel = f"streams the rows of {b}"
     b_packing = "packed once" if plan.keep_b else "packed"
     scratch_bytes = scratch.a + scratch.b + scratch.sums + scratch.addend + scratch.chains
     lines = [

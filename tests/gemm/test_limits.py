@@ -31,6 +31,16 @@ def test_matmul_stays_inside_its_operands(target, guarded, rng, dtype, m, n, k):
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize("n", [32, 33, 34, 35])
+def test_shallow_dots_stay_inside_their_operands(target, guarded, rng, dtype, n):
+    for k in range(2, 22):
+        a, w = (rng.standard_normal(shape).astype(dtype) for shape in [(1, k), (n, k)])
+        expected = tw.matmul(a, w.T.copy())
+        for weights in (guarded(w), guarded(w[::-1])[::-1]):
+            assert_same_bits(tw.matmul(guarded(a), weights.T), expected)
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
 @pytest.mark.parametrize("size", [1, 3, 9, 17])
 def test_stacks_stay_inside_their_operands(target, guarded, rng, dtype, size):
     a = rng.standard_normal((5, size, size)).astype(dtype)

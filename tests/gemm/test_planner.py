@@ -73,7 +73,7 @@ def test_blocks_fit_the_caches_and_keep_the_order_of_summation(product, machine)
     if not plan.path.dots:
         assert plan.kc <= product.shape.chain
         assert product.shape.mr * plan.kc * product.shape.real_size <= machine.l1 // 2
-    if not (plan.path.dots or plan.path.stream):
+    if not plan.path.stream:
         assert plan.kc * plan.nc * product.shape.real_size <= machine.l2 // 2
     scratch = plan.scratch
     parts = [scratch.a, scratch.b, scratch.sums, scratch.addend, scratch.chains]
@@ -113,6 +113,9 @@ def empty(*shape):
         (empty(4, 5, 16, 16), empty(4, 5, 16, 16), "20 of 16 x 16 x 16"),
         (empty(8, 768), empty(768, 3072), "streams the rows of b"),
         (empty(1, 768), empty(3072, 768).T, "dot products"),
+        (empty(8, 768), empty(3072, 768).T, "dot products"),
+        (empty(3072, 768), empty(768, 4), "dot products"),
+        (empty(16, 768), tw.pack(np.zeros((768, 64), np.float16)), "streams the rows of b"),
         (empty(32, 768), empty(3072, 768).T, "b: read in place"),
         (empty(64, 768), tw.pack(np.zeros((768, 768), np.float32)), "b: read in place"),
         (empty(1024, 1024)[::2, ::2], empty(512, 512), "a: packed"),

@@ -98,6 +98,19 @@ def test_every_size_of_tile(target, rng, dtype):
             assert_same_bits(tw.matmul(a[:m], packed), expected[:m, :n])
 
 
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize("layout", [np.ascontiguousarray, np.asfortranarray, tw.pack])
+def test_every_height_and_depth_of_stream(target, rng, dtype, layout):
+    a, b = short_floats(rng, (66, 531), dtype), short_floats(rng, (531, 1043), dtype)
+    expected, right = sum_in_order(a, b[:, -150:]).astype(dtype), layout(b)
+    for m in (*range(1, 26), 32, 45, 64, 66):
+        assert_same_bits(tw.matmul(a[:m], right)[:, -150:], expected[:m])
+    for k in range(1, 36):
+        expected, right = sum_in_order(a[:7, :k], b[:k]).astype(dtype), layout(b[:k])
+        for m in (1, 2, 7):
+            assert_same_bits(tw.matmul(a[:m, :k], right), expected[:m])
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_every_size_of_small_stack(target, rng, dtype):
     a, b = short_floats(rng, (11, 9, 5), dtype), short_floats(rng, (11, 5, 32), dtype)

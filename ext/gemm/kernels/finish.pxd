@@ -95,3 +95,33 @@ cdef inline void finish(
         finish_to(block, sums, rows, vectors, row, column, LANES)
     else:
         finish_to(block, sums, rows, vectors, row, column, tail)
+
+
+cdef inline void finish_columns(
+    const Block* shared, const vec* chains, Py_ssize_t column, Py_ssize_t stop
+) noexcept nogil:
+    """For chains in memory: those of every row for one vector of columns, then for the next."""
+    out_of_line()
+    cdef Block block = shared[0]  # a copy, which the compiler knows that stores leave alone
+    cdef vec sums[4]
+    cdef Py_ssize_t row
+    cdef int i
+    while block.rows == 1 and column + 4 * LANES <= stop:
+        for i in range(4):
+            sums[i] = chains[i]
+        finish_to(&block, sums, 1, 4, 0, column, LANES)
+        chains += 4
+        column += 4 * LANES
+    while column < stop:
+        row = 0
+        while row + 4 <= block.rows:
+            for i in range(4):
+                sums[i] = chains[row + i]
+            finish(&block, sums, 4, 1, row, column)
+            row += 4
+        while row < block.rows:
+            sums[0] = chains[row]
+            finish(&block, sums, 1, 1, row, column)
+            row += 1
+        chains += block.rows
+        column += LANES

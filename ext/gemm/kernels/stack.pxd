@@ -8,7 +8,6 @@ from gemm.kernels.finish cimport address
 from gemm.kernels.shape cimport MAX_ACCUMULATORS, MR
 from gemm.kernels.tiles cimport Prefetcher, even_height, run_chains
 from gemm.problem cimport StackAxis
-from math.convert cimport real_format
 from simd cimport LANES, store, store_first, vec
 
 
@@ -26,7 +25,7 @@ cdef inline void stacked_tile(
     cdef int i, j
     idle.ahead.runs = 0
     for _item in range(steps.size):
-        run_chains(&block, &idle, sums, rows, vectors, row, column, real_format(), tail)
+        run_chains(&block, &idle, sums, rows, vectors, row, column, tail)
         for i in range(rows):
             for j in range(vectors):
                 to = out + i * block.out.row_step + j * sizeof(vec)

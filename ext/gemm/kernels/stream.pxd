@@ -1,87 +1,311 @@
-# A few rows of a against a large row-major b, of `real` or 16-bit floats, at most CHAIN deep.
+# A few rows of a against a large b, of `real` or 16-bit floats, which is read once, in place.
 #
-# A tile would walk down b's columns, a new page at every step. Here b is read once, along a few of
-# its rows at a time, and the chains wait in L1 for the next few.
+# A slice of b, one vector wide and SLICE deep, stays in registers while every row of a meets it.
+# The chains wait in L1 for the next slice. If b's columns are contiguous, the slice is transposed
+# as it is loaded: a dot product would spread k across the lanes, and so add in another order.
+#
+# a is in panels of as many rows as it has, so that one pointer reaches all that a slice needs.
 
-from gemm.block cimport Block
-from gemm.kernels.finish cimport address, broadcast, finish
-from math.convert cimport bytes_of, load_some, real_format
+from libc.string cimport memset
+
+from gemm.block cimport CHAIN, Block
+from gemm.kernels.finish cimport broadcast, finish_columns
+from math.convert cimport bytes_of, load_as, load_some, real_format
+from math.copy cimport PANEL, load_square, panel_offset
+from math.matrix cimport PANEL_BYTES
 from runtime.formats cimport BFLOAT16, FLOAT16, Format, item_size
-from simd cimport LANES, fma, splat, vec
+from runtime.inlining cimport out_of_line
+from simd cimport (
+    BLOCK_LANES, LANES, bits, fma, from_bits, isplat, keep_order, load_transposed_blocks, opaque,
+    prefetch, real, splat, vec,
+)
+
+cdef extern from *:
+    """
+    #define STRIP (REGISTERS / 4)
+    #define SLICE (REGISTERS == 32 && sizeof(real) == 4 ? 16 : 8)
+    """
+    enum:
+        SLICE  # at most half the registers, and one panel of a
+        STRIP  # rows whose chains run side by side
 
 cdef enum:
-    STREAM_DEPTH = 4
-    STREAM_VECTORS = 2
+    BYTES_AHEAD = 256  # in each of a slice's runs
 
 
-cdef inline void extend_chains(
-    const Block* block, vec* chains, Py_ssize_t p, int depth, Py_ssize_t column, int vectors,
-    Py_ssize_t count, Format format,
+cdef inline void four_steps(
+    vec* sums, const char* a, const vec* b, int rows, int first, Py_ssize_t depth
 ) noexcept nogil:
-    """`chains` holds, for each vector of columns, the chains of every row."""
-    cdef const char* b = block.b.data + p * block.b.row_step + column * item_size(format)
-    cdef const char* a = address(&block.a, 0, p)
-    cdef vec b_part[2 * STREAM_DEPTH][STREAM_VECTORS]
-    cdef vec sums[STREAM_VECTORS]
+    cdef int q, i
+    for q in range(first, first + 4):
+        if q < depth:
+            for i in range(rows):
+                sums[i] = fma(broadcast(a + i * PANEL_BYTES + bytes_of(q)), b[q], sums[i])
+            keep_order()
+
+
+cdef inline void extend_rows(
+    vec* chains, const char* a, const vec* b, int rows, Py_ssize_t depth
+) noexcept nogil:
+    """In fours, since the compiler unrolls no longer a loop."""
+    cdef vec sums[12]
+    cdef int i
+    for i in range(rows):
+        sums[i] = chains[i]
+    four_steps(sums, a, b, rows, 0, depth)
+    if depth > 4:
+        four_steps(sums, a, b, rows, 4, depth)
+    if SLICE > 8 and depth > 8:
+        four_steps(sums, a, b, rows, 8, depth)
+        four_steps(sums, a, b, rows, 12, depth)
+    for i in range(rows):
+        chains[i] = sums[i]
+
+
+cdef inline void extend(
+    vec* chains, const char* a, const vec* b, Py_ssize_t rows, Py_ssize_t depth
+) noexcept nogil:
+    if rows > STRIP and rows & STRIP // 2:  # half a strip would take as long as a whole one
+        extend_rows(chains, a, b, 3 * STRIP // 2, depth)
+        chains += 3 * STRIP // 2
+        a = opaque(a + 3 * STRIP // 2 * PANEL_BYTES)
+        rows -= 3 * STRIP // 2
+    while rows >= STRIP:
+        extend_rows(chains, a, b, STRIP, depth)
+        chains += STRIP
+        a = opaque(a + STRIP * PANEL_BYTES)
+        rows -= STRIP
+    if STRIP > 4 and rows & 4:
+        extend_rows(chains, a, b, 4, depth)
+        chains += 4
+        a += 4 * PANEL_BYTES
+    if rows & 2:
+        extend_rows(chains, a, b, 2, depth)
+        chains += 2
+        a += 2 * PANEL_BYTES
+    if rows & 1:
+        extend_rows(chains, a, b, 1, depth)
+
+
+cdef inline void load_rows(
+    vec* b, const char* source, Py_ssize_t step, Py_ssize_t ahead, Format format
+) noexcept nogil:
+    cdef int q
+    for q in range(SLICE):
+        prefetch(source + ahead)
+        b[q] = load_as(format, source)
+        source = opaque(source + step)
+
+
+cdef inline void load_dots(
+    vec* b, const char* source, Py_ssize_t step, Py_ssize_t ahead, Format format
+) noexcept nogil:
+    cdef const char* wanted = source + ahead
+    cdef vec pairs[SLICE]
+    cdef int q
+    if step & 4095:  # or else the lines would evict those in use
+        for q in range(LANES):
+            prefetch(wanted)
+            wanted = opaque(wanted + step)
+    if format == real_format():
+        load_transposed_blocks(b, source, step, SLICE // BLOCK_LANES)
+    elif format == BFLOAT16 and sizeof(real) == 4:  # two to a lane, for half the shuffles
+        load_transposed_blocks(pairs, source, step, SLICE // BLOCK_LANES // 2)
+        for q in range(SLICE // 2):
+            b[2 * q] = from_bits(bits(pairs[q]) << 16)
+            b[2 * q + 1] = from_bits(bits(pairs[q]) & isplat(-65536))
+    else:
+        for q in range(SLICE // LANES):
+            load_square(b + q * LANES, source + 2 * q * LANES, step, LANES, LANES, format)
+
+
+cdef inline void load_slice(
+    vec* b, const char* source, Py_ssize_t step, Py_ssize_t ahead, Format format, bint dots
+) noexcept nogil:
+    if dots:
+        load_dots(b, source, step, ahead, format)
+    else:
+        load_rows(b, source, step, ahead, format)
+
+
+cdef inline bint is_transposed(const Block* block) noexcept nogil:
+    return block.b.column_step != item_size(block.b.format)
+
+
+cdef inline const char* a_at(const Block* block, Py_ssize_t p) noexcept nogil:
+    return block.a.data + panel_offset(p, block.rows * PANEL_BYTES, real_format())
+
+
+cdef inline const char* b_at(const Block* block, Py_ssize_t p, size_t column) noexcept nogil:
+    return (
+        block.b.data + p * block.b.row_step + <Py_ssize_t>(column // PANEL) * block.panel_step
+        + <Py_ssize_t>(column % PANEL) * block.b.column_step
+    )
+
+
+cdef inline Py_ssize_t bytes_ahead(
+    const Block* block, Py_ssize_t p, Py_ssize_t left, Py_ssize_t width, bint dots
+) noexcept nogil:
+    """To a slice that comes soon. Of the group's `width` columns, `left` are still to come."""
+    if dots:
+        if (block.depth - p) * block.b.row_step > BYTES_AHEAD:
+            return BYTES_AHEAD
+        return BYTES_AHEAD + width * block.b.column_step - block.depth * block.b.row_step
+    if block.padded:  # and so in panels
+        if p + SLICE < block.depth:
+            return SLICE * block.b.row_step
+        return <Py_ssize_t>(<size_t>width // PANEL) * block.panel_step - p * block.b.row_step
+    if left * block.b.column_step > BYTES_AHEAD:
+        return BYTES_AHEAD
+    return BYTES_AHEAD + SLICE * block.b.row_step - width * block.b.column_step
+
+
+cdef inline void whole_slices(
+    const Block* block, Py_ssize_t p, Py_ssize_t stop, Py_ssize_t first, Py_ssize_t width, bint dots
+) noexcept nogil:
+    cdef Py_ssize_t step = block.b.column_step if dots else block.b.row_step, rows = block.rows
+    cdef Py_ssize_t column, ahead
+    cdef const char* a
+    cdef const char* source
+    cdef vec* chains
+    cdef vec b[SLICE]
+    while p < stop:
+        a, chains, column = a_at(block, p), <vec*>block.chains, 0
+        while column < width:
+            source = b_at(block, p, first + column)
+            ahead = bytes_ahead(block, p, width - column, width, dots)
+            if block.b.format == real_format():
+                load_slice(b, source, step, ahead, real_format(), dots)
+            elif block.b.format == BFLOAT16:
+                load_slice(b, source, step, ahead, BFLOAT16, dots)
+            else:
+                load_slice(b, source, step, ahead, FLOAT16, dots)
+            extend(chains, opaque(a), b, rows, SLICE)
+            chains += rows
+            column += LANES
+        p += SLICE
+
+
+cdef inline void whole_dots(
+    const Block* block, Py_ssize_t p, Py_ssize_t stop, Py_ssize_t first, Py_ssize_t width
+) noexcept nogil:
+    out_of_line()
+    whole_slices(block, p, stop, first, width, True)
+
+
+cdef inline void whole_rows(
+    const Block* block, Py_ssize_t p, Py_ssize_t stop, Py_ssize_t first, Py_ssize_t width
+) noexcept nogil:
+    out_of_line()
+    whole_slices(block, p, stop, first, width, False)
+
+
+cdef inline void load_runs(
+    vec* runs, const char* source, Py_ssize_t step, Py_ssize_t count, Py_ssize_t length,
+    Format format,
+) noexcept nogil:
+    out_of_line()
     cdef Py_ssize_t i
-    cdef int q, j
-    for q in range(depth):
-        for j in range(vectors):
-            b_part[q][j] = load_some(
-                format, b + q * block.b.row_step + j * LANES * item_size(format), count
+    for i in range(count):
+        if format == FLOAT16:
+            runs[i] = load_some(FLOAT16, source + i * step, length)
+        elif format == BFLOAT16:
+            runs[i] = load_some(BFLOAT16, source + i * step, length)
+        else:
+            runs[i] = load_some(real_format(), source + i * step, length)
+
+
+cdef inline void load_ragged(
+    vec* b, const Block* block, const char* source, Py_ssize_t depth, Py_ssize_t columns
+) noexcept nogil:
+    out_of_line()
+    cdef Py_ssize_t step = block.b.column_step, q = 0
+    cdef vec square[LANES]
+    cdef int i
+    if not is_transposed(block):
+        load_runs(b, source, block.b.row_step, depth, columns, block.b.format)
+        return
+    while q < depth:
+        if block.b.format == real_format():
+            load_square(square, source + bytes_of(q), step, columns, depth - q, real_format())
+        else:
+            memset(b + q, 0, sizeof(square))
+            load_runs(
+                b + q, source + 2 * q, step, min(columns, <Py_ssize_t>LANES), depth - q,
+                block.b.format,
             )
-    for i in range(block.rows):
-        for j in range(vectors):
-            sums[j] = chains[j * block.rows + i]
-        for q in range(depth):
-            for j in range(vectors):
-                sums[j] = fma(broadcast(a + bytes_of(q)), b_part[q][j], sums[j])
-        for j in range(vectors):
-            chains[j * block.rows + i] = sums[j]
-        a += block.a.row_step
+            load_square(square, <char*>(b + q), sizeof(vec), LANES, LANES, real_format())
+        for i in range(LANES):
+            b[q + i] = square[i]
+        q += LANES
 
 
-cdef inline void sweep(const Block* block, Py_ssize_t p, int depth, Format format) noexcept nogil:
-    cdef vec* chains = <vec*>block.chains
-    cdef Py_ssize_t column = 0
-    while column + STREAM_VECTORS * LANES <= block.columns:
-        extend_chains(block, chains, p, depth, column, STREAM_VECTORS, LANES, format)
-        chains += STREAM_VECTORS * block.rows
-        column += STREAM_VECTORS * LANES
-    while column < block.columns:
-        extend_chains(block, chains, p, depth, column, 1, block.columns - column, format)
-        chains += block.rows
+cdef inline void ragged_slices(
+    const Block* block, vec* chains, Py_ssize_t p, Py_ssize_t depth, Py_ssize_t column,
+    Py_ssize_t stop,
+) noexcept nogil:
+    """Slices that are too shallow or too narrow, side by side."""
+    out_of_line()
+    cdef Py_ssize_t step = block.b.column_step, rows = block.rows, by_blocks = 0, q
+    cdef const char* a = a_at(block, p)
+    cdef const char* source
+    cdef vec b[SLICE]
+    # Columns that end inside a block are read on into the next, if that follows with no gap.
+    if is_transposed(block) and block.b.format == real_format():
+        if depth % BLOCK_LANES == 0:
+            by_blocks = block.columns
+        elif step == bytes_of(block.depth):
+            by_blocks = block.columns - (BLOCK_LANES - 1)
+    while column < stop:
+        source = b_at(block, p, column)
+        if column + LANES <= by_blocks:
+            q = 0
+            while q < depth:
+                load_transposed_blocks(b + q, source + bytes_of(q), step, 1)
+                q += BLOCK_LANES
+        else:
+            load_ragged(b, block, source, depth, stop - column)
+        extend(chains, opaque(a), b, rows, depth)
+        chains += rows
         column += LANES
 
 
-cdef inline void sweep_all(const Block* shared, Format format) noexcept nogil:
-    cdef Block block = shared[0]  # a copy, which the compiler knows that stores leave alone
-    cdef Py_ssize_t p = 0
-    if block.rows == 1:  # no vector of b is used twice, so registers do not limit the depth
-        while p + 2 * STREAM_DEPTH <= block.depth:
-            sweep(&block, p, 2 * STREAM_DEPTH, format)
-            p += 2 * STREAM_DEPTH
-    while p + STREAM_DEPTH <= block.depth:
-        sweep(&block, p, STREAM_DEPTH, format)
-        p += STREAM_DEPTH
-    while p < block.depth:
-        sweep(&block, p, 1, format)
-        p += 1
+cdef inline void run_group(
+    const Block* block, Py_ssize_t p, Py_ssize_t stop, Py_ssize_t first, Py_ssize_t width
+) noexcept nogil:
+    """One chain for each row, in each of `width` columns."""
+    cdef Py_ssize_t vectors = <size_t>(width + LANES - 1) // LANES, i
+    cdef Py_ssize_t whole = vectors * LANES if block.padded else width & -LANES
+    cdef Py_ssize_t rest = stop - <size_t>(stop - p) % SLICE
+    cdef vec* chains = <vec*>block.chains
+    for i in range(vectors * block.rows):
+        chains[i] = splat(0)
+        keep_order()  # a memset would be slow to start
+    if is_transposed(block):
+        whole_dots(block, p, rest, first, whole)
+    else:
+        whole_rows(block, p, rest, first, whole)
+    while whole < width and p < rest:
+        ragged_slices(
+            block, chains + (vectors - 1) * block.rows, p, SLICE, first + whole, first + width
+        )
+        p += SLICE
+    if rest < stop:
+        ragged_slices(block, chains, rest, stop - rest, first, first + width)
 
 
 cdef inline void multiply_stream(const Block* block) noexcept nogil:
-    cdef Py_ssize_t vectors = (block.columns + LANES - 1) // LANES, i, j
-    cdef vec* chains = <vec*>block.chains
-    cdef vec chain
-    for i in range(vectors * block.rows):
-        chains[i] = splat(0)
-    if block.b.format == FLOAT16:
-        sweep_all(block, FLOAT16)
-    elif block.b.format == BFLOAT16:
-        sweep_all(block, BFLOAT16)
-    else:
-        sweep_all(block, real_format())
-    for i in range(block.rows):
-        for j in range(vectors):
-            chain = chains[j * block.rows + i]
-            finish(block, &chain, 1, 1, i, j * LANES)
+    cdef Block ending = block[0]
+    cdef Py_ssize_t column = 0, width, p
+    while column < block.columns:
+        width, p = min(block.group, block.columns - column), 0
+        ending.partial, ending.out, ending.finishes = block.partial, block.totals, False
+        while p + CHAIN < block.depth:
+            run_group(block, p, p + CHAIN, column, width)
+            finish_columns(&ending, <vec*>block.chains, column, column + width)
+            ending.partial = block.totals
+            p += CHAIN
+        run_group(block, p, block.depth, column, width)
+        ending.out, ending.finishes = block.out, block.finishes
+        finish_columns(&ending, <vec*>block.chains, column, column + width)
+        column += width

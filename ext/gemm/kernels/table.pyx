@@ -1,11 +1,10 @@
-"""The kernels of matrix multiply: four ways to multiply blocks, and copies in and out.
+"""The kernels of matrix multiply: three ways to multiply blocks, and copies in and out.
 
-All four add in one order, so that the choice among them changes no bit: a chain of FMAs from +0
+All add in one order, so that the choice among them changes no bit: a chain of FMAs from +0
 along CHAIN values of k, then `finish`, which adds the chain to the sum of the earlier ones.
 """
 
 from gemm.block cimport CHAIN, GemmKernels
-from gemm.kernels.dots cimport multiply_dots
 from gemm.kernels.shape cimport CHAINS_IN_FLIGHT, MR, NR_VECTORS
 from gemm.kernels.stack cimport multiply_stack
 from gemm.kernels.stream cimport multiply_stream
@@ -37,7 +36,6 @@ cdef extern const void* kernel_table() noexcept nogil:
         chain=CHAIN, real_size=sizeof(real),
     )
     table = GemmKernels(
-        shape, multiply_tiles, multiply_stream, multiply_dots, multiply_stack, read_block,
-        write_block,
+        shape, multiply_tiles, multiply_stream, multiply_stack, read_block, write_block,
     )
     return &table

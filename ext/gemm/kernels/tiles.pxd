@@ -9,9 +9,8 @@ from gemm.kernels.finish cimport address, broadcast, finish
 from gemm.kernels.shape cimport CHAINS_IN_FLIGHT, MAX_ACCUMULATORS, MR, NR_VECTORS
 from math.convert cimport bytes_of, load_some, real_format
 from math.copy cimport panel_offset
-from runtime.formats cimport BFLOAT16, FLOAT16, Format
 from runtime.inlining cimport out_of_line
-from simd cimport LANES, fma, opaque, prefetch, prefetch_far, real, splat, vec
+from simd cimport LANES, fma, keep_order, opaque, prefetch, prefetch_far, real, splat, vec
 
 cdef enum:
     STEPS_BETWEEN_PREFETCHES = 64
@@ -47,11 +46,11 @@ cdef inline void prefetch_more(Prefetcher* fetcher) noexcept nogil:
 
 cdef inline void run_chains(
     const Block* block, Prefetcher* fetcher, vec* sums, int rows, int vectors, Py_ssize_t row,
-    Py_ssize_t column, Format format, Py_ssize_t tail,
+    Py_ssize_t column, Py_ssize_t tail,
 ) noexcept nogil:
     cdef Py_ssize_t a_step = block.a.row_step, b_step = block.b.row_step, left = block.depth, steps
     cdef Py_ssize_t panel_step = block.panel_step
-    cdef const char* b = block.b.data + panel_offset(column, panel_step, format)
+    cdef const char* b = block.b.data + panel_offset(column, panel_step, real_format())
     cdef const char* a[3]  # every third row, since x86 can address the two between
     cdef const char* stop
     cdef vec b_row[CHAINS_IN_FLIGHT]
@@ -60,6 +59,7 @@ cdef inline void run_chains(
     for i in range(rows):
         for j in range(vectors):
             sums[i * vectors + j] = splat(0)
+        keep_order()  # or this may become a memset, and the sums then stay in memory
     for i in range((rows + 2) // 3):
         a[i] = address(&block.a, row + 3 * i, 0)
     while left:
@@ -72,7 +72,7 @@ cdef inline void run_chains(
         while True:
             for j in range(vectors):
                 b_row[j] = load_some(
-                    format, b + panel_offset(j * LANES, panel_step, format),
+                    real_format(), b + panel_offset(j * LANES, panel_step, real_format()),
                     tail if j == vectors - 1 else LANES,
                 )
             for i in range(rows):
@@ -90,80 +90,81 @@ cdef inline void run_chains(
 
 cdef inline void tile(
     const Block* block, Prefetcher* fetcher, int rows, int vectors, Py_ssize_t row,
-    Py_ssize_t column, Format format,
+    Py_ssize_t column,
 ) noexcept nogil:
     cdef Py_ssize_t tail = block.columns - column - (vectors - 1) * LANES
     cdef vec sums[MAX_ACCUMULATORS]
     if tail >= LANES or block.padded or vectors > NR_VECTORS:
-        run_chains(block, fetcher, sums, rows, vectors, row, column, format, LANES)
+        run_chains(block, fetcher, sums, rows, vectors, row, column, LANES)
     else:
-        run_chains(block, fetcher, sums, rows, vectors, row, column, format, tail)
+        run_chains(block, fetcher, sums, rows, vectors, row, column, tail)
     finish(block, sums, rows, vectors, row, column)
 
 
 cdef inline void strip(
-    const Block* block, Prefetcher* fetcher, int rows, Py_ssize_t row, Format format
+    const Block* block, Prefetcher* fetcher, int rows, Py_ssize_t row
 ) noexcept nogil:
     cdef int wide = CHAINS_IN_FLIGHT // rows
     cdef Py_ssize_t column = 0, left
     if rows <= 2 and wide > NR_VECTORS:
         while column + wide * LANES <= block.columns:
-            tile(block, fetcher, rows, wide, row, column, format)
+            tile(block, fetcher, rows, wide, row, column)
             column += wide * LANES
     while block.columns - column > (NR_VECTORS - 1) * LANES:
-        tile(block, fetcher, rows, NR_VECTORS, row, column, format)
+        tile(block, fetcher, rows, NR_VECTORS, row, column)
         column += NR_VECTORS * LANES
     left = block.columns - column
     if NR_VECTORS > 3 and left > 2 * LANES:
-        tile(block, fetcher, rows, 3, row, column, format)
+        tile(block, fetcher, rows, 3, row, column)
     elif NR_VECTORS > 2 and left > LANES:
-        tile(block, fetcher, rows, 2, row, column, format)
+        tile(block, fetcher, rows, 2, row, column)
     elif NR_VECTORS > 1 and left > 0:
-        tile(block, fetcher, rows, 1, row, column, format)
+        tile(block, fetcher, rows, 1, row, column)
 
 
 # Each height is a function of its own, so that each gets the registers to itself.
 
 cdef inline void strip_1(const Block* block, Prefetcher* fetcher, Py_ssize_t row) noexcept nogil:
     out_of_line()
-    if sizeof(real) == 4 and block.b.format == FLOAT16:
-        strip(block, fetcher, 1, row, FLOAT16)
-    elif sizeof(real) == 4 and block.b.format == BFLOAT16:
-        strip(block, fetcher, 1, row, BFLOAT16)
-    else:
-        strip(block, fetcher, 1, row, real_format())
+    strip(block, fetcher, 1, row)
 
 
 cdef inline void strip_2(const Block* block, Prefetcher* fetcher, Py_ssize_t row) noexcept nogil:
     out_of_line()
-    strip(block, fetcher, 2, row, real_format())
+    strip(block, fetcher, 2, row)
 
 
 cdef inline void strip_3(const Block* block, Prefetcher* fetcher, Py_ssize_t row) noexcept nogil:
     out_of_line()
-    strip(block, fetcher, 3, row, real_format())
+    strip(block, fetcher, 3, row)
 
 
 cdef inline void strip_4(const Block* block, Prefetcher* fetcher, Py_ssize_t row) noexcept nogil:
     out_of_line()
-    strip(block, fetcher, 4, row, real_format())
+    strip(block, fetcher, 4, row)
 
 
 cdef inline void strip_5(const Block* block, Prefetcher* fetcher, Py_ssize_t row) noexcept nogil:
     out_of_line()
-    strip(block, fetcher, 5, row, real_format())
+    strip(block, fetcher, 5, row)
 
 
 cdef inline void strip_6(const Block* block, Prefetcher* fetcher, Py_ssize_t row) noexcept nogil:
     out_of_line()
-    strip(block, fetcher, 6, row, real_format())
+    strip(block, fetcher, 6, row)
 
 
-cdef inline void narrow_strip(
-    const Block* block, Prefetcher* fetcher, Py_ssize_t row
-) noexcept nogil:
+cdef inline Py_ssize_t narrow_strips(const Block* shared) noexcept nogil:
+    """Taller strips, for a block one vector wide. Returns how many rows they cover."""
     out_of_line()
-    tile(block, fetcher, CHAINS_IN_FLIGHT, 1, row, 0, real_format())
+    cdef Block block = shared[0]  # a copy, which the compiler knows that stores leave alone
+    cdef Py_ssize_t row = 0
+    cdef Prefetcher idle
+    idle.ahead.runs = 0
+    while row + CHAINS_IN_FLIGHT <= block.rows:
+        tile(&block, &idle, CHAINS_IN_FLIGHT, 1, row, 0)
+        row += CHAINS_IN_FLIGHT
+    return row
 
 
 cdef inline void any_strip(
@@ -173,8 +174,6 @@ cdef inline void any_strip(
         strip_6(block, fetcher, row)
     elif MR > 4 and rows == 5:
         strip_5(block, fetcher, row)
-    elif MR > 4 and rows == CHAINS_IN_FLIGHT:
-        narrow_strip(block, fetcher, row)
     elif rows == 4:
         strip_4(block, fetcher, row)
     elif rows == 3:
@@ -192,20 +191,12 @@ cdef inline Py_ssize_t even_height(Py_ssize_t left) noexcept nogil:
     return left if left <= MR else (left + 1) // 2
 
 
-cdef inline Py_ssize_t strip_height(const Block* block, Py_ssize_t left) noexcept nogil:
-    if MR > 4 and block.columns <= LANES and left >= CHAINS_IN_FLIGHT:
-        return CHAINS_IN_FLIGHT
-    return even_height(left)
-
-
 cdef inline Ahead next_a(const Block* block, Py_ssize_t row) noexcept nogil:
     """The strip at `row`, or past the last row, the first strip of the next block along k."""
     cdef const char* start = address(&block.a, row, 0)
     if row == block.rows:
         row, start = 0, address(&block.a, 0, block.depth)
-    return Ahead(
-        start, strip_height(block, block.rows - row), bytes_of(block.depth), block.a.row_step
-    )
+    return Ahead(start, even_height(block.rows - row), bytes_of(block.depth), block.a.row_step)
 
 
 cdef inline void multiply_tiles(const Block* block) noexcept nogil:
@@ -214,8 +205,10 @@ cdef inline void multiply_tiles(const Block* block) noexcept nogil:
     fetcher.ahead.runs = 0
     if block.next_b.runs:
         fetcher = spread(block.next_b, block, block.rows)
+    if block.columns <= LANES and block.rows >= CHAINS_IN_FLIGHT:
+        row = narrow_strips(block)
     while row < block.rows:
-        rows = strip_height(block, block.rows - row)
+        rows = even_height(block.rows - row)
         if block.depth >= 64 and block.columns > LANES and not block.next_b.runs:
             fetcher = spread(next_a(block, row + rows), block, rows)
         any_strip(block, &fetcher, rows, row)

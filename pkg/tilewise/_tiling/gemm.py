@@ -18,7 +18,8 @@ TRANSPOSE_CYCLES = 0.5  # for each element of a square, which has...
 TRANSPOSE_PADDING = 4  # ...about this many unused rows and columns
 GATHER_ROW_CYCLES = 20
 GATHER_CYCLES = 1.5
-DOT_CYCLES = 0.3  # for each element of b
+DOT_CYCLES = 0.15  # for each element of b that the stream transposes
+LATENCY_CYCLES = 4  # of an FMA
 FMA_CYCLES = 0.5  # for each vector
 LOAD_B_ROWS = 2  # loading b takes as long as this many more rows of a
 STORE_DEPTH = 4  # and storing the result, as this much more of k
@@ -29,9 +30,9 @@ B_COLUMN_COST = 8
 
 # Where each kernel wins, as measured.
 SMALL_SIDE = 32  # of the matrices that the stack kernel takes
-SHORTEST_DOT = 8
-STREAM_ROWS = 8  # twice as many if b is in cache
-STREAM_COLUMNS = 128
+STREAM_ROWS = 64
+NATIVE_STREAM_ROWS = 32  # if the tiles would neither widen nor transpose b
+STREAM_COLUMNS = 128  # of a row-major b
 FEW_ROWS = 192  # up to here, b takes about as long to arrive as to multiply
 SELF_FETCHING_ROWS = 2  # up to here, the tiles ask for b fast enough themselves...
 CACHED_SELF_FETCHING_ROWS = 8  # ...and further, if it is in cache
@@ -39,7 +40,10 @@ NARROW_B = 128  # columns
 STREAMED_RUN = 1024  # columns of a row of b, for the hardware to prefetch
 TALL_SHARE = 512  # rows, over which packing b hardly shows
 
-DOT_CHAINS = 96  # in a block; bounded only so that Ctrl-C is seen soon
+DOT_GROUP = 16  # columns; more streams than this would be too many for memory
+PACKED_GROUP = 4  # panels
+SHALLOW_DOTS = 32  # up to this depth, so little is read of each column that...
+SHALLOW_GROUP = 256  # ...many are taken together
 SHALLOWEST = 16  # a shallower block of b gets no wider, since the result must fit too
 STAGED_STRIPS = 2  # of `row_unit` rows, packed or activated at a time, so that they stay in cache
 
@@ -87,13 +91,12 @@ class Grid(NamedTuple):
 
 
 class Path(NamedTuple):
-    stream: bool  # these two name the kernel; with neither, it is the tiles
-    dots: bool
+    stream: bool  # the kernel, or else it is the tiles
+    dots: bool  # the stream runs along b's columns, and transposes them
     pack_a: bool
     pack_b: bool
     stage_addend: bool
     stage_out: bool
-    b_in_cache: bool
     prefetch_b: bool  # rather than a
 
 
@@ -118,6 +121,7 @@ class GemmPlan(NamedTuple):
     nc: int
     kc: int
     a_rows: int  # multiplied at a time
+    group: int  # columns that the stream takes along k together
     a_step: int  # bytes between packed rows of a
     panel_step: int  # between packed panels of b
     sums_step: int  # between rows of sums, and of a staged addend
@@ -140,8 +144,13 @@ def usable_in_place(storage: Storage) -> bool:
     return storage.by_rows and storage.native
 
 
+def can_stream(p: Product) -> bool:
+    widens = p.b.half and not (p.packed_ahead and p.shape.real_size == 8)  # whose panels differ
+    return p.m <= STREAM_ROWS and (p.b.native or widens)
+
+
 def suits_dots(p: Product) -> bool:
-    return p.m == 1 and p.b.by_columns and (p.b.native or p.b.half) and p.k >= SHORTEST_DOT
+    return can_stream(p) and p.b.by_columns and not p.b.by_rows
 
 
 def is_small(p: Product) -> bool:
@@ -170,7 +179,8 @@ def estimate_cycles(p: Product) -> float:
     cycles = CALL_CYCLES + copy_cycles(p.out, p.m, p.n)
     cycles += copy_cycles(p.a, p.m, p.k) * max(1.0, n / TYPICAL_NC)
     if suits_dots(p):
-        return cycles + DOT_CYCLES * n * p.k
+        step = max(DOT_CYCLES * p.shape.lanes + FMA_CYCLES * p.m, LATENCY_CYCLES)
+        return cycles + n / p.shape.lanes * (step * p.k + p.m * STORE_DEPTH)
     fmas = n / p.shape.lanes * (p.m + LOAD_B_ROWS) * (p.k + STORE_DEPTH)
     return cycles + copy_cycles(p.b, p.k, p.n) + FMA_CYCLES * fmas
 
@@ -227,33 +237,48 @@ def odd_lines(size: int) -> int:
     return (size + CACHE_LINE - 1) & -CACHE_LINE | CACHE_LINE
 
 
+def suits_stream(p: Product, machine: Machine, n: int) -> bool:
+    """For a b of contiguous rows, of which a share has n columns."""
+    if not (can_stream(p) and p.b.by_rows):
+        return False
+    if p.b.half:
+        return p.packed_ahead or n >= STREAM_COLUMNS
+    b_row = float(p.n) * p.shape.real_size
+    if p.m > NATIVE_STREAM_ROWS:
+        return False
+    if p.packed_ahead:  # a single strip of tiles reads b just as evenly
+        return p.m > p.shape.mr and b_row * p.k > machine.l2
+    return n >= STREAM_COLUMNS and b_row * min(p.k, p.shape.chain) > machine.l1
+
+
+def stream_group(p: Product, machine: Machine, dots: bool, nc: int) -> int:
+    if p.packed_ahead:
+        return PACKED_GROUP * p.shape.panel
+    if not dots:
+        return nc
+    if p.k <= SHALLOW_DOTS:
+        return SHALLOW_GROUP if p.m <= p.shape.mr else 4 * p.shape.lanes
+    b_bytes = float(p.n) * p.k * (2 if p.b.half else p.shape.real_size)
+    return DOT_GROUP if b_bytes > machine.l2 else 2 * DOT_GROUP
+
+
 def choose_path(p: Product, machine: Machine, m: int, n: int) -> Path:
     """For a share of m x n."""
     b_row = float(p.n) * p.shape.real_size
     b_in_l1 = b_row * min(p.k, p.shape.chain) <= machine.l1
     b_in_cache = b_row * p.k <= machine.l3 // 2
     dots = suits_dots(p)
-    stream = (
-        m <= (2 * STREAM_ROWS if b_in_cache else STREAM_ROWS)
-        and n >= STREAM_COLUMNS
-        and p.b.by_rows
-        and (p.b.native or p.b.half)
-        and not (dots or p.packed_ahead or b_in_l1)
-    )
-    tiles_read_b = usable_in_place(p.b) and (b_in_l1 or m <= p.shape.mr)
-    if p.packed_ahead:
-        # A tile of one row widens 16-bit floats as it goes.
-        tiles_read_b = p.b.native or (p.b.half and p.m == 1 and p.shape.real_size == 4)
+    stream = dots or suits_stream(p, machine, n)
+    tiles_read_b = usable_in_place(p.b) and (p.packed_ahead or b_in_l1 or m <= p.shape.mr)
     self_fetching = CACHED_SELF_FETCHING_ROWS if b_in_cache else SELF_FETCHING_ROWS
     waits_for_b = self_fetching < m <= FEW_ROWS and m < n
     return Path(
         stream=stream,
         dots=dots,
-        pack_a=not usable_in_place(p.a),
-        pack_b=not (stream or dots or tiles_read_b),
+        pack_a=not usable_in_place(p.a) or (stream and p.m > 1),
+        pack_b=not (stream or tiles_read_b),
         stage_addend=p.has_addend and not usable_in_place(p.addend),
         stage_out=not usable_in_place(p.out),
-        b_in_cache=b_in_cache,
         prefetch_b=waits_for_b and p.b.by_rows and not (stream or b_in_l1),
     )
 
@@ -275,12 +300,12 @@ def plan_gemm(p: Product, machine: Machine) -> GemmPlan:
     path = choose_path(p, machine, m, n)
 
     size, l2 = p.shape.real_size, machine.l2
-    kc = min(p.k, p.shape.chain * (DOT_CHAINS if path.dots else 1))
+    kc = min(p.k, p.shape.chain)
+    if path.dots:  # a takes a quarter of L2
+        kc = even_block(p.k, m * size, l2 // 4, p.shape.chain)
     column_bytes = max(kc, SHALLOWEST) * size
-    if path.stream:  # the chains take a quarter of L2
-        nc = even_block(n, m * size, l2 // 4, grid.column_unit)
-    elif path.dots:  # b is read once, so this only keeps a block short
-        nc = even_block(n, column_bytes, 16 * l2, grid.column_unit)
+    if path.stream:  # and so do the sums; b is read once, so its bound only keeps a block short
+        nc = even_block(n, max(m * size, column_bytes // 64), l2 // 4, grid.column_unit)
     elif p.packed_ahead and (path.prefetch_b or path.pack_b) and m <= FEW_ROWS:
         nc = even_block(n, column_bytes, l2 // 8, grid.column_unit)  # room for the next block too
     else:
@@ -293,14 +318,18 @@ def plan_gemm(p: Product, machine: Machine) -> GemmPlan:
     b_block = ceil_div(nc, p.shape.panel) * panel_step if path.pack_b else 0
     k_blocks = 1 if p.k <= kc else ceil_div(p.k, kc)
     b_fits = path.pack_b and float(k_blocks) * b_block <= 8 * l2
-    if b_fits and nc <= NARROW_B and not path.prefetch_b:
+    if path.stream:
+        mc = m
+    elif b_fits and nc <= NARROW_B and not path.prefetch_b:
         mc = even_block(m, sums_step + column_bytes, l2 // 8, p.shape.row_unit)
     else:
         mc = even_block(m, max(sums_step, column_bytes), 5 * l2, p.shape.row_unit)
     keep_b = b_fits and mc < m
     a_rows = mc
-    if path.pack_a or path.stage_addend or p.has_function:
+    if not path.stream and (path.pack_a or path.stage_addend or p.has_function):
         a_rows = min(mc, STAGED_STRIPS * p.shape.row_unit)
+
+    group = min(stream_group(p, machine, path.dots, nc), nc) if path.stream else 0
 
     items_at_a_time = 1
     if p.items > 1 and grid.rows * grid.columns == 1 and fits_stack_kernel(p):
@@ -310,11 +339,11 @@ def plan_gemm(p: Product, machine: Machine) -> GemmPlan:
     scratch = Scratch(
         a=a_rows * a_step if path.pack_a else 0,
         b=b_block * k_blocks if keep_b else b_block,
-        sums=mc * sums_step if k_blocks > 1 or path.stage_out else 0,
+        sums=mc * sums_step if p.k > p.shape.chain or path.stage_out else 0,
         addend=a_rows * sums_step if path.stage_addend else 0,
-        chains=mc * sums_step if path.stream else 0,
+        chains=mc * odd_lines(group * size) if path.stream else 0,
     )
     return GemmPlan(
         transposed, cores, grid, path, keep_b, items_at_a_time,
-        mc, nc, kc, a_rows, a_step, panel_step, sums_step, scratch,
+        mc, nc, kc, a_rows, group, a_step, panel_step, sums_step, scratch,
     )  # fmt: skip
