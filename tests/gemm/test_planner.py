@@ -16,7 +16,7 @@ ROWS = Storage(True, False, True, False)
 # On each target and in each precision.
 shapes = st.sampled_from(
     [
-        KernelShape(mr, nr * 4 // size, lanes * 4 // size, 4 * mr, 64 // size, 256, size)
+        KernelShape(mr, nr * 4 // size, lanes * 4 // size, 4 * mr, 64 // size, 256, size, 24)
         for mr, nr, lanes in [(4, 4, 4), (6, 16, 8), (6, 64, 16), (6, 16, 4)]
         for size in (4, 8)
     ]

@@ -88,25 +88,19 @@ cdef inline void extend(
 
 
 cdef inline void load_rows(
-    vec* b, const char* source, Py_ssize_t step, Py_ssize_t ahead, Format format
+    vec* b, const char* source, Py_ssize_t step, Format format
 ) noexcept nogil:
     cdef int q
     for q in range(SLICE):
-        prefetch(source + ahead)
         b[q] = load_as(format, source)
         source = opaque(source + step)
 
 
 cdef inline void load_dots(
-    vec* b, const char* source, Py_ssize_t step, Py_ssize_t ahead, Format format
+    vec* b, const char* source, Py_ssize_t step, Format format
 ) noexcept nogil:
-    cdef const char* wanted = source + ahead
     cdef vec pairs[SLICE]
     cdef int q
-    if step & 4095:  # or else the lines would evict those in use
-        for q in range(LANES):
-            prefetch(wanted)
-            wanted = opaque(wanted + step)
     if format == real_format():
         load_transposed_blocks(b, source, step, SLICE // BLOCK_LANES)
     elif format == BFLOAT16 and sizeof(real) == 4:  # two to a lane, for half the shuffles
@@ -120,12 +114,12 @@ cdef inline void load_dots(
 
 
 cdef inline void load_slice(
-    vec* b, const char* source, Py_ssize_t step, Py_ssize_t ahead, Format format, bint dots
+    vec* b, const char* source, Py_ssize_t step, Format format, bint dots
 ) noexcept nogil:
     if dots:
-        load_dots(b, source, step, ahead, format)
+        load_dots(b, source, step, format)
     else:
-        load_rows(b, source, step, ahead, format)
+        load_rows(b, source, step, format)
 
 
 cdef inline bint is_transposed(const Block* block) noexcept nogil:
@@ -143,28 +137,50 @@ cdef inline const char* b_at(const Block* block, Py_ssize_t p, size_t column) no
     )
 
 
-cdef inline Py_ssize_t bytes_ahead(
-    const Block* block, Py_ssize_t p, Py_ssize_t left, Py_ssize_t width, bint dots
+cdef inline void prefetch_lines(const char* source, Py_ssize_t step, int count) noexcept nogil:
+    cdef int _line
+    for _line in range(count):
+        prefetch(source)
+        source = opaque(source + step)
+
+
+cdef inline void prefetch_along(
+    const char* source, Py_ssize_t done, Py_ssize_t length, Py_ssize_t step, int runs,
+    Py_ssize_t next_runs,
 ) noexcept nogil:
-    """To a slice that comes soon. Of the group's `width` columns, `left` are still to come."""
+    """`done` of the `length` bytes of each run are read. The next runs start `next_runs` on."""
+    if done & 63 == 0:
+        if done + BYTES_AHEAD >= length:
+            source += next_runs - length
+        prefetch_lines(source + BYTES_AHEAD, step, runs)
+
+
+cdef inline void prefetch_ahead(
+    const Block* block, const char* source, Py_ssize_t p, Py_ssize_t column, Py_ssize_t width,
+    bint dots,
+) noexcept nogil:
+    """For a slice that comes soon. `column` counts from the start of a group of `width`."""
+    cdef Py_ssize_t down = block.b.row_step, across = block.b.column_step
     if dots:
-        if (block.depth - p) * block.b.row_step > BYTES_AHEAD:
-            return BYTES_AHEAD
-        return BYTES_AHEAD + width * block.b.column_step - block.depth * block.b.row_step
-    if block.padded:  # and so in panels
+        if across & 4095:  # or else the lines would evict those in use
+            prefetch_along(source, p * down, block.depth * down, across, LANES, width * across)
+    elif not block.padded:
+        prefetch_along(source, column * across, width * across, down, SLICE, SLICE * down)
+    elif column & (PANEL - 1) == 0:
         if p + SLICE < block.depth:
-            return SLICE * block.b.row_step
-        return <Py_ssize_t>(<size_t>width // PANEL) * block.panel_step - p * block.b.row_step
-    if left * block.b.column_step > BYTES_AHEAD:
-        return BYTES_AHEAD
-    return BYTES_AHEAD + SLICE * block.b.row_step - width * block.b.column_step
+            source += SLICE * down
+        else:
+            source += <Py_ssize_t>(<size_t>width // PANEL) * block.panel_step - p * down
+        prefetch_lines(source, PANEL_BYTES, SLICE // 2)
+        if down == PANEL_BYTES:
+            prefetch_lines(source + SLICE // 2 * PANEL_BYTES, PANEL_BYTES, SLICE // 2)
 
 
 cdef inline void whole_slices(
     const Block* block, Py_ssize_t p, Py_ssize_t stop, Py_ssize_t first, Py_ssize_t width, bint dots
 ) noexcept nogil:
     cdef Py_ssize_t step = block.b.column_step if dots else block.b.row_step, rows = block.rows
-    cdef Py_ssize_t column, ahead
+    cdef Py_ssize_t column
     cdef const char* a
     cdef const char* source
     cdef vec* chains
@@ -173,13 +189,13 @@ cdef inline void whole_slices(
         a, chains, column = a_at(block, p), <vec*>block.chains, 0
         while column < width:
             source = b_at(block, p, first + column)
-            ahead = bytes_ahead(block, p, width - column, width, dots)
+            prefetch_ahead(block, source, p, column, width, dots)
             if block.b.format == real_format():
-                load_slice(b, source, step, ahead, real_format(), dots)
+                load_slice(b, source, step, real_format(), dots)
             elif block.b.format == BFLOAT16:
-                load_slice(b, source, step, ahead, BFLOAT16, dots)
+                load_slice(b, source, step, BFLOAT16, dots)
             else:
-                load_slice(b, source, step, ahead, FLOAT16, dots)
+                load_slice(b, source, step, FLOAT16, dots)
             extend(chains, opaque(a), b, rows, SLICE)
             chains += rows
             column += LANES

@@ -5,7 +5,7 @@ along CHAIN values of k, then `finish`, which adds the chain to the sum of the e
 """
 
 from gemm.block cimport CHAIN, GemmKernels
-from gemm.kernels.shape cimport CHAINS_IN_FLIGHT, MR, NR_VECTORS
+from gemm.kernels.shape cimport CHAINS_IN_FLIGHT, MR, NR_VECTORS, STREAM_ROWS
 from gemm.kernels.stack cimport multiply_stack
 from gemm.kernels.stream cimport multiply_stream
 from gemm.kernels.tiles cimport multiply_tiles
@@ -33,7 +33,7 @@ cdef extern const void* kernel_table() noexcept nogil:
     global table
     cdef KernelShape shape = KernelShape(
         mr=MR, nr=NR_VECTORS * LANES, lanes=LANES, row_unit=MR * CHAINS_IN_FLIGHT // 2, panel=PANEL,
-        chain=CHAIN, real_size=sizeof(real),
+        chain=CHAIN, real_size=sizeof(real), stream_rows=STREAM_ROWS,
     )
     table = GemmKernels(
         shape, multiply_tiles, multiply_stream, multiply_stack, read_block, write_block,

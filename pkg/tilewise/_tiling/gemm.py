@@ -30,8 +30,6 @@ B_COLUMN_COST = 8
 
 # Where each kernel wins, as measured.
 SMALL_SIDE = 32  # of the matrices that the stack kernel takes
-STREAM_ROWS = 64
-NATIVE_STREAM_ROWS = 32  # if the tiles would neither widen nor transpose b
 STREAM_COLUMNS = 128  # of a row-major b
 FEW_ROWS = 192  # up to here, b takes about as long to arrive as to multiply
 SELF_FETCHING_ROWS = 2  # up to here, the tiles ask for b fast enough themselves...
@@ -58,6 +56,7 @@ class KernelShape(NamedTuple):
     panel: int  # columns
     chain: int
     real_size: int
+    stream_rows: int  # with more, the tiles are quicker even if they must first copy b
 
 
 class Storage(NamedTuple):
@@ -146,7 +145,7 @@ def usable_in_place(storage: Storage) -> bool:
 
 def can_stream(p: Product) -> bool:
     widens = p.b.half and not (p.packed_ahead and p.shape.real_size == 8)  # whose panels differ
-    return p.m <= STREAM_ROWS and (p.b.native or widens)
+    return p.m <= p.shape.stream_rows and (p.b.native or widens)
 
 
 def suits_dots(p: Product) -> bool:
@@ -244,7 +243,7 @@ def suits_stream(p: Product, machine: Machine, n: int) -> bool:
     if p.b.half:
         return p.packed_ahead or n >= STREAM_COLUMNS
     b_row = float(p.n) * p.shape.real_size
-    if p.m > NATIVE_STREAM_ROWS:
+    if 2 * p.m > p.shape.stream_rows:  # there is nothing to widen or transpose
         return False
     if p.packed_ahead:  # a single strip of tiles reads b just as evenly
         return p.m > p.shape.mr and b_row * p.k > machine.l2
