@@ -210,7 +210,7 @@ def refine_grid(p: Product, grid: Grid, shares: int) -> Grid:
     pieces //= items // grid.items
     # A share of at least a block's width reads a no more often than a whole walk would.
     narrowest = max(min(p.m, TYPICAL_NC), grid.column_unit, STREAM_COLUMNS)
-    if p.m <= 2 * STREAM_ROWS and p.b.by_rows and not p.packed_ahead:
+    if 2 * p.m <= p.shape.stream_rows and p.b.by_rows and not p.packed_ahead:
         narrowest = STREAMED_RUN
     columns = grid.columns * max(min(pieces, p.n // (grid.columns * narrowest)), 1)
     pieces //= columns // grid.columns
