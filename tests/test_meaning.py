@@ -26,6 +26,7 @@ READERS = {
     "bias": lambda wrap: tw.matmul(VALUES, VALUES, bias=wrap(VALUES[0])),
     "matmul out": lambda wrap: np.asarray(tw.matmul(VALUES, VALUES, out=wrap(VALUES.copy()))),
     "border input": lambda wrap: tw.border_align(wrap(MAP), BOXES, 2),
+    "roi input": lambda wrap: tw.roi_align(wrap(MAP), [[0, 0, 0, 1, 1]], 2),
     "border boxes": lambda wrap: tw.border_samples(MAP, wrap(BOXES), 2),
 }
 each_reader = pytest.mark.parametrize("read", READERS.values(), ids=READERS)

@@ -18,6 +18,7 @@ CALLS = {
     "sgemm": lambda x: tw.sgemm(2, x, x),
     "border_align": lambda x: tw.border_align(x.reshape(1, 4, 2, 2), BOXES, 2),
     "border_samples": lambda x: tw.border_samples(x.reshape(1, 4, 2, 2), BOXES, 2),
+    "roi_align": lambda x: tw.roi_align(x.reshape(1, 4, 2, 2), [[0, 0, 0, 1, 1]], 2),
     "border_align_backward": lambda x: tw.border_align_backward(
         x[0].reshape(1, 1, 1, 4), BOXES, [[[[0, 1, 2, 0]]]], (1, 4, 2, 2), 2
     ),

@@ -19,6 +19,8 @@ def make_calls(scale=1.0):
     gradient = np.resize(features, argmax.shape)
     doubles, packed, above_one = np.float64(a), tw.pack(b), 1 + np.abs(np.resize(b, 1 << 18))
     tails = np.float32(rng.uniform(-15, 0, 1 << 18))
+    rois = np.column_stack([np.arange(99) % 2, rng.uniform(0, 19, (99, 5))])
+    bins = np.resize(features, (99, 64, 3, 3))
     return {
         "sgemm": lambda: tw.sgemm(scale, b, b, 0.7, doubles),
         "matmul": lambda: tw.matmul(a, b, bias=doubles[0], activation="relu"),
@@ -26,6 +28,9 @@ def make_calls(scale=1.0):
         "border_align": lambda: tw.border_align(features, boxes, 5),
         "border_samples": lambda: tw.border_samples(features, boxes, 2),
         "backward": lambda: tw.border_align_backward(gradient, boxes, argmax, features.shape, 5),
+        "roi_align": lambda: tw.roi_align(features, rois[:, :5], 3, 0.7),
+        "roi_align_rotated": lambda: tw.roi_align_rotated(features, rois, 3, 0.7),
+        "roi_align_backward": lambda: tw.roi_align_backward(bins, rois[:, :5], features.shape),
         "acosh": lambda: tw.acosh(above_one),
         "ndtri": lambda: tw.ndtri(p),
         "ndtr": lambda: tw.ndtr(tails),

@@ -1,25 +1,32 @@
-# One BorderAlign call, in either layout. Strides are in bytes, and nothing need be aligned.
+# One call of BorderAlign or RoIAlign, in either layout. Strides are in bytes, and nothing need be
+# aligned.
 
 from runtime cimport Status, Watch
-from runtime.formats cimport Format
+from runtime.formats cimport Format, item_size
 from tiling.border cimport BorderPlan
+from tiling.roi cimport RoiPlan
 
 cdef extern from "runtime/targets.h":
     enum: FAMILY_roi
 
 cdef enum:
     MAX_POOL_SIZE = 65536
+    MAX_OUTPUT_SIZE = 4096
+    MAX_SAMPLING_RATIO = 1024
+    MAX_MAP_SIZE = 1 << 24  # RoIAlign's images, rows and columns, which a float must count
+    MAX_ROIS = 0x7fffffff
 
 cdef enum BorderPass:
     MAXIMA
     SAMPLES
     BACKWARD  # reads `values`, and overwrites `features`
 
-# [image][4 * channels][row][column]: the input, or its gradient.
+# [image][sides * channels][row][column]: the input, or its gradient. RoIAlign has one side.
 cdef struct FeatureMap:
     char* data
     Format format
     Py_ssize_t image, channel, row, column
+    Py_ssize_t images, sides, channels, height, width
 
 # [image][box][x1, y1, x2, y2], in any format.
 cdef struct Boxes:
@@ -37,11 +44,34 @@ cdef struct BorderValues:
 # `argmax` is written as INT32, unless its data is NULL, and is read in any integer format.
 cdef struct BorderProblem:
     BorderPass which
-    Py_ssize_t images, channels, height, width, box_count, pool_size  # `channels` is for each side
+    Py_ssize_t box_count, pool_size
     FeatureMap features
     Boxes boxes
     BorderValues values
     BorderValues argmax
+    Watch* watch
+
+# [box][row][column][channel]: RoIAlign's result, or its gradient.
+cdef struct BinValues:
+    char* data
+    Format format
+    Py_ssize_t box, row, column, channel
+
+cdef struct Sampling:
+    Py_ssize_t rows, columns  # of bins
+    double scale
+    Py_ssize_t ratio  # 0 is adaptive
+    bint aligned, rotated, clockwise
+
+# `rois` is [box][image, x1, y1, x2, y2] or [box][image, x, y, width, height, angle], so it has no
+# `image` stride. The formats are as in a BorderProblem.
+cdef struct RoiProblem:
+    bint backward
+    Py_ssize_t box_count
+    Sampling sampling
+    FeatureMap features
+    Boxes rois
+    BinValues values
     Watch* watch
 
 # pool_size is from 1 to MAX_POOL_SIZE. Backward returns INVALID_ARGUMENT, having written nothing,
@@ -49,3 +79,21 @@ cdef struct BorderProblem:
 cdef extern Status run_border "tw_private_border"(
     const BorderProblem* problem, const BorderPlan* plan
 ) noexcept nogil
+
+# Returns INVALID_ARGUMENT, having written nothing, if box number `stray` names no image.
+cdef extern Status run_roi_align "tw_private_roi_align"(
+    const RoiProblem* problem, const RoiPlan* plan, Py_ssize_t* stray
+) noexcept nogil
+
+
+cdef inline FeatureMap contiguous_map(
+    const void* data, Format format, Py_ssize_t images, Py_ssize_t sides, Py_ssize_t channels,
+    Py_ssize_t height, Py_ssize_t width, bint channels_last,
+) noexcept nogil:
+    # Unsigned, since the other sizes of an empty array may have any product.
+    cdef size_t item = item_size(format), pixel = item * sides * channels
+    cdef size_t cells = <size_t>height * width, column = pixel if channels_last else item
+    return FeatureMap(
+        <char*>data, format, cells * pixel, item if channels_last else cells * item,
+        width * column, column, images, sides, channels, height, width,
+    )

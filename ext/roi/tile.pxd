@@ -1,42 +1,96 @@
-# What the driver hands a kernel, and what the planner is told. It explains slabs and the sizes.
+# What the drivers hand a kernel, and what the planners are told.
 
-from roi.problem cimport BorderProblem, FAMILY_roi
-from runtime cimport kernels_of
-from runtime.formats cimport item_size
-from tiling.border cimport BorderSizes
+from libc.stdint cimport uint64_t
 
-cdef struct BoxTile:
-    const BorderProblem* problem
-    Py_ssize_t channel_block, box_tile, lines, strip_cells, row_pixels  # from the plan
+from roi.problem cimport FAMILY_roi, BorderProblem, FeatureMap, RoiProblem
+from runtime cimport Watch, kernels_of
+from runtime.formats cimport FLOAT32, FLOAT64, item_size
+from tiling.border cimport BorderPlan, BorderSizes
+from tiling.roi cimport RoiPlan, RoiSizes
+from tiling.slabs cimport MapSizes, Slabs
+
+# RoIAlign's boxes, once they have been read.
+cdef struct RoiList:
+    const RoiProblem* problem
+    const RoiPlan* plan
+    void* frames  # one for each box
+    uint64_t* order  # by image; there is room for as many again
+    Py_ssize_t stray  # a box that names no image, or -1
+
+cdef struct Tile:
+    const FeatureMap* features
+    Watch* watch
+    Slabs slabs
+    const BorderProblem* border  # BorderAlign has these two, and RoIAlign the next
+    const BorderPlan* border_plan
+    RoiList* rois
     Py_ssize_t image, channel, channels  # the slab
-    Py_ssize_t first, count  # its boxes, or for `pack` its rows
+    Py_ssize_t first, count  # its boxes, rows or bands
     char* slab  # the packed copy, or NULL
-    char* scratch  # the core's own, of `scratch_bytes`
+    Py_ssize_t slab_top  # the row with which that starts
+    char* scratch  # the core's own
 
-# False stops the share: a bad argmax, or Ctrl-C.
-ctypedef bint (*TileKernel)(const BoxTile* tile) noexcept nogil
+# False stops the share: a bad argument, or Ctrl-C.
+ctypedef bint (*TileKernel)(const Tile* tile) noexcept nogil
+ctypedef size_t (*ScratchBytes)(const Tile* tile) noexcept nogil
 
 cdef struct BorderKernels:
     Py_ssize_t sample_bytes  # of scratch, for each sample along a border
-    size_t (*scratch_bytes)(const BoxTile* tile) noexcept nogil
+    ScratchBytes scratch_bytes
     TileKernel pack, pool, sample, check_argmax, backward
 
+cdef struct AlignKernels:
+    Py_ssize_t frame_bytes
+    ScratchBytes scratch_bytes
+    TileKernel read_rois, pool, backward
 
-cdef inline const BorderKernels* border_kernels(const BorderProblem* problem) noexcept nogil:
-    return <const BorderKernels*>kernels_of(FAMILY_roi, item_size(problem.features.format) == 8)
+cdef struct Kernels:
+    BorderKernels border
+    AlignKernels align
 
 
-cdef inline BorderSizes sizes_of(const BorderProblem* problem) noexcept nogil:
-    cdef Py_ssize_t item = item_size(problem.features.format)
+cdef inline const Kernels* kernels_for(const FeatureMap* features) noexcept nogil:
+    return <const Kernels*>kernels_of(FAMILY_roi, item_size(features.format) == 8)
+
+
+cdef inline Tile blank_tile(const FeatureMap* features, Watch* watch, Slabs slabs) noexcept nogil:
+    return Tile(features, watch, slabs, NULL, NULL, NULL, 0, 0, 0, 0, 0, NULL, 0, NULL)
+
+
+cdef inline bint is_planar(const FeatureMap* features, Py_ssize_t channel_stride) noexcept nogil:
+    return features.channels > 1 and channel_stride != item_size(features.format)
+
+
+cdef inline MapSizes map_sizes(const FeatureMap* features) noexcept nogil:
+    return MapSizes(
+        features.images, features.sides, features.channels, features.height, features.width,
+        item_size(features.format),
+    )
+
+
+cdef inline BorderSizes border_sizes(const BorderProblem* problem) noexcept nogil:
+    cdef const FeatureMap* features = &problem.features
     return BorderSizes(
-        images=problem.images,
-        channels=problem.channels,
-        height=problem.height,
-        width=problem.width,
+        features=map_sizes(features),
         boxes=problem.box_count,
         pool_size=problem.pool_size,
-        item_bytes=item,
-        sample_bytes=border_kernels(problem).sample_bytes,
-        planar_input=problem.channels > 1 and problem.features.channel != item,
-        planar_output=problem.channels > 1 and problem.values.channel != item,
+        sample_bytes=kernels_for(features).border.sample_bytes,
+        planar_input=is_planar(features, features.channel),
+        planar_output=is_planar(features, problem.values.channel),
+    )
+
+
+cdef inline RoiSizes roi_sizes(const RoiProblem* problem) noexcept nogil:
+    cdef const FeatureMap* features = &problem.features
+    return RoiSizes(
+        features=map_sizes(features),
+        boxes=problem.box_count,
+        bin_rows=problem.sampling.rows,
+        bin_columns=problem.sampling.columns,
+        sampling_ratio=problem.sampling.ratio,
+        rotated=problem.sampling.rotated,
+        backward=problem.backward,
+        readable=(
+            features.format in (FLOAT32, FLOAT64) and not is_planar(features, features.channel)
+        ),
     )

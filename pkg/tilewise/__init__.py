@@ -26,6 +26,12 @@ from tilewise._functions import (
 )
 from tilewise._gemm import PackedMatrix, matmul, pack, sgemm
 from tilewise._plans import show_plan
+from tilewise._roi import (
+    roi_align,
+    roi_align_backward,
+    roi_align_rotated,
+    roi_align_rotated_backward,
+)
 from tilewise._threads import get_num_threads, num_threads, set_num_threads
 from tilewise._version import VERSION as _VERSION
 
@@ -62,6 +68,10 @@ __all__ = [
     "ndtri_exp",
     "num_threads",
     "pack",
+    "roi_align",
+    "roi_align_backward",
+    "roi_align_rotated",
+    "roi_align_rotated_backward",
     "set_num_threads",
     "sgemm",
     "show_config",

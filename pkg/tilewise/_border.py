@@ -1,16 +1,11 @@
 """BorderAlign, the pooling operator of BorderDet (Qiu et al., ECCV 2020), as mmcv defines it."""
 
-import reprlib
-import sys
 from collections.abc import Sequence
-from itertools import islice
-from typing import Any, Literal, TypeAlias, overload
+from typing import Any, Literal, overload
 
 import numpy as np
 
 from tilewise._arrays import (
-    FLOAT_NAMES,
-    FLOAT_TYPES,
     Array,
     as_array,
     as_output,
@@ -19,13 +14,20 @@ from tilewise._arrays import (
     native,
     returned_like,
 )
+from tilewise._feature_maps import (
+    Layout,
+    apart_from,
+    as_float_array,
+    backward_text,
+    checked_input_shape,
+    images_and_channels,
+    slabs_text,
+)
 from tilewise._native import runtime
 from tilewise._native.roi import POOL_SIZE_LIMIT, BorderCall
 from tilewise._plans import describes, unallocated
 from tilewise._tensors import breaks_graph
-from tilewise._tiling.border import BorderPlan, plan_backward, plan_forward
-
-Layout: TypeAlias = Literal["NCHW", "NHWC"]
+from tilewise._tiling.border import plan_backward, plan_forward
 
 
 def checked_pool_size(pool_size: int) -> int:
@@ -36,11 +38,7 @@ def pooled_shape(
     input_shape: Sequence[int], boxes_shape: Sequence[int], layout: Layout, name: str = "input"
 ) -> tuple[int, ...]:
     """Check that a feature map and boxes go together, and return the shape of their maxima."""
-    if not isinstance(layout, str) or layout not in ("NCHW", "NHWC"):
-        raise ValueError(f"layout must be 'NCHW' or 'NHWC', got {layout!r}")
-    if len(input_shape) != 4:
-        raise ValueError(f"{name} must have 4 dimensions, {layout}, got {tuple(input_shape)}")
-    images, channels = input_shape[0], input_shape[1 if layout == "NCHW" else 3]
+    images, channels = images_and_channels(name, input_shape, layout)
     if channels % 4:
         raise ValueError(
             f"{name} must have a number of channels divisible by 4, a block for each border; "
@@ -57,17 +55,10 @@ def pooled_shape(
     return images, boxes_shape[1], 4, channels // 4
 
 
-def _as_float_array(name: str, value: object) -> Array:
-    array = as_array(name, value)
-    if array.dtype.type not in FLOAT_TYPES:
-        raise TypeError(f"{name} must have dtype {FLOAT_NAMES}, got {array.dtype}")
-    return array
-
-
 def _forward_arguments(
     input: object, boxes: object, pool_size: int, layout: Layout
 ) -> tuple[Array, Array, int, tuple[int, ...]]:
-    features, corners = _as_float_array("input", input), as_real_array("boxes", boxes)
+    features, corners = as_float_array("input", input), as_real_array("boxes", boxes)
     shape = pooled_shape(features.shape, corners.shape, layout)
     return features, corners, checked_pool_size(pool_size), shape
 
@@ -114,10 +105,7 @@ def border_align(
     result = np.empty(shape, dtype) if out is None else as_output("out", out, shape, dtype)
     argmax = np.empty(shape, np.int32) if return_argmax else None
     if out is not None:
-        features, corners = (
-            array.copy() if np.may_share_memory(array, result) else array
-            for array in (features, corners)
-        )
+        features, corners = apart_from(result, features), apart_from(result, corners)
     call = BorderCall("maxima", features, corners, result, argmax, pool_size, layout == "NHWC")
     call.run(plan_forward(call.sizes, runtime.machine()))
     output = returned_like(input, result) if out is None else out
@@ -149,16 +137,11 @@ def _backward_arguments(
     pool_size: int,
     layout: Layout,
 ) -> tuple[Array, Array, Array, tuple[int, ...], int]:
-    grad, corners = _as_float_array("grad_output", grad_output), as_real_array("boxes", boxes)
+    grad, corners = as_float_array("grad_output", grad_output), as_real_array("boxes", boxes)
     winners = as_array("argmax", argmax)
     if winners.dtype.kind not in "iu":
         raise TypeError(f"argmax must hold integers, got {winners.dtype}")
-    if not np.iterable(input_shape):
-        raise TypeError(f"input_shape must be a sequence of 4 integers, got {input_shape!r}")
-    first = tuple(islice(input_shape, 5))
-    if len(first) > 4:
-        raise ValueError(f"input_shape must have 4 dimensions, got {reprlib.repr(input_shape)}")
-    sizes = tuple(checked_integer("each of input_shape", n, 0, sys.maxsize) for n in first)
+    sizes = checked_input_shape(input_shape)
     shape = pooled_shape(sizes, corners.shape, layout, "input_shape")
     for name, array in (("grad_output", grad), ("argmax", winners)):
         if array.shape != shape:
@@ -191,10 +174,6 @@ def border_align_backward(
     return returned_like(grad_output, result)
 
 
-def _slabs_text(plan: BorderPlan) -> str:
-    return f"{plan.cores} core(s); {plan.slabs.total} slab(s) of {plan.slabs.channels} channels"
-
-
 @describes(border_samples)
 @describes(border_align)
 def _describe_forward(
@@ -214,7 +193,7 @@ def _describe_forward(
     reading = "read in place"
     if plan.slabs.packed_bytes:
         reading = f"packed {plan.wave} at a time, {plan.slabs.packed_bytes:,} bytes each"
-    return f"{_slabs_text(plan)}, {reading}; tiles of up to {plan.box_tile} boxes"
+    return f"{slabs_text(plan.cores, plan.slabs)}, {reading}; tiles of up to {plan.box_tile} boxes"
 
 
 @describes(border_align_backward)
@@ -233,4 +212,4 @@ def _describe_backward(
     result = unallocated(shape, native(grad.dtype))
     call = BorderCall("backward", result, corners, grad, None, pool_size, layout == "NHWC")
     plan = plan_backward(call.sizes, runtime.machine())
-    return f"{_slabs_text(plan)}, each summed in box order in {plan.slabs.packed_bytes:,} bytes"
+    return backward_text(plan.cores, plan.slabs)

@@ -9,19 +9,24 @@ import tilewise as tw
 from tilewise._tiling import border
 from tilewise._tiling.arithmetic import share_start
 from tilewise._tiling.machine import WAKE_NANOSECONDS, Machine
+from tilewise._tiling.slabs import MapSizes
 
 L1 = 32 * 1024
 SAMPLE_BYTES = 256
 any_cores = st.integers(1, 256)
 any_sizes = st.builds(
     border.BorderSizes,
-    images=st.integers(1, 9),
-    channels=st.integers(1, 600),
-    height=st.integers(1, 500),
-    width=st.integers(1, 500),
+    features=st.builds(
+        MapSizes,
+        images=st.integers(1, 9),
+        sides=st.just(4),
+        channels=st.integers(1, 600),
+        height=st.integers(1, 500),
+        width=st.integers(1, 500),
+        item_bytes=st.sampled_from([2, 4, 8]),
+    ),
     boxes=st.integers(1, 100_000),
     pool_size=st.integers(1, 20) | st.integers(1, 65536),
-    item_bytes=st.sampled_from([2, 4, 8]),
     sample_bytes=st.just(SAMPLE_BYTES),
     planar_input=st.booleans(),
     planar_output=st.booleans(),
@@ -36,14 +41,20 @@ def plan_backward(sizes, cores):
     return border.plan_backward(sizes, Machine(cores, L1, 2**20, 2**25, WAKE_NANOSECONDS))
 
 
-def borderdet(planar, **changes):
-    sizes = {"images": 1, "channels": 256, "height": 100, "width": 168, "boxes": 16800}
-    sizes |= {"pool_size": 10, "item_bytes": 4, "planar_input": planar, "planar_output": planar}
-    return border.BorderSizes(**sizes | changes, sample_bytes=SAMPLE_BYTES)
+def borderdet(planar, channels=256, height=100, width=168, boxes=16800, pool_size=10):
+    features = MapSizes(1, 4, channels, height, width, 4)
+    return border.BorderSizes(features, boxes, pool_size, SAMPLE_BYTES, planar, planar)
 
 
 def input_bytes(sizes):
-    return sizes.images * 4 * sizes.channels * sizes.height * sizes.width * sizes.item_bytes
+    return (
+        sizes.features.images
+        * 4
+        * sizes.features.channels
+        * sizes.features.height
+        * sizes.features.width
+        * sizes.features.item_bytes
+    )
 
 
 def assert_shared_evenly(units, cores):
@@ -54,11 +65,13 @@ def assert_shared_evenly(units, cores):
 
 
 def assert_slabs_cover_the_channels(sizes, plan):
-    assert plan.slabs.total == sizes.images * len(range(0, sizes.channels, plan.slabs.channels))
+    assert plan.slabs.total == sizes.features.images * len(
+        range(0, sizes.features.channels, plan.slabs.channels)
+    )
     if plan.slabs.packed_bytes:
-        assert plan.slabs.row_pixels > sizes.width
-        reals = 4 * (sizes.height + 1) * plan.slabs.row_pixels * plan.slabs.channels
-        assert plan.slabs.packed_bytes >= reals * max(sizes.item_bytes, 4)
+        assert plan.slabs.row_pixels > sizes.features.width
+        reals = 4 * (sizes.features.height + 1) * plan.slabs.row_pixels * plan.slabs.channels
+        assert plan.slabs.packed_bytes >= reals * max(sizes.features.item_bytes, 4)
 
 
 @given(any_sizes, any_cores)
@@ -82,7 +95,7 @@ def test_backward_shares_whole_slabs_evenly(sizes, cores):
 @given(any_sizes, any_cores, st.sampled_from([16 * 1024, L1, 128 * 1024]))
 def test_lines_fit_the_first_cache_or_are_as_narrow_as_they_get(sizes, cores, l1):
     plan = plan_forward(sizes, cores, l1)
-    line_bytes = plan.slabs.channels * max(sizes.item_bytes, 4)
+    line_bytes = plan.slabs.channels * max(sizes.features.item_bytes, 4)
     assert line_bytes <= 1024
     assert plan.lines * line_bytes <= l1 or line_bytes <= 128
 

@@ -125,7 +125,27 @@ static const ptrdiff_t maps[][5] = { /* channels, height, width, boxes, pool_siz
     }
 #define SIZES 2, s[0], s[1], s[2], s[3], s[4], i % 2
 
-#define EVERY_KERNEL(T, Position) ELEMENTWISE(T) MATMUL(T) BORDER(T, Position)
+#define ROI_ALIGN(function, T, Position, columns, ...)                                            \
+    for (size_t i = 0; i < 2 * COUNT(maps); i++) {                                                \
+        const ptrdiff_t *s = maps[i / 2], cells = 2 * s[0] * s[1] * s[2], n = 20 * s[0] * s[3];   \
+        void *input = filled(0, T, cells, 50), *output = blank(2, T, n);                          \
+        char *rois = filled(1, Position, columns * s[3], 40);                                     \
+        void *gradient = blank(5, T, cells), *bins = filled(6, T, n, 0);                          \
+        for (ptrdiff_t k = 0; k < s[3]; k++) {                                                    \
+            char *image = rois + k * columns * Position.bytes;                                    \
+            Position.bytes == 4 ? (*(float *)image = k % 2) : (*(double *)image = k % 2);         \
+        }                                                                                         \
+        CHECK(tw_##function##_##T(input, rois, output, BINS, __VA_ARGS__));                       \
+        CHECK(tw_##function##_backward_##T(bins, rois, gradient, BINS, __VA_ARGS__));             \
+        print_digest(#function, T, output, n);                                                    \
+        print_digest(#function "_backward", T, gradient, cells);                                  \
+    }
+#define BINS 2, s[0], s[1], s[2], s[3], 4, 5, 3.3, i % 3, i / 2 % 2
+#define ROIS(T, Position)                                                                         \
+    ROI_ALIGN(roi_align, T, Position, 5, i % 2)                                                   \
+    ROI_ALIGN(roi_align_rotated, T, Position, 6, i % 5 == 0, i % 2)
+
+#define EVERY_KERNEL(T, Position) ELEMENTWISE(T) MATMUL(T) BORDER(T, Position) ROIS(T, Position)
 
 int main(void) {
     for (int slot = 0; slot < SLOTS; slot++) {

@@ -116,6 +116,30 @@ def test_border_align(dtype, layout, box_count, rng):
     assert_same_bits(samples, expected)
 
 
+@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
+@pytest.mark.parametrize("count", [0, 23])
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("roi_align", (0.5, -1, True)), ("roi_align_rotated", (0.5, 2, False, True))],
+)
+@every_float
+def test_roi_align(dtype, layout, count, name, options, rng):
+    shape = (2, 11, 6, 9) if layout == "NCHW" else (2, 6, 9, 11)
+    features = rng.standard_normal(shape).astype(dtype)
+    rois = rng.uniform(-2, 20, (count, len(options) + 2)).astype(
+        np.promote_types(dtype, np.float32)
+    )
+    rois[:, 0] = np.arange(count) % 2
+    sizes = 2, 11, 6, 9, count, 3, 4, *options, layout == "NHWC"
+    expected = getattr(tw, name)(features, rois, (3, 4), *options, layout=layout)
+    output, gradient = np.zeros_like(expected), np.ones_like(features)
+    run(name, dtype, features, rois, output, *sizes)
+    assert_same_bits(output, expected)
+    run(f"{name}_backward", dtype, output, rois, gradient, *sizes)
+    backward = getattr(tw, f"{name}_backward")
+    assert_same_bits(gradient, backward(output, rois, shape, *options, layout=layout))
+
+
 def test_the_header_was_understood():
     assert HEADER["tw_acosh_f32"] == (
         "tw_status",

@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tilewise as tw
+from roi.scenes import functions_for, random_rois
 from support import FLOATS, assert_same_bits
 from tilewise import _tiling
 from tilewise._native import runtime
@@ -55,13 +56,27 @@ def borders(rng, dtype):
     ]
 
 
+def rois(rng, dtype):
+    *shape, count, rows, columns = map(int, rng.integers(1, [3, 100, 60, 40, 40, 8, 8]))
+    features, results = rng.normal(size=shape).astype(dtype), []
+    channels_last = np.ascontiguousarray(features.transpose(0, 2, 3, 1))
+    options = 1.0, int(rng.integers(0, 3)), True
+    for rotated in False, True:
+        boxes = random_rois(rng, count, shape, rotated)
+        forward, backward = functions_for(boxes)
+        results.append(forward(channels_last, boxes, (rows, columns), *options, layout="NHWC"))
+        results.append(forward(features, boxes, (rows, columns), *options))
+        results.append(backward(results[-1], boxes, shape, *options))
+    return results
+
+
 def functions(rng, dtype):
     x = rng.random(rng.integers(1, 700, 2)).astype(dtype)
     y = np.asfortranarray(x[::-1])
     return [tw.ndtri(x), tw.ndtr(x[:, ::2]), tw.isclose(x, y, atol=0.3), tw.allclose(x, y, 0, 0.99)]
 
 
-WORKLOADS = [products, borders, functions]
+WORKLOADS = [products, borders, rois, functions]
 
 
 @pytest.mark.parametrize("workload", WORKLOADS)
@@ -81,7 +96,7 @@ def interpreted():
     """Each planner's source, run as the plain Python that it is."""
     modules = {}
     with mock.patch.dict(sys.modules):
-        for name in "machine", "elementwise", "border", "gemm":
+        for name in "machine", "elementwise", "slabs", "border", "roi", "gemm":
             source = Path(_tiling.__file__).with_name(f"{name}.py")
             spec = importlib.util.spec_from_file_location(f"tilewise._tiling.{name}", source)
             modules[name] = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
@@ -102,6 +117,7 @@ def as_tuple(record, module):
         (products, "_gemm", "gemm", "plan_gemm"),
         (borders, "_border", "border", "plan_forward"),
         (borders, "_border", "border", "plan_backward"),
+        (rois, "_roi", "roi", "plan_roi_align"),
         (functions, "_elementwise", "elementwise", "plan_elementwise"),
     ],
 )

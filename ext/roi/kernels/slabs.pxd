@@ -1,13 +1,20 @@
-# Copies matrices between the caller's memory and scratch, whose columns are adjacent channels.
+# Copies between the caller's memory and scratch, where channels are adjacent. `_tiling/slabs.py`
+# describes slabs and bands.
+
+from libc.string cimport memset
 
 from math.convert cimport bytes_of
 from math.copy cimport INDICES, ONWARD, read_matrix, write_matrix
 from math.matrix cimport PANEL_BYTES, Matrix, Panels
-from roi.problem cimport BorderProblem, BorderValues, FeatureMap
-from roi.tile cimport BoxTile
+from roi.problem cimport FeatureMap
+from roi.tile cimport Tile
 from runtime cimport interrupted
 from runtime.inlining cimport out_of_line
 from simd cimport real
+
+cdef enum:
+    COPIED_AT_ONCE = 1024  # cells
+    CLEARED_AT_ONCE = 1 << 20  # bytes
 
 
 cdef inline void read_block(
@@ -26,59 +33,78 @@ cdef inline void write_block(
 
 
 ctypedef void (*BlockCopy)(Matrix, real*, Py_ssize_t, Py_ssize_t, Py_ssize_t) noexcept nogil
+ctypedef bint (*BandSum)(const Tile* band) noexcept nogil
 
 
-cdef inline char* border_address(
-    const BoxTile* tile, const BorderValues* values, Py_ssize_t border
-) noexcept nogil:
-    """Borders are numbered 4 * box + side."""
-    return (
-        values.data + tile.image * values.image + tile.channel * values.channel
-        + (border >> 2) * values.box + (border & 3) * values.side
-    )
+cdef inline void* claim(const Tile* tile, size_t* used, size_t size) noexcept nogil:
+    cdef size_t start = used[0]
+    used[0] += (size + 63) // 64 * 64
+    return <void*>(<size_t>tile.scratch + start)
 
 
-cdef inline void copy_boxes(
-    BlockCopy copy, const BoxTile* tile, const BorderValues* values, Py_ssize_t first,
-    Py_ssize_t count, real* scratch, Py_ssize_t pitch,
-) noexcept nogil:
-    """Copies the values of `count` boxes, a row of scratch for each border."""
-    out_of_line()
-    cdef Matrix block = Matrix(NULL, values.side, values.channel, values.format)
-    cdef Py_ssize_t together = count if values.box == 4 * values.side else 1, box = 0
-    while box < count:
-        block.data = border_address(tile, values, 4 * (first + box))
-        copy(block, scratch + 4 * box * pitch, pitch, 4 * together, tile.channels)
-        box += together
-
-
-cdef inline Py_ssize_t slab_side(const BoxTile* tile) noexcept nogil:
+cdef inline Py_ssize_t slab_side(const Tile* tile) noexcept nogil:
     """The reals in one side of a packed slab."""
-    return (tile.problem.height + 1) * tile.row_pixels * tile.channel_block
+    return tile.slabs.rows * tile.slabs.row_pixels * tile.slabs.channels
 
 
-cdef inline bint copy_slab(
-    BlockCopy copy, const BoxTile* tile, Py_ssize_t first_row, Py_ssize_t rows
+cdef inline real* slab_cell(
+    const Tile* tile, Py_ssize_t side, Py_ssize_t y, Py_ssize_t x
 ) noexcept nogil:
-    """Copies rows between the feature map and a packed slab."""
+    cdef Py_ssize_t row = side * tile.slabs.rows + y - tile.slab_top
+    return <real*>tile.slab + (row * tile.slabs.row_pixels + x) * tile.slabs.channels
+
+
+cdef inline char* map_origin(const Tile* tile, Py_ssize_t side) noexcept nogil:
+    cdef const FeatureMap* features = tile.features
+    cdef Py_ssize_t channel = side * features.channels + tile.channel
+    return features.data + tile.image * features.image + channel * features.channel
+
+
+cdef inline bint copy_cells(
+    BlockCopy copy, const Tile* tile, Py_ssize_t side, Py_ssize_t y, Py_ssize_t x, Py_ssize_t end
+) noexcept nogil:
+    """Copies part of a row between the feature map and a packed slab."""
     out_of_line()
-    cdef const BorderProblem* problem = tile.problem
-    cdef const FeatureMap* features = &problem.features
+    cdef const FeatureMap* features = tile.features
     cdef Matrix block = Matrix(NULL, features.column, features.channel, features.format)
-    cdef Py_ssize_t pitch = tile.channel_block, side, y, x
-    for side in range(4):
-        for y in range(first_row, first_row + rows):
-            for x in range(0, problem.width, 1024):
-                block.data = (
-                    features.data + tile.image * features.image + y * features.row
-                    + (side * problem.channels + tile.channel) * features.channel
-                    + x * features.column
-                )
-                copy(
-                    block,
-                    <real*>tile.slab + side * slab_side(tile) + (y * tile.row_pixels + x) * pitch,
-                    pitch, min(problem.width - x, 1024), tile.channels,
-                )
-                if interrupted(problem.watch):
-                    return False
+    cdef Py_ssize_t count
+    while x < end:
+        count = min(end - x, <Py_ssize_t>COPIED_AT_ONCE)
+        block.data = map_origin(tile, side) + y * features.row + x * features.column
+        copy(block, slab_cell(tile, side, y, x), tile.slabs.channels, count, tile.channels)
+        if interrupted(tile.watch):
+            return False
+        x += count
     return True
+
+
+cdef inline bint copy_rows(
+    BlockCopy copy, const Tile* tile, Py_ssize_t top, Py_ssize_t bottom
+) noexcept nogil:
+    cdef Py_ssize_t side, y
+    for side in range(tile.features.sides):
+        for y in range(top, bottom):
+            if not copy_cells(copy, tile, side, y, 0, tile.features.width):
+                return False
+    return True
+
+
+cdef inline bint sum_band(const Tile* tile, BandSum add_boxes) noexcept nogil:
+    """The backward pass of one band: clears its slab, has the boxes added, and unpacks it.
+
+    `add_boxes` finds the band's rows in `first` and `count`. It may spill into the row above them,
+    the row below and the column beyond, which are dropped.
+    """
+    out_of_line()
+    cdef Tile band = tile[0]
+    cdef Py_ssize_t size = bytes_of(tile.features.sides * slab_side(tile)), done = 0
+    band.first = tile.first * tile.slabs.band_rows
+    band.count = min(tile.slabs.band_rows, tile.features.height - band.first)
+    band.slab_top = band.first - 1
+    while done < size and not interrupted(tile.watch):
+        memset(tile.slab + done, 0, min(size - done, <Py_ssize_t>CLEARED_AT_ONCE))
+        done += CLEARED_AT_ONCE
+    return (
+        done >= size and add_boxes(&band)
+        and copy_rows(write_block, &band, band.first, band.first + band.count)
+    )

@@ -1,20 +1,25 @@
-"""BorderAlign's kernels. Vectors run along channels, except that taps are found a border a lane."""
+"""The kernels of BorderAlign and RoIAlign. Vectors run along channels, except in finding taps."""
 
-from roi.kernels.backward cimport backward_slab, check_argmax_tile
-from roi.kernels.forward cimport pack_tile, pool_tile, sample_tile
-from roi.kernels.taps cimport Tap
-from roi.kernels.workspace cimport scratch_bytes
-from roi.tile cimport BorderKernels
+from roi.kernels.align.backward cimport spread_band
+from roi.kernels.align.forward cimport pool_rois
+from roi.kernels.align.frames cimport Frame, read_rois
+from roi.kernels.align.workspace cimport bin_scratch_bytes
+from roi.kernels.border.backward cimport backward_band, check_argmax_tile
+from roi.kernels.border.forward cimport pack_tile, pool_tile, sample_tile
+from roi.kernels.border.taps cimport Tap
+from roi.kernels.border.workspace cimport scratch_bytes
+from roi.tile cimport AlignKernels, BorderKernels, Kernels
 
-cdef BorderKernels table
+cdef Kernels table
 
 
 cdef extern const void* kernel_table() noexcept nogil:
-    table.sample_bytes = sizeof(Tap)
-    table.scratch_bytes = scratch_bytes
-    table.pack = pack_tile
-    table.pool = pool_tile
-    table.sample = sample_tile
-    table.check_argmax = check_argmax_tile
-    table.backward = backward_slab
+    table.border = BorderKernels(
+        sample_bytes=sizeof(Tap), scratch_bytes=scratch_bytes, pack=pack_tile, pool=pool_tile,
+        sample=sample_tile, check_argmax=check_argmax_tile, backward=backward_band,
+    )
+    table.align = AlignKernels(
+        frame_bytes=sizeof(Frame), scratch_bytes=bin_scratch_bytes, read_rois=read_rois,
+        pool=pool_rois, backward=spread_band,
+    )
     return &table

@@ -1,15 +1,23 @@
-"""Plans BorderAlign.
+"""Plans BorderAlign. `slabs.py` explains slabs and bands.
 
-A slab is one block of channels of one image, for all four sides. Forward, the unit of work is one
-box of one slab. Backward it is a whole slab, so that one core adds its boxes in index order.
-
-A packed slab is a copy with its channels adjacent: [side][height + 1][row_pixels][channel_block].
+Forward, the unit of work is one box of one slab.
 """
 
 from typing import NamedTuple
 
-from tilewise._tiling.arithmetic import ceil_div, round_up
+from tilewise._tiling.arithmetic import ceil_div
 from tilewise._tiling.machine import CACHE_LINE, Machine, useful_cores
+from tilewise._tiling.slabs import (
+    SMALL_SCRATCH,
+    VECTOR_CHANNELS,
+    MapSizes,
+    Slabs,
+    cut_into_bands,
+    cut_into_slabs,
+    map_bytes,
+    pixels,
+    real_bytes,
+)
 
 # The kernels cimport these three.
 GROUP_BYTES = 128  # of channels, whose maxima a kernel holds in registers
@@ -17,35 +25,22 @@ PARTS = 2  # of a wide slab. Taking turns, they read long runs yet each fits the
 PART_BYTES = 512
 
 STEP_NANOSECONDS = 0.1  # a step is one channel of a cell that is read or written
-VECTOR_CHANNELS = 16  # fewer take no less time
 FORWARD_STEPS = 1 / 8  # forward takes a vector of channels at a time, where backward is scalar
 BORDER_STEPS = 8  # backward, to find a border's winner and add to its four cells
 # Of the input. With the other scratch, and what malloc holds back, that stays under a third.
 SLAB_FRACTION = 0.2
-SMALL_SCRATCH = 4 << 20  # bytes that any call may take
 MOST_BOXES = 32768  # in a tile, so that they and their order stay in the second cache
 MOST_STRIP_CELLS = 512
 BOXES_FOR_A_STRIP_CELL = 8  # with fewer, a longer strip would be replaced before it was read again
 
 
 class BorderSizes(NamedTuple):
-    images: int
-    channels: int  # for each side
-    height: int
-    width: int
+    features: MapSizes
     boxes: int
     pool_size: int
-    item_bytes: int  # of a feature
     sample_bytes: int  # of each core's scratch, for each sample along a border
     planar_input: bool  # its channels are not adjacent
     planar_output: bool
-
-
-class Slabs(NamedTuple):
-    channels: int  # in each
-    total: int  # in the whole call
-    row_pixels: int
-    packed_bytes: int  # of each; 0 if the map is read in place
 
 
 class BorderPlan(NamedTuple):
@@ -58,40 +53,20 @@ class BorderPlan(NamedTuple):
     strip_cells: int  # kept from a map read in place
 
 
-def real_bytes(sizes: BorderSizes) -> int:
-    return max(sizes.item_bytes, 4)
-
-
-def pixels(sizes: BorderSizes) -> float:
-    return float(sizes.height) * sizes.width
-
-
 def scratch_budget(sizes: BorderSizes) -> float:
-    input_bytes = pixels(sizes) * sizes.images * 4 * sizes.channels * sizes.item_bytes
-    return max(SLAB_FRACTION * input_bytes, float(SMALL_SCRATCH))
+    return max(SLAB_FRACTION * map_bytes(sizes.features), float(SMALL_SCRATCH))
 
 
 def cores_for(sizes: BorderSizes, machine: Machine, plane_steps: float) -> int:
     """As many as the work repays, unless the samples of a huge pool would outgrow the budget."""
-    steps = plane_steps * 4 * sizes.images * max(sizes.channels, VECTOR_CHANNELS)
+    steps = plane_steps * 4 * sizes.features.images * max(sizes.features.channels, VECTOR_CHANNELS)
     cores = useful_cores(machine, steps * STEP_NANOSECONDS)
     affordable = scratch_budget(sizes) / ((sizes.pool_size + 1) * sizes.sample_bytes)
     return max(int(min(affordable, float(cores))), 1)
 
 
 def most_lines(sizes: BorderSizes) -> int:
-    return min(2 * (sizes.pool_size + 1), max(sizes.height, sizes.width, 1) + 1)
-
-
-def cut_into_slabs(sizes: BorderSizes, channels: int, packed: bool) -> Slabs:
-    channels = max(min(channels, sizes.channels), 1)
-    row_pixels = (sizes.width + 1) | 1  # an odd length spreads a column over the cache's sets
-    packed_bytes = 0
-    if packed and pixels(sizes) > 0:
-        reals = 4 * (sizes.height + 1) * row_pixels * channels
-        packed_bytes = round_up(reals * real_bytes(sizes), CACHE_LINE)
-    total = sizes.images * ceil_div(sizes.channels, channels)
-    return Slabs(channels, total, row_pixels, packed_bytes)
+    return min(2 * (sizes.pool_size + 1), max(sizes.features.height, sizes.features.width, 1) + 1)
 
 
 def affordable_slabs(sizes: BorderSizes, slabs: Slabs) -> int:
@@ -99,19 +74,19 @@ def affordable_slabs(sizes: BorderSizes, slabs: Slabs) -> int:
 
 
 def forward_slabs(sizes: BorderSizes, machine: Machine, cells_read: float) -> Slabs:
-    group = GROUP_BYTES // real_bytes(sizes)
+    group = GROUP_BYTES // real_bytes(sizes.features)
     # Packing pays once the boxes would read a good part of the map one element at a time.
-    if (sizes.planar_input and 2 * cells_read >= pixels(sizes)) or (
-        sizes.planar_output and cells_read >= 2 * pixels(sizes)
+    if (sizes.planar_input and 2 * cells_read >= pixels(sizes.features)) or (
+        sizes.planar_output and cells_read >= 2 * pixels(sizes.features)
     ):
-        return cut_into_slabs(sizes, group, True)
+        return cut_into_slabs(sizes.features, group, True)
     if sizes.planar_input:
-        return cut_into_slabs(sizes, group, False)
+        return cut_into_slabs(sizes.features, group, False)
     # Long runs stream best, so long as a border's cells and lines stay in the first cache.
     groups = max(machine.l1 // (2 * GROUP_BYTES * most_lines(sizes)), 1)
     if groups * GROUP_BYTES >= PART_BYTES:
         groups = PARTS * PART_BYTES // GROUP_BYTES
-    return cut_into_slabs(sizes, groups * group, False)
+    return cut_into_slabs(sizes.features, groups * group, False)
 
 
 def plan_forward(sizes: BorderSizes, machine: Machine) -> BorderPlan:
@@ -128,20 +103,22 @@ def plan_forward(sizes: BorderSizes, machine: Machine) -> BorderPlan:
     strip_cells = 0
     if not slabs.packed_bytes:
         # With many boxes, keep whole rows: each is read again for the borders along the next.
-        row = max(sizes.height, sizes.width) + 1
+        row = max(sizes.features.height, sizes.features.width) + 1
         strip_cells = max(min(row, box_tile // BOXES_FOR_A_STRIP_CELL, MOST_STRIP_CELLS), lines)
     return BorderPlan(cores, cores, slabs, wave, box_tile, lines, strip_cells)
 
 
 def plan_backward(sizes: BorderSizes, machine: Machine) -> BorderPlan:
     """Each core sums into a packed slab of its own, so more cores mean narrower slabs."""
-    steps = pixels(sizes) + (BORDER_STEPS + sizes.pool_size / 2) * sizes.boxes
+    steps = pixels(sizes.features) + (BORDER_STEPS + sizes.pool_size / 2) * sizes.boxes
     cores = cores_for(sizes, machine, steps)
-    slabs = cut_into_slabs(sizes, CACHE_LINE // real_bytes(sizes), True)
+    slabs = cut_into_bands(
+        sizes.features, CACHE_LINE // real_bytes(sizes.features), sizes.features.height
+    )
     while slabs.channels > 1 and (
         affordable_slabs(sizes, slabs) < cores or slabs.packed_bytes > scratch_budget(sizes)
     ):
-        slabs = cut_into_slabs(sizes, ceil_div(slabs.channels, 2), True)
+        slabs = cut_into_bands(sizes.features, ceil_div(slabs.channels, 2), sizes.features.height)
     cores = min(cores, affordable_slabs(sizes, slabs))
     box_tile = max(min(sizes.boxes, MOST_BOXES), 1)
     return BorderPlan(cores, cores, slabs, max(slabs.total, 1), box_tile, most_lines(sizes), 0)

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from tilewise import _border
-from tilewise.torch._operators import define
+from tilewise.torch._operators import check_cpu_tensor, define
 
 
 def border_align(input: torch.Tensor, boxes: torch.Tensor, pool_size: int) -> torch.Tensor:
@@ -15,11 +15,8 @@ def border_align(input: torch.Tensor, boxes: torch.Tensor, pool_size: int) -> to
     `input` is [N, 4C, H, W] and `boxes` is [N, K, 4]. The result is [N, C, K, 4], in the dtype
     of `input`, also under autocast. See `tilewise.border_align` for the definition.
     """
-    for name, tensor in (("input", input), ("boxes", boxes)):
-        if not isinstance(tensor, torch.Tensor):
-            raise TypeError(f"{name} must be a torch.Tensor, got {type(tensor).__name__}")
-        if tensor.device.type != "cpu":
-            raise ValueError(f"{name} must be on the CPU, but is on device {tensor.device}")
+    check_cpu_tensor("input", input)
+    check_cpu_tensor("boxes", boxes)
     if not torch.compiler.is_compiling():  # it may be symbolic then; the operator checks it too
         pool_size = _border.checked_pool_size(pool_size)
     keep_argmax = torch.is_grad_enabled() and input.requires_grad

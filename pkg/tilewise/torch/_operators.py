@@ -13,6 +13,13 @@ from tilewise._tensors import has_tangent
 _library = torch.library.Library("tilewise", "FRAGMENT")  # type: ignore[no-untyped-call]
 
 
+def check_cpu_tensor(name: str, tensor: object) -> None:
+    if not isinstance(tensor, torch.Tensor):
+        raise TypeError(f"{name} must be a torch.Tensor, got {type(tensor).__name__}")
+    if tensor.device.type != "cpu":
+        raise ValueError(f"{name} must be on the CPU, but is on device {tensor.device}")
+
+
 def define(
     schema: str,
     kernel: Callable[..., Any],

@@ -9,11 +9,12 @@
 #
 # A sample outside the map reads the zeros. If its box is not finite, it does so with NaN weights.
 
-from roi.problem cimport BorderProblem
+from roi.kernels.positions cimport clamped, is_inside, whole_part
+from roi.problem cimport FeatureMap
 from runtime.inlining cimport out_of_line
 from simd cimport (
-    LANES, bits, equal, from_bits, iequal, ireal, isplat, lane_bits, less, less_equal, load, mask,
-    maximum, minimum, real, splat, store, truncate, vec, where,
+    LANES, bits, equal, from_bits, iequal, ireal, isplat, lane_bits, less, load, mask, maximum,
+    minimum, real, splat, store, truncate, vec, where,
 )
 
 cdef enum:
@@ -46,31 +47,15 @@ cdef inline real rounded_down(Py_ssize_t size) noexcept nogil:
     return nearest * <real>(1 - 2.0 ** -24) if <size_t>nearest > <size_t>size else nearest
 
 
-cdef inline Limits limits_of(const BorderProblem* problem) noexcept nogil:
+cdef inline Limits limits_of(const FeatureMap* features) noexcept nogil:
     out_of_line()
     cdef Limits limits
     cdef Py_ssize_t axis, size
     for axis in range(2):
-        size = problem.height if axis else problem.width
-        limits.inside[axis] = rounded_down(size) if problem.height and problem.width else -2
+        size = features.height if axis else features.width
+        limits.inside[axis] = rounded_down(size) if features.height and features.width else -2
         limits.last[axis] = rounded_down(max(size - 1, 0))
     return limits
-
-
-cdef inline vec whole_part(vec x) noexcept nogil:
-    """floor(x) for x >= 0. Adding 1/eps rounds away the fraction; larger values have none."""
-    cdef vec big = splat(2.0 ** 23 if sizeof(real) == 4 else 2.0 ** 52)
-    cdef vec shift = where(less(x, big), big, splat(0))
-    cdef vec nearest = (x + shift) - shift
-    return nearest - where(less(x, nearest), splat(1), splat(0))
-
-
-cdef inline vec clamped(vec x, vec last) noexcept nogil:
-    return minimum(maximum(x, splat(0)), last)
-
-
-cdef inline mask is_inside(vec x, vec limit) noexcept nogil:
-    return less_equal(splat(-1), x) & less_equal(x, limit)
 
 
 cdef inline void find_taps(

@@ -9,9 +9,9 @@ from capi.checks cimport (
 )
 from roi.problem cimport (
     BACKWARD, MAXIMA, MAX_POOL_SIZE, SAMPLES, BorderPass, BorderProblem, BorderValues, Boxes,
-    FeatureMap, run_border,
+    contiguous_map, run_border,
 )
-from roi.tile cimport sizes_of
+from roi.tile cimport border_sizes
 from runtime cimport INVALID_ARGUMENT, Status, this_machine
 from runtime.formats cimport FLOAT32, FLOAT64, INT32, Format, item_size
 from tilewise_c cimport TW_INVALID_ARGUMENT, TW_NCHW, TW_NHWC, TW_OK, tw_layout, tw_status
@@ -20,16 +20,6 @@ from tiling.border cimport BorderPlan, plan_backward, plan_forward
 cdef struct Extents:
     ptrdiff_t images, channels, height, width, box_count, pool_size
     tw_layout layout
-
-
-cdef FeatureMap contiguous_map(
-    const void* data, Format format, const Extents* sizes
-) noexcept nogil:
-    cdef Py_ssize_t item = item_size(format), pixel = 4 * sizes.channels * item
-    cdef Py_ssize_t width = sizes.width, cells = sizes.height * width
-    if sizes.layout == TW_NHWC:
-        return FeatureMap(<char*>data, format, cells * pixel, item, width * pixel, pixel)
-    return FeatureMap(<char*>data, format, cells * pixel, cells * item, width * item, item)
 
 
 cdef BorderValues contiguous_values(
@@ -105,9 +95,11 @@ cdef tw_status check_and_run(
         return status
 
     problem = BorderProblem(
-        which=which, images=sizes.images, channels=sizes.channels, height=sizes.height,
-        width=sizes.width, box_count=sizes.box_count, pool_size=sizes.pool_size,
-        features=contiguous_map(features, format, sizes),
+        which=which, box_count=sizes.box_count, pool_size=sizes.pool_size,
+        features=contiguous_map(
+            features, format, sizes.images, 4, sizes.channels, sizes.height, sizes.width,
+            sizes.layout == TW_NHWC,
+        ),
         boxes=Boxes(
             <const char*>boxes, position, sizes.box_count * 4 * coordinate, 4 * coordinate,
             coordinate,
@@ -117,9 +109,9 @@ cdef tw_status check_and_run(
         watch=NULL,
     )
     if which == BACKWARD:
-        plan = plan_backward(sizes_of(&problem), this_machine())
+        plan = plan_backward(border_sizes(&problem), this_machine())
     else:
-        plan = plan_forward(sizes_of(&problem), this_machine())
+        plan = plan_forward(border_sizes(&problem), this_machine())
     outcome = run_border(&problem, &plan)
     if outcome == INVALID_ARGUMENT:
         return fail(TW_INVALID_ARGUMENT, "every argmax must be from 0 to %td", sizes.pool_size)

@@ -1,11 +1,11 @@
 # Blends the cells along one border into lines. This is the forward pass's only reader of the map.
 
 from math.convert cimport read_run, real_format
+from roi.kernels.border.taps cimport ZERO_LINES
+from roi.kernels.border.workspace cimport Strip, Workspace
 from roi.kernels.slabs cimport slab_side
-from roi.kernels.taps cimport ZERO_LINES
-from roi.kernels.workspace cimport Strip, Workspace
 from roi.problem cimport BorderProblem, FeatureMap
-from roi.tile cimport BoxTile
+from roi.tile cimport Tile
 from runtime.formats cimport Format, item_size
 from runtime.inlining cimport out_of_line
 from simd cimport LANES, fma, load, load_first, prefetch, real, splat, store, vec
@@ -25,17 +25,17 @@ cdef struct Side:
     Strip* strips  # for even rows and for odd ones
 
 
-cdef inline void describe_sides(Side* sides, const BoxTile* tile, Strip* strips) noexcept nogil:
+cdef inline void describe_sides(Side* sides, const Tile* tile, Strip* strips) noexcept nogil:
     out_of_line()
-    cdef const BorderProblem* problem = tile.problem
+    cdef const BorderProblem* problem = tile.border
     cdef FeatureMap source = problem.features
-    cdef Py_ssize_t side, side_stride = problem.channels * source.channel
+    cdef Py_ssize_t side, side_stride = tile.features.channels * source.channel
     if tile.slab == NULL:
         source.data += tile.image * source.image + tile.channel * source.channel
     else:
         source.data, source.format, source.channel = tile.slab, real_format(), sizeof(real)
-        source.column = tile.channel_block * sizeof(real)
-        source.row = tile.row_pixels * source.column
+        source.column = tile.slabs.channels * sizeof(real)
+        source.row = tile.slabs.row_pixels * source.column
         side_stride = slab_side(tile) * sizeof(real)
     if tile.channels == 1:
         source.channel = item_size(source.format)
@@ -44,8 +44,8 @@ cdef inline void describe_sides(Side* sides, const BoxTile* tile, Strip* strips)
             source.data + side * side_stride, source.format,
             source.row if side & 1 else source.column, source.column if side & 1 else source.row,
             source.channel,
-            (problem.height if side & 1 else problem.width) - 1,
-            (problem.width if side & 1 else problem.height) - 1,
+            (tile.features.height if side & 1 else tile.features.width) - 1,
+            (tile.features.width if side & 1 else tile.features.height) - 1,
             strips,
         )
 
@@ -153,12 +153,12 @@ cdef inline void blend_border(
 
 
 cdef inline void blend_any_border(
-    const Workspace* work, const Side* side, Py_ssize_t lane, const BoxTile* tile
+    const Workspace* work, const Side* side, Py_ssize_t lane, const Tile* tile
 ) noexcept nogil:
     out_of_line()
     cdef bint plain = side.format == real_format() and side.channel == sizeof(real)
     # Sparse samples share no cells, so a strip would only add a copy.
     if tile.slab != NULL or (plain and work.spans.sparse >> lane & 1):
-        blend_border(work, side, lane, tile.problem.pool_size, tile.channels, work.pitch, True)
+        blend_border(work, side, lane, tile.border.pool_size, tile.channels, work.pitch, True)
     else:
-        blend_border(work, side, lane, tile.problem.pool_size, tile.channels, work.pitch, False)
+        blend_border(work, side, lane, tile.border.pool_size, tile.channels, work.pitch, False)

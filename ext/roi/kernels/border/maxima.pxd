@@ -1,10 +1,10 @@
 # Takes one border's samples from its lines, and their maxima.
 
-from roi.kernels.lines cimport GROUP_VECTORS, blend
-from roi.kernels.taps cimport Tap
-from roi.kernels.workspace cimport Workspace
+from roi.kernels.border.lines cimport GROUP_VECTORS, blend
+from roi.kernels.border.taps cimport Tap
+from roi.kernels.border.workspace cimport Workspace
 from roi.problem cimport BorderProblem
-from roi.tile cimport BoxTile
+from roi.tile cimport Tile
 from runtime.inlining cimport out_of_line
 from simd cimport LANES, less, load, maximum, prefetch, real, splat, store, vec, where
 
@@ -95,8 +95,8 @@ cdef inline void pool_border(
 
 
 cdef inline void pool_any_border(
-    char* values, real* argmax, const Workspace* work, Py_ssize_t lane, const BoxTile* tile,
+    char* values, real* argmax, const Workspace* work, Py_ssize_t lane, const Tile* tile,
     const NextCells* ahead,
 ) noexcept nogil:
     out_of_line()
-    pool_border(values, argmax, work, lane, tile.problem, tile.channels, work.pitch, ahead[0], 0)
+    pool_border(values, argmax, work, lane, tile.border, tile.channels, work.pitch, ahead[0], 0)

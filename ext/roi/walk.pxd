@@ -1,0 +1,61 @@
+# Runs one kernel over slabs: their units are shared evenly, and each share walked a tile at a time.
+
+from roi.tile cimport Tile, TileKernel
+from runtime cimport INVALID_ARGUMENT, OK, Status, interrupted, run_shares
+from runtime.flags cimport raise_flag
+from tiling.arithmetic cimport ceil_div, share_start
+
+cdef struct Walk:
+    Tile blank  # what all tiles have in common
+    Py_ssize_t cores, shares
+    Py_ssize_t first_slab, slabs  # those in hand
+    char* memory  # each core's scratch, then the packed slabs
+    size_t scratch_bytes
+    bint cores_own_slabs  # otherwise each slab in hand has a packed copy
+
+cdef struct Pass:
+    const Walk* walk
+    TileKernel kernel
+    Py_ssize_t slab_units, tile_units, shares
+    int stopped
+
+
+cdef inline size_t memory_bytes(const Walk* walk) noexcept nogil:
+    cdef Py_ssize_t copies = walk.cores if walk.cores_own_slabs else walk.slabs
+    return walk.cores * walk.scratch_bytes + copies * walk.blank.slabs.packed_bytes
+
+
+cdef inline void walk_share(void* context, Py_ssize_t share, Py_ssize_t core) noexcept nogil:
+    cdef Pass* current = <Pass*>context
+    cdef const Walk* walk = current.walk
+    cdef Tile tile = walk.blank
+    cdef Py_ssize_t blocks = ceil_div(tile.features.channels, tile.slabs.channels)
+    cdef Py_ssize_t units = walk.slabs * current.slab_units, slab
+    cdef Py_ssize_t unit = share_start(units, current.shares, share)
+    cdef Py_ssize_t end = share_start(units, current.shares, share + 1)
+    cdef char* packed = walk.memory + walk.cores * walk.scratch_bytes
+    tile.scratch = walk.memory + core * walk.scratch_bytes
+    while unit < end and not interrupted(tile.watch):
+        slab = unit // current.slab_units
+        if tile.slabs.packed_bytes:
+            tile.slab = packed + tile.slabs.packed_bytes * (core if walk.cores_own_slabs else slab)
+        tile.image = (walk.first_slab + slab) // blocks
+        tile.channel = (walk.first_slab + slab) % blocks * tile.slabs.channels
+        tile.channels = min(tile.slabs.channels, tile.features.channels - tile.channel)
+        tile.first = unit % current.slab_units
+        tile.count = min(current.tile_units, current.slab_units - tile.first, end - unit)
+        if not current.kernel(&tile):
+            raise_flag(&current.stopped)
+            return
+        unit += tile.count
+
+
+cdef inline Status run_pass(
+    const Walk* walk, TileKernel kernel, Py_ssize_t slab_units, Py_ssize_t tile_units
+) noexcept nogil:
+    cdef Py_ssize_t shares = min(walk.shares, walk.slabs * slab_units)
+    cdef Pass current = Pass(walk, kernel, slab_units, tile_units, shares, False)
+    if shares == 0:
+        return OK
+    cdef Status status = run_shares(shares, walk.cores, walk_share, &current, walk.blank.watch)
+    return INVALID_ARGUMENT if status == OK and current.stopped else status
