@@ -3,58 +3,28 @@
 from libc.stddef cimport ptrdiff_t
 from libc.stdlib cimport free
 
-from capi.checks cimport (
-    capped_product, check_array, check_range, check_size, check_target, fail, reported,
-)
+from capi.checks cimport check_array, check_range, check_size, check_target, fail, reported
+from elementwise.functions cimport GELU, GELU_TANH, SIGMOID, SILU, TANH
 from gemm.problem cimport (
     NO_ACTIVATION, RELU, Arranged, GemmProblem, Packed, StackAxis, arrange, gemm, pack,
 )
+from gemm.strided cimport Strided, check_matrix, check_result
 from math.matrix cimport Matrix
 from runtime cimport FloatMode, enter_float_mode, leave_float_mode, machine_with, this_machine
-from runtime.formats cimport FLOAT32, Format, item_size
+from runtime.formats cimport FLOAT32, FLOAT64, Format, item_size
 from tilewise_c cimport (
-    TW_ACTIVATION_NONE, TW_ACTIVATION_RELU, TW_INVALID_ARGUMENT, TW_OK, tw_activation, tw_packed,
+    TW_ACTIVATION_NONE, TW_ACTIVATION_SIGMOID, TW_INVALID_ARGUMENT, TW_OK, tw_activation, tw_packed,
     tw_status,
 )
 from tiling.gemm cimport GemmPlan, is_small, plan_gemm
 
-# Strides are in elements.
-cdef struct Strided:
-    const void* data
-    ptrdiff_t item, row, col
-
-cdef extern from "capi/sgemm_arguments.h" nogil:
+cdef extern from "capi/blas_arguments.h" nogil:
     bint is_plain(char trans)
-    int bad_sgemm_argument(
+    int bad_gemm_argument(
         char trans_a, char trans_b, ptrdiff_t m, ptrdiff_t n, ptrdiff_t k,
         ptrdiff_t lda, ptrdiff_t ldb, ptrdiff_t ldc,
     )
-    const char* sgemm_rule(int position)
-
-
-cdef inline tw_status check_matrix(
-    const char* name, const Strided* x, ptrdiff_t count, ptrdiff_t rows, ptrdiff_t columns
-) noexcept nogil:
-    if count == 0 or rows == 0 or columns == 0:
-        return TW_OK
-    return check_array(name, x.data, max(
-        capped_product(count, capped_product(rows, columns)),
-        capped_product(count, x.item) + capped_product(rows, x.row)
-        + capped_product(columns, x.col),
-    ))
-
-
-cdef inline tw_status check_result(
-    const Strided* c, ptrdiff_t count, ptrdiff_t m, ptrdiff_t n, const void* a, const void* b
-) noexcept nogil:
-    """Blocks of one matrix interleave without overlapping, so only sure faults are refused."""
-    if count == 0 or m == 0 or n == 0:
-        return TW_OK
-    if (count > 1 and c.item == 0) or (m > 1 and c.row == 0) or (n > 1 and c.col == 0):
-        return fail(TW_INVALID_ARGUMENT, "c must not have a stride of 0")
-    if c.data != NULL and (c.data == a or c.data == b):
-        return fail(TW_INVALID_ARGUMENT, "c must not overlap a or b")
-    return check_matrix("c", c, count, m, n)
+    const char* gemm_rule(int position)
 
 
 cdef inline Py_ssize_t in_bytes(ptrdiff_t stride, Format format) noexcept nogil:
@@ -64,6 +34,14 @@ cdef inline Py_ssize_t in_bytes(ptrdiff_t stride, Format format) noexcept nogil:
 
 cdef inline Matrix as_matrix(const Strided* x, Format format) noexcept nogil:
     return Matrix(<char*>x.data, in_bytes(x.row, format), in_bytes(x.col, format), format)
+
+
+cdef inline int activation_of(tw_activation activation) noexcept nogil:
+    """In the order of the enum."""
+    cdef int[7] numbers = [
+        NO_ACTIVATION, RELU, <int>GELU, <int>GELU_TANH, <int>SILU, <int>TANH, <int>SIGMOID
+    ]
+    return numbers[<int>activation]
 
 
 cdef inline tw_status multiply(
@@ -81,10 +59,10 @@ cdef inline tw_status multiply(
         or check_size("m", m)
         or check_size("n", n)
         or check_size("k", k)
-        or check_range("activation", activation, TW_ACTIVATION_NONE, TW_ACTIVATION_RELU)
+        or check_range("activation", activation, TW_ACTIVATION_NONE, TW_ACTIVATION_SIGMOID)
         or check_matrix("a", a, count, m, depth)
         or check_matrix("b", b, count if packed == NULL else 0, depth, n)
-        or check_result(c, count, m, n, a.data if depth else NULL, b.data if depth else NULL)
+        or check_result(c, count, m, n, depth, a, b, addend, item_size(format))
     )
     if status != TW_OK:
         return status
@@ -94,8 +72,7 @@ cdef inline tw_status multiply(
     problem = GemmProblem(
         m=m, n=n, k=k, a=as_matrix(a, format), b=as_matrix(b, format), out=as_matrix(c, format),
         packed=packed, addend=as_matrix(addend, format), alpha=alpha, beta=beta,
-        activation=RELU if activation == TW_ACTIVATION_RELU else NO_ACTIVATION,
-        stack_rank=count != 1, stack=&stack, watch=NULL,
+        activation=activation_of(activation), stack_rank=count != 1, stack=&stack, watch=NULL,
     )
     arrange(&arranged, &problem)
     # Even asking for the thread count shows in the time of a tiny product.
@@ -134,8 +111,10 @@ cdef extern tw_status c_matmul_packed(
     cdef Strided left = Strided(a, 0, a_row, a_col), out = Strided(c, 0, c_row, c_col)
     cdef const Packed* packed = <const Packed*>b
     cdef Strided absent = Strided(NULL, 0, 0, 0), addend = Strided(bias, 0, 0, 1)
-    if packed == NULL or packed.format != format:
-        return fail(TW_INVALID_ARGUMENT, "b must come from the tw_pack function of the same type")
+    if packed == NULL or not (
+        packed.format == format or item_size(packed.format) < item_size(format)
+    ):
+        return fail(TW_INVALID_ARGUMENT, "b must come from tw_pack of the same or a narrower type")
     return multiply(
         format, 1, m, packed.n, packed.k, &left, &absent, packed, &out, &addend, 1, 1, activation
     )
@@ -165,8 +144,34 @@ cdef extern void tw_packed_free(tw_packed* packed) noexcept nogil:
     free(packed)
 
 
-cdef inline Strided column_major(const float* x, ptrdiff_t leading, char trans) noexcept nogil:
+cdef inline Strided column_major(const void* x, ptrdiff_t leading, char trans) noexcept nogil:
     return Strided(x, 0, 1, leading) if is_plain(trans) else Strided(x, 0, leading, 1)
+
+
+cdef inline tw_status blas_gemm(
+    Format format, char trans_a, char trans_b, ptrdiff_t m, ptrdiff_t n, ptrdiff_t k,
+    const void* alpha, const void* a, ptrdiff_t lda, const void* b, ptrdiff_t ldb, const void* beta,
+    void* c, ptrdiff_t ldc,
+) noexcept nogil:
+    cdef int position = bad_gemm_argument(trans_a, trans_b, m, n, k, lda, ldb, ldc)
+    cdef Strided left = column_major(a, lda, trans_a), right = column_major(b, ldb, trans_b)
+    cdef Strided out = column_major(c, ldc, b"N")
+    cdef FloatMode callers
+    cdef tw_status status
+    if position:
+        return fail(TW_INVALID_ARGUMENT, "%s", gemm_rule(position))
+    # The caller's mode could take a subnormal alpha or beta for 0, so they are read in ours.
+    callers = enter_float_mode()
+    status = multiply(
+        format, 1, m, n, k, &left, &right, NULL, &out, &out, widened(alpha, format),
+        widened(beta, format), TW_ACTIVATION_NONE,
+    )
+    leave_float_mode(callers)
+    return status
+
+
+cdef inline double widened(const void* number, Format format) noexcept nogil:
+    return (<volatile float*>number)[0] if format == FLOAT32 else (<volatile double*>number)[0]
 
 
 cdef extern tw_status tw_sgemm(
@@ -174,19 +179,12 @@ cdef extern tw_status tw_sgemm(
     const float* a, ptrdiff_t lda, const float* b, ptrdiff_t ldb, float beta,
     float* c, ptrdiff_t ldc,
 ) noexcept nogil:
-    cdef int position = bad_sgemm_argument(trans_a, trans_b, m, n, k, lda, ldb, ldc)
-    cdef Strided left = column_major(a, lda, trans_a), right = column_major(b, ldb, trans_b)
-    cdef Strided out = column_major(c, ldc, b"N")
-    cdef volatile float held_alpha = alpha, held_beta = beta
-    cdef FloatMode callers
-    cdef tw_status status
-    if position:
-        return fail(TW_INVALID_ARGUMENT, "%s", sgemm_rule(position))
-    # The caller's mode could flush a subnormal alpha or beta as it widens, so that waits for ours.
-    callers = enter_float_mode()
-    status = multiply(
-        FLOAT32, 1, m, n, k, &left, &right, NULL, &out, &out, held_alpha, held_beta,
-        TW_ACTIVATION_NONE,
-    )
-    leave_float_mode(callers)
-    return status
+    return blas_gemm(FLOAT32, trans_a, trans_b, m, n, k, &alpha, a, lda, b, ldb, &beta, c, ldc)
+
+
+cdef extern tw_status tw_dgemm(
+    char trans_a, char trans_b, ptrdiff_t m, ptrdiff_t n, ptrdiff_t k, double alpha,
+    const double* a, ptrdiff_t lda, const double* b, ptrdiff_t ldb, double beta,
+    double* c, ptrdiff_t ldc,
+) noexcept nogil:
+    return blas_gemm(FLOAT64, trans_a, trans_b, m, n, k, &alpha, a, lda, b, ldb, &beta, c, ldc)

@@ -1,7 +1,7 @@
 """Fast, accurate CPU kernels that give the same bits whatever the threads, batch or layout."""
 
 from tilewise._border import border_align, border_align_backward, border_samples
-from tilewise._config import get_include, get_library_dir, show_config, target, targets
+from tilewise._config import config, get_include, get_library_dir, show_config, target, targets
 from tilewise._elementwise import acosh, allclose, isclose, ndtr, ndtri
 from tilewise._functions import (
     asinh,
@@ -46,6 +46,7 @@ __all__ = [
     "border_align",
     "border_align_backward",
     "border_samples",
+    "config",
     "cos",
     "erf",
     "erfc",

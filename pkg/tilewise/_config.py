@@ -1,6 +1,7 @@
 """What this installation is, and what it found on this machine."""
 
 from pathlib import Path
+from typing import Any
 
 from tilewise._native import runtime
 from tilewise._version import VERSION
@@ -26,12 +27,25 @@ def get_library_dir() -> str:
     return str(Path(__file__).with_name("lib"))
 
 
-def show_config() -> None:
-    """Print the version, the target, the cache sizes, and the thread count with its reason."""
+def config() -> dict[str, Any]:
+    """Return what `show_config` prints, as plain data. Cache sizes are in bytes."""
     threads, reason = runtime.explain_threads()
     machine = runtime.machine()
-    sizes = enumerate((machine.l1, machine.l2, machine.l3), start=1)
-    print(f"tilewise {VERSION}")
-    print(f"target:  {target()} (this CPU runs {', '.join(targets())})")
-    print("caches:  " + ", ".join(f"L{level} {size // 1024} KiB" for level, size in sizes))
-    print(f"threads: {threads} ({reason})")
+    return {
+        "version": VERSION,
+        "target": target(),
+        "targets": list(targets()),
+        "caches": {"L1": machine.l1, "L2": machine.l2, "L3": machine.l3},
+        "threads": threads,
+        "threads_reason": reason,
+    }
+
+
+def show_config() -> None:
+    """Print the version, the target, the cache sizes, and the thread count with its reason."""
+    found = config()
+    caches = ", ".join(f"{level} {size // 1024} KiB" for level, size in found["caches"].items())
+    print(f"tilewise {found['version']}")
+    print(f"target:  {found['target']} (this CPU runs {', '.join(found['targets'])})")
+    print(f"caches:  {caches}")
+    print(f"threads: {found['threads']} ({found['threads_reason']})")

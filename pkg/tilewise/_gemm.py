@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from itertools import zip_longest
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,6 +23,7 @@ from tilewise._arrays import (
     native,
     returned_like,
 )
+from tilewise._function_table import NUMBERS
 from tilewise._gemm_plan import plan_text
 from tilewise._labels import axes_of, follow
 from tilewise._native import runtime
@@ -35,7 +36,9 @@ from tilewise._tiling.gemm import plan_gemm
 Arguments: TypeAlias = tuple[Array, Array | PackedPanels, Array, Array | None, float, float, int]
 Allocator: TypeAlias = Callable[..., Array]
 
-_ACTIVATIONS = BUILT_IN_ACTIVATIONS
+Activation: TypeAlias = Literal["relu", "gelu", "gelu_tanh", "silu", "tanh", "sigmoid"]
+
+_ACTIVATIONS = {name: NUMBERS[name] for name in get_args(Activation)[1:]} | BUILT_IN_ACTIVATIONS
 
 
 class PackedMatrix:
@@ -96,7 +99,7 @@ def matmul(
     *,
     out: Any = None,
     bias: ArrayLike | None = None,
-    activation: Literal["relu"] | None = None,
+    activation: Activation | None = None,
 ) -> Any:
     """The matrix product with `numpy.matmul`'s shapes, plus `bias`, through `activation`.
 

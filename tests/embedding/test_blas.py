@@ -18,13 +18,13 @@ def netlib_report(tester, settings, routine, folder):
     found = next(Path("/usr/lib").glob(f"*/blas/{tester}"), None)
     if found is None:
         pytest.skip("Netlib's testers are not installed (Debian: libblas-test)")
-    only_sgemm = re.sub(
-        rf"^(?!{routine})((?:S|cblas_s)\w+ +)T ",
+    only_gemm = re.sub(
+        rf"^(?!{routine})((?:[SD]|cblas_[sd])\w+ +)T ",
         r"\1F ",
         found.with_name(settings).read_text(),
         flags=re.MULTILINE,
     )
-    options = {"stdin": only_sgemm, "cwd": folder, "LD_PRELOAD": BLAS.name}
+    options = {"stdin": only_gemm, "cwd": folder, "LD_PRELOAD": BLAS.name}
     options["LD_LIBRARY_PATH"] = f"{LIBRARIES}:{found.parent}"  # Netlib's BLAS has the rest
     report = run(found, **options, LD_DEBUG="bindings", LD_DEBUG_OUTPUT=folder / "bindings")
     bindings = "".join(path.read_text() for path in folder.glob("bindings*"))
@@ -34,17 +34,31 @@ def netlib_report(tester, settings, routine, folder):
     return " ".join(report.split())
 
 
-def test_fortran_tester(tmp_path):
-    report = netlib_report("xblat3s", "sblat3.in", "SGEMM", tmp_path)
-    assert "SGEMM PASSED THE TESTS OF ERROR-EXITS" in report
-    assert "SGEMM PASSED THE COMPUTATIONAL TESTS" in report
+@pytest.mark.parametrize("letter", "sd")
+def test_fortran_tester(letter, tmp_path):
+    routine = f"{letter}gemm".upper()
+    report = netlib_report(f"xblat3{letter}", f"{letter}blat3.in", routine, tmp_path)
+    assert f"{routine} PASSED THE TESTS OF ERROR-EXITS" in report
+    assert f"{routine} PASSED THE COMPUTATIONAL TESTS" in report
 
 
-def test_cblas_tester(tmp_path):
-    report = netlib_report("xscblat3", "sin3", "cblas_sgemm", tmp_path)
-    assert "cblas_sgemm PASSED THE TESTS OF ERROR-EXITS" in report
-    assert "cblas_sgemm PASSED THE COLUMN-MAJOR COMPUTATIONAL TESTS" in report
-    assert "cblas_sgemm PASSED THE ROW-MAJOR COMPUTATIONAL TESTS" in report
+@pytest.mark.parametrize("letter", "sd")
+def test_cblas_tester(letter, tmp_path):
+    routine = f"cblas_{letter}gemm"
+    report = netlib_report(f"x{letter}cblat3", f"{letter}in3", routine, tmp_path)
+    assert f"{routine} PASSED THE TESTS OF ERROR-EXITS" in report
+    assert f"{routine} PASSED THE COLUMN-MAJOR COMPUTATIONAL TESTS" in report
+    assert f"{routine} PASSED THE ROW-MAJOR COMPUTATIONAL TESTS" in report
+
+
+def test_dgemm_has_matmuls_bits_and_takes_conj_no_trans(rng):
+    a, b, c = rng.random((50, 700)), rng.random((700, 30)), np.full((50, 30), np.nan)
+    row_major, conj_no_trans = 101, 114
+    scaled_operands = ctypes.c_double(1), a.ctypes, 700, b.ctypes, 30, ctypes.c_double(0)
+    ctypes.CDLL(BLAS).cblas_dgemm(
+        row_major, conj_no_trans, conj_no_trans, 50, 30, 700, *scaled_operands, c.ctypes, 30
+    )
+    assert_same_bits(c, tw.matmul(a, b))
 
 
 def test_beyond_the_testers_sizes_and_over_nan(rng):

@@ -10,7 +10,7 @@ import tilewise as tw
 from c_library import HEADER, call
 
 INVALID_ARGUMENT = 1
-KERNELS = [name for name in HEADER if name.endswith(("_f32", "sgemm")) and "packed" not in name]
+KERNELS = [name for name in HEADER if name.endswith(("_f32", "gemm")) and "packed" not in name]
 SIZES = ["m", "n", "k", "count", "images", "channels", "height", "width", "box_count", "pool_size"]
 BAD_VALUES = {
     **{size: [-1, 2**62] for size in SIZES},
@@ -23,13 +23,20 @@ BAD_VALUES = {
     "sampling_ratio": [1025],
     "trans_a": [b"X"],
     "trans_b": [b"\0"],
-    "activation": [2, -1],
+    "activation": [7, -1],
     "layout": [2],
 }
 
 
 def good_arguments(name):
-    fixed = {"trans_a": b"N", "trans_b": b"N", "activation": 0, "layout": 0}
+    fixed = {
+        "trans_a": b"N",
+        "trans_b": b"N",
+        "activation": 0,
+        "layout": 0,
+        "c_row": 4,
+        "c_item": 8,
+    }
     return {
         parameter: np.zeros(1024, np.int32) if kind.endswith("*") else fixed.get(parameter, 2)
         for parameter, kind in HEADER[name][1].items()
@@ -52,7 +59,7 @@ def bad_arguments():
             optional = parameter == "bias" or (name, parameter) == ("tw_border_align_f32", "argmax")
             null = [None] if kind.endswith("*") and not optional else []
             for value in BAD_VALUES.get(parameter, null):
-                if not (name == "tw_sgemm" and value == 2**62):  # blamed on lda or ldb
+                if not (name.endswith("gemm") and value == 2**62):  # blamed on lda or ldb
                     yield name, parameter, value
 
 
@@ -66,6 +73,7 @@ def test_each_bad_argument_is_named(name, parameter, value):
     [
         ("tw_matmul_f32", {"c_col": 0}, "c must not have a stride of 0"),
         ("tw_matmul_stack_f32", {"c_item": 0}, "c must not have a stride of 0"),
+        ("tw_matmul_f32", {"c_row": 2, "c_col": 2}, "c must not have strides that"),
         ("tw_matmul_f32", {"a_row": -(2**63)}, "a must span at most"),
         ("tw_matmul_f32", {"m": 2**40, "k": 2**40}, "a must span at most"),
         ("tw_sgemm", {"ldc": 2**62}, "c must span at most"),
@@ -90,14 +98,34 @@ def test_overlap_is_refused():
     assert "overlap x" in refusal("tw_acosh_f32", x=x, y=x[1:])
     assert "overlap b" in refusal("tw_isclose_f32", b=x, close=x)
     assert "overlap a" in refusal("tw_matmul_f32", a=x, c=x)
+    dense = {"a_row": 2, "a_col": 1, "b_row": 1, "b_col": 2, "c_row": 2, "c_col": 1}
+    assert "overlap a" in refusal("tw_matmul_f32", **dense, a=x, c=x[3:])
+    assert "overlap b" in refusal("tw_matmul_f32", **dense, b=x[1:], c=x)
+    assert "overlap bias" in refusal("tw_matmul_f32", **dense, bias=x[2:], c=x)
+    assert "overlap bias" in refusal("tw_matmul_f32", bias=x, c=x)
+    assert "overlap argmax" in refusal("tw_border_align_f32", argmax=x, output=x)
+    assert "overlap boxes" in refusal("tw_border_align_f32", boxes=x, output=x[1:])
+    assert "overlap argmax" in refusal("tw_border_align_backward_f32", argmax=x, grad_input=x)
     assert "overlap input" in refusal("tw_border_align_f32", input=x, output=x[3:])
     assert (x == 1).all()
+
+
+def test_a_result_is_refused_exactly_when_two_of_its_elements_share_a_place(rng):
+    ones, memory, verdicts = np.ones(1, np.float32), np.zeros(400, np.float32), set()
+    for _ in range(1500):
+        shape, strides = rng.integers(1, 5, 3), rng.integers(-13, 14, 3)
+        places = np.indices(shape).reshape(3, -1).T @ strides
+        operands = ones, 0, 0, 0, ones, 0, 0, 0, memory[200:], *strides.tolist()
+        status = call("tw_matmul_stack_f32", *shape.tolist(), 1, *operands, None, 0)
+        assert status == (len(set(places)) < len(places)), (shape, strides)
+        verdicts.add(status)
+    assert verdicts == {0, INVALID_ARGUMENT}
 
 
 def test_a_packed_matrix_keeps_its_type():
     packed = ctypes.c_void_p()
     assert call("tw_pack_f64", 2, 2, np.eye(2), 2, 1, ctypes.addressof(packed)) == 0
-    assert "same type" in refusal("tw_matmul_packed_f32", b=packed)
+    assert "same or a narrower type" in refusal("tw_matmul_packed_f32", b=packed)
     call("tw_packed_free", packed)
     call("tw_packed_free", None)
 

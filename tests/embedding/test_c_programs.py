@@ -32,7 +32,7 @@ def test_the_library_exports_the_header_and_needs_no_python():
 
 
 def test_blas_names_stay_in_their_own_library():
-    assert exported("libtilewise_blas.so") == {"cblas_sgemm", "sgemm_"}
+    assert exported("libtilewise_blas.so") == {"cblas_sgemm", "sgemm_", "cblas_dgemm", "dgemm_"}
     assert "tilewise_blas" not in run_python(
         "import tilewise; print(open('/proc/self/maps').read())"
     )

@@ -1,13 +1,17 @@
 """Every C kernel gives the bits of its Python function."""
 
 import ctypes
+import re
+from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pytest
 
 import tilewise as tw
-from c_library import HEADER, SUFFIXES, call
+from c_library import HEADER, LIBRARIES, SUFFIXES, call
 from support import FLOATS, assert_same_bits
+from tilewise._gemm import Activation
 
 every_float = pytest.mark.parametrize("dtype", FLOATS, ids=str)
 pytestmark = pytest.mark.usefixtures("target")
@@ -138,6 +142,40 @@ def test_roi_align(dtype, layout, count, name, options, rng):
     run(f"{name}_backward", dtype, output, rois, gradient, *sizes)
     backward = getattr(tw, f"{name}_backward")
     assert_same_bits(gradient, backward(output, rois, shape, *options, layout=layout))
+
+
+@pytest.mark.parametrize("narrow", FLOATS[:2], ids=str)
+@pytest.mark.parametrize("dtype", FLOATS[2:], ids=str)
+@pytest.mark.parametrize("m", [1, 30])
+def test_narrower_packed_weights(narrow, dtype, m, rng):
+    a, b = rng.standard_normal((m, 300)).astype(dtype), rng.random((300, 37)).astype(narrow)
+    c, packed = np.ones((m, 37), dtype), ctypes.c_void_p()
+    run("pack", narrow, 300, 37, *strided(b), ctypes.addressof(packed))
+    run("matmul_packed", dtype, m, *strided(a), packed, *strided(c), None, 0)
+    call("tw_packed_free", packed)
+    assert_same_bits(c, tw.matmul(a, b.astype(dtype)))
+
+
+def test_each_activation_has_its_name(rng):
+    a, c = rng.standard_normal((9, 9), np.float32), np.empty((9, 9), np.float32)
+    header = Path(tw.get_include(), "tilewise.h").read_text()
+    names = re.findall(r"TW_ACTIVATION_(\w+) = ([1-9])", header)
+    assert {name.lower() for name, _ in names} == set(get_args(Activation))
+    for name, number in names:
+        run("matmul", c.dtype, 9, 9, 9, *strided(a), *strided(a), *strided(c), None, int(number))
+        assert_same_bits(c, tw.matmul(a, a, activation=name.lower()))
+
+
+def test_c_has_every_kernel_that_python_has():
+    without_arrays = {"config", "show_config", "show_plan", "target", "targets", "num_threads"}
+    without_arrays |= {name for name in tw.__all__ if name.startswith(("get_", "set_"))}
+    kernels = {name for name in tw.__all__ if name.islower()} - without_arrays
+    kernels -= {"sgemm", "assert_close"}  # one has no suffix, and the other walks containers
+    wanted = {f"tw_{name}_{suffix}" for name in kernels for suffix in SUFFIXES.values()}
+    assert "tw_erf_f32" in wanted
+    assert wanted - HEADER.keys() == set()
+    library = ctypes.CDLL(LIBRARIES / "libtilewise.so.1")
+    assert [name for name in HEADER if not hasattr(library, name)] == []
 
 
 def test_the_header_was_understood():

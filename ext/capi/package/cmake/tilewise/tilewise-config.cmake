@@ -1,4 +1,4 @@
-# Defines tilewise::tilewise, and tilewise::blas for cblas_sgemm and sgemm_.
+# Defines tilewise::tilewise, and tilewise::blas for SGEMM and DGEMM.
 if(NOT TARGET tilewise::tilewise)
   get_filename_component(_tilewise_root "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)
   add_library(tilewise::tilewise SHARED IMPORTED)

@@ -1,4 +1,4 @@
-/* BLAS's rules for SGEMM's arguments, shared by tw_sgemm and libtilewise_blas. */
+/* BLAS's rules for GEMM's arguments, shared by the C API and libtilewise_blas. */
 #pragma once
 
 #include <stddef.h>
@@ -9,9 +9,9 @@ static inline int is_trans(char trans) {
     return is_plain(trans) || trans == 'T' || trans == 't' || trans == 'C' || trans == 'c';
 }
 
-/* The position in SGEMM's list of the first bad argument, counting from 1, or 0 if none is. */
-static inline int bad_sgemm_argument(char trans_a, char trans_b, ptrdiff_t m, ptrdiff_t n,
-                                     ptrdiff_t k, ptrdiff_t lda, ptrdiff_t ldb, ptrdiff_t ldc) {
+/* The position in GEMM's list of the first bad argument, counting from 1, or 0 if none is. */
+static inline int bad_gemm_argument(char trans_a, char trans_b, ptrdiff_t m, ptrdiff_t n,
+                                    ptrdiff_t k, ptrdiff_t lda, ptrdiff_t ldb, ptrdiff_t ldc) {
     if (!is_trans(trans_a)) return 1;
     if (!is_trans(trans_b)) return 2;
     if (m < 0) return 3;
@@ -23,7 +23,7 @@ static inline int bad_sgemm_argument(char trans_a, char trans_b, ptrdiff_t m, pt
     return 0;
 }
 
-static inline const char *sgemm_rule(int position) {
+static inline const char *gemm_rule(int position) {
     static const char *const rules[] = {
         [1] = "trans_a must be 'N', 'T' or 'C'",
         [2] = "trans_b must be 'N', 'T' or 'C'",
