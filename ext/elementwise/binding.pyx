@@ -8,10 +8,11 @@ cimport cython
 cimport numpy as cnp
 from libc.stdint cimport uint16_t
 
-from elementwise.functions cimport Function
+from elementwise.functions cimport COMPARE, Function
 from elementwise.problem cimport (
-    A, B, MAX_OPERANDS, OUT, Axis, ElementwiseKernels, ElementwiseProblem, Operand, compares,
-    count_elements, elementwise_kernels, run_elementwise, sizes_of,
+    A, ABSOLUTE, B, B_IMAG, MAX_OPERANDS, MISMATCH, NOWHERE, OUT, RANK, RELATIVE, STEPS, Axis,
+    ElementwiseKernels, ElementwiseProblem, Findings, Operand, compares, count_elements,
+    elementwise_kernels, run_elementwise, sizes_of,
 )
 from runtime cimport FloatMode, Status, Watch, enter_float_mode, leave_float_mode
 from runtime.formats cimport (
@@ -72,7 +73,10 @@ cdef Format promote(Format a, Format b) noexcept:
 @cython.no_gc
 @cython.auto_pickle(False)
 cdef class Call:
-    """A function with its inputs, which are real ndarrays or Python floats."""
+    """A function with its inputs, which are real ndarrays or Python floats.
+
+    A complex comparison has the imaginary parts of a and b after its four inputs.
+    """
 
     cdef ElementwiseProblem problem
     cdef double numbers[MAX_OPERANDS]
@@ -85,6 +89,7 @@ cdef class Call:
         cdef int i, axis
         self.inputs = inputs
         problem.function, problem.equal_nan = <Function><int>NUMBERS[function], equal_nan
+        problem.is_complex = len(inputs) == B_IMAG
         for value in inputs:
             if type(value) is not float:
                 problem.ndim = max(problem.ndim, cnp.PyArray_NDIM(<cnp.ndarray?>value))
@@ -111,8 +116,9 @@ cdef class Call:
             if extent == 1:
                 continue
             if axes[axis].extent not in (1, extent):
-                shapes = ", ".join([str(numpy.shape(x)) for x in self.inputs])
-                raise ValueError(f"a, b, rtol and atol must broadcast, got shapes {shapes}")
+                shapes = ", ".join([str(numpy.shape(x)) for x in self.inputs[:4]])
+                names = "actual, expected" if self.problem.function == COMPARE else "a, b"
+                raise ValueError(f"{names}, rtol and atol must broadcast, got shapes {shapes}")
             axes[axis].extent = extent
             axes[axis].strides[operand] = cnp.PyArray_STRIDE(array, axis)
         return 0
@@ -148,7 +154,8 @@ cdef class Call:
         cdef Format format = promote(other, other)
         cdef const ElementwiseKernels* kernels = elementwise_kernels(True)
         cdef FloatMode callers
-        if is_half(format):  # the driver does the rounding to wider ones
+        # The driver does the rounding to wider ones, and no complex type is narrower.
+        if is_half(format) and not self.problem.is_complex:
             callers = enter_float_mode()
             kernels.scatter(<char*>&self.half_number, &self.numbers[number], 1, format)
             leave_float_mode(callers)
@@ -196,16 +203,47 @@ cdef class Call:
 
     def run(self, ElementwisePlan plan not None, cnp.ndarray out):
         """`out` has this call's shape and dtype, or is None for allclose, which answers."""
-        cdef bint all_close = False
-        cdef Status status
-        cdef Watch watch
+        cdef Findings found
+        found.counts.mismatches = 0
         if out is not None:
             self.place(OUT, out)
+        self.execute(plan, &found)
+        return found.counts.mismatches == 0
+
+    def compare(self, ElementwisePlan plan not None):
+        """The fields of a `Comparison`."""
+        cdef Py_ssize_t size = 1
+        cdef Findings found
+        cdef int axis
+        for axis in range(self.problem.ndim - 1, -1, -1):
+            self.problem.axes[axis].strides[<int>RANK] = size
+            size *= self.problem.axes[axis].extent
+        self.execute(plan, &found)
+        return (
+            size, found.counts.mismatches, found.counts.with_nan,
+            found.counts.not_finite - found.counts.with_nan, self.index(found.ranks[<int>MISMATCH]),
+            found.maxima[<int>ABSOLUTE], self.index(found.ranks[<int>ABSOLUTE]),
+            found.maxima[<int>RELATIVE], self.index(found.ranks[<int>RELATIVE]),
+            found.maxima[<int>STEPS], self.index(found.ranks[<int>STEPS]),
+        )
+
+    cdef tuple index(self, Py_ssize_t rank):
+        cdef const Axis* axes = self.problem.axes
+        cdef int axis
+        if rank == NOWHERE:
+            return None
+        return tuple([
+            rank // axes[axis].strides[<int>RANK] % axes[axis].extent
+            for axis in range(self.problem.ndim)
+        ])
+
+    cdef int execute(self, ElementwisePlan plan, Findings* found) except -1:
+        cdef Status status
+        cdef Watch watch
         if count_elements(&self.problem) < HOLD_GIL_BELOW:
-            status = run_elementwise(&self.problem, &plan.value, &all_close, NULL)
+            status = run_elementwise(&self.problem, &plan.value, found, NULL)
         else:
             watch = watch_signals()
             with nogil:
-                status = run_elementwise(&self.problem, &plan.value, &all_close, &watch)
-        check_status(status)
-        return all_close
+                status = run_elementwise(&self.problem, &plan.value, found, &watch)
+        return check_status(status)

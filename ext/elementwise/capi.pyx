@@ -6,20 +6,21 @@ from libc.stdint cimport uint8_t
 from capi.checks cimport (
     capped_product, check_apart, check_array, check_size, check_target, reported,
 )
-from elementwise.functions cimport ALLCLOSE, ISCLOSE, Function
+from elementwise.functions cimport ALLCLOSE, COMPARE, ISCLOSE, Function
 from elementwise.problem cimport (
-    A, ATOL, B, MAX_OPERANDS, OUT, RTOL, ElementwiseProblem, Operand, run_elementwise, sizes_of,
+    A, ABSOLUTE, ATOL, B, MAX_OPERANDS, MISMATCH, OUT, RANK, RELATIVE, RTOL, STEPS,
+    ElementwiseProblem, Findings, Operand, run_elementwise, sizes_of,
 )
 from runtime cimport this_machine
 from runtime.formats cimport BOOL, FLOAT32, FLOAT64, Format, item_size
-from tilewise_c cimport TW_OK, tw_status
+from tilewise_c cimport TW_OK, tw_comparison, tw_status
 from tiling.elementwise cimport ElementwisePlan, plan_elementwise
 
 
 cdef void start_problem(ElementwiseProblem* problem, Function function, ptrdiff_t n) noexcept nogil:
     cdef int place
     problem.function = function
-    problem.equal_nan = False
+    problem.is_complex = problem.equal_nan = False
     problem.ndim = 1
     problem.axes[0].extent = n
     for place in range(MAX_OPERANDS):
@@ -34,9 +35,9 @@ cdef void place_array(
     problem.axes[0].strides[place] = item_size(format)
 
 
-cdef tw_status run(const ElementwiseProblem* problem, bint* all_close) noexcept nogil:
+cdef tw_status run(const ElementwiseProblem* problem, Findings* findings) noexcept nogil:
     cdef ElementwisePlan plan = plan_elementwise(sizes_of(problem), this_machine())
-    return reported(run_elementwise(problem, &plan, all_close, NULL))
+    return reported(run_elementwise(problem, &plan, findings, NULL))
 
 
 cdef extern tw_status c_unary(
@@ -95,12 +96,38 @@ cdef extern tw_status c_allclose(
     double rtol, double atol, int equal_nan,
 ) noexcept nogil:
     cdef ElementwiseProblem problem
-    cdef bint verdict = True
+    cdef Findings found
     cdef tw_status status = (
         state_comparison(&problem, ALLCLOSE, format, a, b, n, &rtol, &atol, equal_nan)
         or check_array("all_close", all_close, 1)
-        or run(&problem, &verdict)
+        or run(&problem, &found)
     )
     if status == TW_OK:
-        all_close[0] = verdict
+        all_close[0] = found.counts.mismatches == 0
     return status
+
+
+cdef extern tw_status c_compare(
+    Format format, const void* actual, const void* expected, tw_comparison* result, ptrdiff_t n,
+    double rtol, double atol, int equal_nan,
+) noexcept nogil:
+    cdef ElementwiseProblem problem
+    cdef Findings found
+    cdef tw_status status = (
+        check_size("n", n)
+        or check_array("actual", actual, n)
+        or check_array("expected", expected, n)
+        or check_array("result", result, 1)
+        or state_comparison(&problem, COMPARE, format, actual, expected, n, &rtol, &atol, equal_nan)
+    )
+    problem.axes[0].strides[<int>RANK] = 1
+    status = status or run(&problem, &found)
+    if status != TW_OK:
+        return status
+    result.mismatches, result.nan_mismatches = found.counts.mismatches, found.counts.with_nan
+    result.inf_mismatches = found.counts.not_finite - found.counts.with_nan
+    result.first_mismatch = found.ranks[<int>MISMATCH]
+    result.max_abs, result.max_abs_index = found.maxima[<int>ABSOLUTE], found.ranks[<int>ABSOLUTE]
+    result.max_rel, result.max_rel_index = found.maxima[<int>RELATIVE], found.ranks[<int>RELATIVE]
+    result.max_ulp, result.max_ulp_index = found.maxima[<int>STEPS], found.ranks[<int>STEPS]
+    return TW_OK

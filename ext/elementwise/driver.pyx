@@ -8,21 +8,24 @@ from libc.stdint cimport uint16_t, uint64_t, uint8_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memchr, memcpy
 
-from elementwise.functions cimport ALLCLOSE, Function
-from elementwise.integers cimport compare_integers, lost_digits
-from elementwise.order cimport arrange
+from elementwise.functions cimport ALLCLOSE, COMPARE, Function
+from elementwise.integers cimport compare_integers, lost_digits, subtract_integers
+from elementwise.order cimport arrange, is_one_run
 from elementwise.problem cimport (
-    A, B, MAX_OPERANDS, OUT, RTOL, ElementwiseKernels, ElementwiseProblem, Values, compares,
+    A, B, OUT, RTOL, ElementwiseKernels, ElementwiseProblem, Findings, Pairs, Values, compares,
     count_elements, count_operands, elementwise_kernels, looks_up,
 )
+from elementwise.records cimport Records, add_tile, clear, merge, report, smallest_normal
 from elementwise.tiles cimport Tile, address, advances_by, locate, transfer
 from runtime cimport (
-    OK, OUT_OF_MEMORY, Status, Watch, borrow_scratch, interrupted, return_scratch, run_shares,
+    OK, OUT_OF_MEMORY, FloatMode, Status, Watch, borrow_scratch, enter_float_mode, interrupted,
+    leave_float_mode, return_scratch, run_shares,
 )
 from runtime.flags cimport raise_flag, read_flag
 from runtime.formats cimport FLOAT16, FLOAT32, FLOAT64, Format, is_half, item_size
-from tiling.arithmetic cimport ceil_div
+from tiling.arithmetic cimport ceil_div, round_up
 from tiling.elementwise cimport ElementwisePlan
+from tiling.machine cimport CACHE_LINE
 
 cdef extern from * nogil:
     """
@@ -41,11 +44,12 @@ cdef enum:
 cdef struct ElementwiseJob:
     ElementwiseProblem parts[2]
     Py_ssize_t first_count, count  # of elements in parts[0], and in both
+    bint has_rows  # that may be worth a tile each
     ElementwisePlan plan
     const ElementwiseKernels* kernels
     const uint16_t* table  # every result of a 16-bit function, or NULL
     char* scratch
-    Py_ssize_t slot_size, core_size  # a core has a slot for each operand, and one for staging
+    Py_ssize_t slot_size, core_size  # a core has a staging slot, one for each operand, and Records
     Watch* watch
     int found_difference
 
@@ -58,6 +62,10 @@ cdef struct HalfTable:
 
 cdef inline char* slot(const ElementwiseJob* job, char* scratch, int operand) noexcept nogil:
     return scratch + (operand + 1) * job.slot_size
+
+
+cdef inline Records* records_in(const ElementwiseJob* job, char* scratch) noexcept nogil:
+    return <Records*>slot(job, scratch, count_operands(&job.parts[0]))
 
 
 cdef inline Values read(
@@ -95,6 +103,39 @@ cdef void look_up(const uint16_t* table, const char* x, char* y, Py_ssize_t n) n
         memcpy(y + 2 * i, &table[one], 2)
 
 
+cdef inline bint read_pairs(
+    const ElementwiseJob* job, const Tile* tile, char* scratch, Pairs* pairs
+) noexcept nogil:
+    """Returns whether A and B were left as integers, which float64 would have rounded."""
+    cdef const ElementwiseProblem* problem = tile.problem
+    cdef Format real = FLOAT64 if problem.is_double else FLOAT32, given = problem.operands[A].format
+    cdef bint as_given = is_half(given) and given == problem.operands[B].format and real == FLOAT32
+    cdef int i
+    if as_given and problem.function == COMPARE:
+        as_given = not (advances_by(tile, A, 0) or advances_by(tile, B, 0))
+    pairs.count, pairs.equal_nan = tile.count, problem.equal_nan
+    pairs.is_complex = problem.is_complex
+    for i in range(A, count_operands(problem)):
+        pairs.inputs[i] = read(job, tile, i, given if as_given and i <= B else real, scratch)
+    if not lost_digits(problem, pairs.inputs, tile.count):
+        return False
+    for i in range(A, RTOL):
+        pairs.inputs[i] = read(job, tile, i, problem.operands[i].format, scratch)
+    return True
+
+
+cdef void compare_tile(const ElementwiseJob* job, const Tile* tile, char* scratch) noexcept nogil:
+    cdef char* distances = slot(job, scratch, OUT)
+    cdef Pairs pairs
+    pairs.smallest_normal = smallest_normal(tile.problem)
+    pairs.is_subtracted = read_pairs(job, tile, scratch, &pairs)
+    if pairs.is_subtracted:
+        subtract_integers(pairs.inputs, <double*>distances, <double*>scratch, tile.count)
+        pairs.inputs[<int>A] = Values(distances, FLOAT64, False)
+        pairs.inputs[<int>B] = Values(scratch, FLOAT64, False)
+    add_tile(records_in(job, scratch), job.kernels, tile, &pairs)
+
+
 cdef void compute(
     const ElementwiseJob* job, const Tile* tile, char* scratch, char* y
 ) noexcept nogil:
@@ -102,20 +143,16 @@ cdef void compute(
     cdef const ElementwiseProblem* problem = tile.problem
     cdef Format real = FLOAT64 if problem.is_double else FLOAT32
     cdef Format given = problem.operands[A].format, result = problem.operands[OUT].format
-    cdef Values inputs[MAX_OPERANDS]
+    cdef Pairs pairs
     cdef char* reals = slot(job, scratch, A)
     cdef const char* x
-    cdef bint as_given
-    cdef int i
     if compares(problem):
-        as_given = is_half(given) and given == problem.operands[B].format and real == FLOAT32
-        for i in range(A, MAX_OPERANDS):
-            inputs[i] = read(job, tile, i, given if as_given and i <= B else real, scratch)
-        job.kernels.isclose(&inputs[A], problem.equal_nan, <uint8_t*>y, tile.count)
-        if lost_digits(problem, inputs, tile.count):
-            for i in range(A, RTOL):
-                inputs[i] = read(job, tile, i, problem.operands[i].format, scratch)
-            compare_integers(inputs, <uint8_t*>y, tile.count)
+        if read_pairs(job, tile, scratch, &pairs):
+            compare_integers(pairs.inputs, <uint8_t*>y, tile.count)
+        elif problem.is_complex:
+            job.kernels.complex_isclose(&pairs, <uint8_t*>y)
+        else:
+            job.kernels.isclose(&pairs.inputs[<int>A], problem.equal_nan, <uint8_t*>y, tile.count)
     elif job.table != NULL:
         look_up(job.table, read(job, tile, A, given, scratch).data, y, tile.count)
     else:
@@ -127,7 +164,9 @@ cdef void compute(
 
 cdef void run_tile(ElementwiseJob* job, const Tile* tile, char* scratch) noexcept nogil:
     cdef char* results = slot(job, scratch, OUT)
-    if tile.problem.function == ALLCLOSE:
+    if tile.problem.function == COMPARE:
+        compare_tile(job, tile, scratch)
+    elif tile.problem.function == ALLCLOSE:
         compute(job, tile, scratch, results)
         if memchr(results, False, tile.count) != NULL:
             raise_flag(&job.found_difference)
@@ -151,7 +190,7 @@ cdef void run_block(void* context, Py_ssize_t share, Py_ssize_t core) noexcept n
         else:
             part, start = &job.parts[1], position - job.first_count
         row = part.axes[part.ndim - 1].extent
-        if part.ndim > 1 and row >= job.plan.long_row:
+        if job.has_rows and row >= job.plan.long_row:
             count = min(count, row - start % row)
         locate(&tile, part, start, count)
         run_tile(job, &tile, job.scratch + core * job.core_size)
@@ -159,6 +198,11 @@ cdef void run_block(void* context, Py_ssize_t share, Py_ssize_t core) noexcept n
         tiles += 1
         if tiles % TILES_PER_POLL == 0 and interrupted(job.watch):
             return
+
+
+cdef Status run_blocks(ElementwiseJob* job) noexcept nogil:
+    cdef Py_ssize_t blocks = ceil_div(job.count, job.plan.block)
+    return run_shares(blocks, job.plan.cores, run_block, job, job.watch)
 
 
 cdef void fill_table(void* context, Py_ssize_t share, Py_ssize_t _core) noexcept nogil:
@@ -192,11 +236,25 @@ cdef const uint16_t* half_table(Function function, Format format) noexcept nogil
     return load_table(kept)
 
 
+cdef Status run_comparison(ElementwiseJob* job, Records* total) noexcept nogil:
+    cdef Py_ssize_t core
+    cdef Status status
+    for core in range(job.plan.cores):
+        clear(records_in(job, job.scratch + core * job.core_size))
+    status = run_blocks(job)
+    for core in range(job.plan.cores):
+        merge(total, records_in(job, job.scratch + core * job.core_size))
+    return status
+
+
 cdef extern Status tw_private_elementwise(
-    const ElementwiseProblem* problem, const ElementwisePlan* plan, bint* all_close, Watch* watch
+    const ElementwiseProblem* problem, const ElementwisePlan* plan, Findings* findings, Watch* watch
 ) noexcept nogil:
     cdef Status status = OK
     cdef ElementwiseJob job
+    cdef Records total
+    cdef FloatMode callers
+    clear(&total)
     job.count, job.found_difference, job.table = count_elements(problem), False, NULL
     if job.count and looks_up(problem):
         job.table = half_table(problem.function, problem.operands[OUT].format)
@@ -206,13 +264,19 @@ cdef extern Status tw_private_elementwise(
         arrange(problem, plan.strip, job.parts)
         job.first_count, job.plan, job.watch = count_elements(&job.parts[0]), plan[0], watch
         job.kernels = elementwise_kernels(problem.is_double)
+        job.has_rows = not is_one_run(&job.parts[0])
         job.slot_size = plan.tile * sizeof(double)
         job.core_size = (count_operands(problem) + 1) * job.slot_size
+        job.core_size += round_up(sizeof(Records), CACHE_LINE)
         job.scratch = borrow_scratch(plan.cores * job.core_size)
         if job.scratch == NULL:
             return OUT_OF_MEMORY
-        status = run_shares(ceil_div(job.count, plan.block), plan.cores, run_block, &job, watch)
+        status = run_comparison(&job, &total) if problem.function == COMPARE else run_blocks(&job)
         return_scratch(job.scratch)
     if problem.function == ALLCLOSE:
-        all_close[0] = not job.found_difference
+        findings.counts.mismatches = job.found_difference
+    elif problem.function == COMPARE:
+        callers = enter_float_mode()
+        report(&total, problem, findings)
+        leave_float_mode(callers)
     return status

@@ -73,3 +73,15 @@ cdef inline void compare_integers(const Values* inputs, uint8_t* y, Py_ssize_t n
         a, b = integer_at(&inputs[A], i), integer_at(&inputs[B], i)
         relative = tolerance_at(&inputs[RTOL], i) * distance_between(b, 0)
         y[i] = a == b or distance_between(a, b) <= tolerance_at(&inputs[ATOL], i) + relative
+
+
+cdef inline void subtract_integers(
+    const Values* inputs, double* distances, double* sizes, Py_ssize_t n
+) noexcept nogil:
+    """Writes |a - b| and |b|, each rounded once."""
+    cdef int128 b
+    cdef Py_ssize_t i
+    for i in range(n):
+        b = integer_at(&inputs[B], i)
+        distances[i] = distance_between(integer_at(&inputs[A], i), b)
+        sizes[i] = distance_between(b, 0)

@@ -3,7 +3,7 @@
 
 from libc.string cimport memcpy, memset
 
-from elementwise.problem cimport MAX_OPERANDS, Axis, ElementwiseProblem
+from elementwise.problem cimport MAX_OPERANDS, RANK, Axis, ElementwiseProblem
 from tiling.machine cimport CACHE_LINE
 
 
@@ -22,9 +22,9 @@ cdef inline bint belongs_outside(const Axis* axis, const Axis* other) noexcept n
     return False
 
 
-cdef inline bint continues(const Axis* outer, const Axis* inner) noexcept nogil:
+cdef inline bint continues(const Axis* outer, const Axis* inner, int operands) noexcept nogil:
     cdef int i
-    for i in range(MAX_OPERANDS):
+    for i in range(operands):
         if outer.strides[i] != inner.strides[i] * inner.extent:
             return False
     return True
@@ -51,7 +51,7 @@ cdef inline void simplify(
 
     place = 0
     for axis in range(1, kept):
-        if continues(&simple.axes[place], &simple.axes[axis]):
+        if continues(&simple.axes[place], &simple.axes[axis], MAX_OPERANDS):
             simple.axes[axis].extent *= simple.axes[place].extent
         else:
             place += 1
@@ -59,11 +59,20 @@ cdef inline void simplify(
     simple.ndim = place + 1
 
 
+cdef inline bint is_one_run(const ElementwiseProblem* problem) noexcept nogil:
+    """Whether its axes are apart only to keep count of the ranks."""
+    cdef int axis
+    for axis in range(1, problem.ndim):
+        if not continues(&problem.axes[axis - 1], &problem.axes[axis], RANK):
+            return False
+    return True
+
+
 cdef inline int crossing_axis(const ElementwiseProblem* problem) noexcept nogil:
     """The fastest axis of an operand that jumps between cache lines along the last, or -1."""
     cdef int last = problem.ndim - 1, fastest, axis, i
     cdef Py_ssize_t pace
-    for i in range(MAX_OPERANDS):
+    for i in range(RANK):
         if distance(problem.axes[last].strides[i]) < CACHE_LINE:
             continue
         fastest = last

@@ -1,6 +1,6 @@
 # One elementwise call, as the binding and the C API describe it, and the kernels that serve it.
 
-from libc.stdint cimport uint16_t, uint8_t
+from libc.stdint cimport uint16_t, uint64_t, uint8_t
 
 from elementwise.functions cimport FUNCTION_PICOSECONDS, UNARY_FUNCTIONS, Function
 from runtime cimport Status, Watch, kernels_of
@@ -10,13 +10,18 @@ from tiling.elementwise cimport LOOK_UP_PICOSECONDS, ElementwisePlan, Elementwis
 cdef extern from "runtime/targets.h":
     enum: FAMILY_elementwise
 
-# The places of the operands. A function of one operand reads A.
+# The places of the operands. A function of one operand reads A. A complex comparison has its
+# real parts in A and B. RANK is never read: for COMPARE, its "address" is an element's place in
+# C order, whatever the order in which the elements are visited.
 cdef enum:
     OUT
     A
     B
     RTOL
     ATOL
+    A_IMAG
+    B_IMAG
+    RANK
     MAX_OPERANDS
 
 cdef enum:
@@ -30,12 +35,13 @@ cdef struct Axis:
     Py_ssize_t extent
     Py_ssize_t strides[MAX_OPERANDS]  # in bytes; 0 for a broadcast or absent operand
 
-# OUT is BOOL for ISCLOSE and absent for ALLCLOSE. Otherwise it is the float that the function is
-# computed in, or 16 bits wide, and then is_double is set. It may be A or B exactly, but must not
-# overlap an input in any other way.
+# OUT is BOOL for ISCLOSE and absent for ALLCLOSE and COMPARE. Otherwise it is the float that the
+# function is computed in, or 16 bits wide, and then is_double is set. It may be A or B exactly, but
+# must not overlap an input in any other way.
 cdef struct ElementwiseProblem:
     Function function
     bint is_double
+    bint is_complex
     bint equal_nan
     Operand operands[MAX_OPERANDS]
     int ndim
@@ -48,11 +54,52 @@ cdef struct Values:
     Format format
     bint is_single
 
+# A tile of a comparison.
+cdef struct Pairs:
+    Values inputs[<int>RANK]
+    Py_ssize_t count
+    bint equal_nan
+    bint is_complex
+    bint is_subtracted      # A holds |a - b|, taken from integers
+    double smallest_normal  # of the float whose ULPs are counted; 0 if `real` has the same
+
+# What COMPARE finds the first place of.
+cdef enum:
+    MISMATCH
+    ABSOLUTE
+    RELATIVE
+    STEPS
+    MEASURES
+
+cdef enum:
+    NOWHERE = -1
+
+cdef struct Counts:
+    Py_ssize_t mismatches
+    Py_ssize_t with_nan, not_finite  # of the mismatches; the second includes the first
+
+# The largest key of a measure so far, and the elements of a tile among which it was reached.
+cdef struct Peak:
+    uint64_t key
+    Py_ssize_t start, stop
+
+cdef struct Findings:
+    Counts counts
+    Py_ssize_t ranks[<int>MEASURES]  # or NOWHERE
+    double maxima[<int>MEASURES]     # that of STEPS is in ULPs, and that of MISMATCH means nothing
+
 ctypedef void (*UnaryTile)(const void* x, void* y, Py_ssize_t n) noexcept nogil
 
 cdef struct ElementwiseKernels:
     UnaryTile unary[<int>UNARY_FUNCTIONS]
     void (*isclose)(const Values* inputs, bint equal_nan, uint8_t* y, Py_ssize_t n) noexcept nogil
+    void (*complex_isclose)(const Pairs* pairs, uint8_t* y) noexcept nogil
+    # Adds to the counts. Each peak comes in with no elements, and gains some if it is reached.
+    void (*tally)(const Pairs* pairs, Counts* counts, Peak* peaks) noexcept nogil
+    # The first element from `start` that has this key, or `stop`.
+    Py_ssize_t (*find_key)(
+        const Pairs* pairs, int measure, uint64_t key, Py_ssize_t start, Py_ssize_t stop
+    ) noexcept nogil
     void (*gather)(void* to, const char* source, Py_ssize_t n, Format format) noexcept nogil
     void (*scatter)(char* to, const void* source, Py_ssize_t n, Format format) noexcept nogil
     # Every result for FLOAT16 and BFLOAT16, once the driver has asked these kernels for them.
@@ -72,7 +119,9 @@ cdef inline bint looks_up(const ElementwiseProblem* problem) noexcept nogil:
 
 
 cdef inline int count_operands(const ElementwiseProblem* problem) noexcept nogil:
-    return MAX_OPERANDS if compares(problem) else A + 1
+    if not compares(problem):
+        return A + 1
+    return RANK if problem.is_complex else A_IMAG
 
 
 cdef inline Py_ssize_t count_elements(const ElementwiseProblem* problem) noexcept nogil:
@@ -108,7 +157,8 @@ cdef inline ElementwiseSizes sizes_of(const ElementwiseProblem* problem) noexcep
     return ElementwiseSizes(count_elements(problem), picoseconds, footprint)
 
 
-# Only ALLCLOSE writes `all_close`. For the others, and for `watch`, NULL will do.
+# COMPARE fills `findings`, and ALLCLOSE sets its count of mismatches to 0 or 1. For the others, and
+# for `watch`, NULL will do.
 cdef extern Status run_elementwise "tw_private_elementwise"(
-    const ElementwiseProblem* problem, const ElementwisePlan* plan, bint* all_close, Watch* watch
+    const ElementwiseProblem* problem, const ElementwisePlan* plan, Findings* findings, Watch* watch
 ) noexcept nogil

@@ -15,7 +15,7 @@ cdef enum:
 
 cdef struct Tile:
     const ElementwiseProblem* problem
-    Py_ssize_t count
+    Py_ssize_t start, count
     Py_ssize_t index[MAX_AXES]  # of its first element
     int outer                   # the tile lies within one step of each axis before this one
 
@@ -25,7 +25,7 @@ cdef inline void locate(
 ) noexcept nogil:
     cdef Py_ssize_t first = start, last = start + count - 1, extent
     cdef int axis
-    tile.problem, tile.count, tile.outer = problem, count, problem.ndim - 1
+    tile.problem, tile.start, tile.count, tile.outer = problem, start, count, problem.ndim - 1
     for axis in range(problem.ndim - 1, 0, -1):
         extent = problem.axes[axis].extent
         tile.index[axis] = first % extent

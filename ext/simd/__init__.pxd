@@ -5,6 +5,7 @@
 cdef extern from "simd/simd.h" nogil:
     ctypedef double real  # float or double: kernels are compiled for each
     ctypedef long ireal  # the signed integer as wide as `real`
+    ctypedef unsigned long ureal
     ctypedef float vec  # LANES reals
     ctypedef long ivec  # LANES integers of that width; they wrap, and >> fills with zeros
     ctypedef long mask  # LANES truth values
@@ -61,6 +62,7 @@ cdef extern from "simd/simd.h" nogil:
     vec magnitude "v_magnitude"(vec v)
     vec maximum "v_max"(vec a, vec b)  # a if a > b else b, so b if either is NaN
     vec minimum "v_min"(vec a, vec b)  # a if a < b else b
+    ivec imaximum "v_imax"(ivec a, ivec b)  # of unsigned integers
 
     mask less "v_less"(vec a, vec b)
     mask less_equal "v_less_equal"(vec a, vec b)

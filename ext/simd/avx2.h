@@ -78,6 +78,11 @@ SIMD_FUNCTION vec v_look_up_eight(const real *table, ivec places) {
 #endif
 }
 
+#if TW_REAL_BYTES == 4
+#define HAS_IMAX
+SIMD_FUNCTION ivec v_imax(ivec a, ivec b) { return (ivec)_mm256_max_epu32((__m256i)a, (__m256i)b); }
+#endif
+
 #define zip_blocks_low AVX(unpacklo)
 #define zip_blocks_high AVX(unpackhi)
 

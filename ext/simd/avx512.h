@@ -2,10 +2,12 @@
 #define VECTOR_BYTES 64
 #define REGISTERS 32
 #define HAS_FMA 1
+#define HAS_IMAX
 #define HAS_MASKED_MEMORY
 #define HAS_REGISTER_TABLES
 #define HAS_LOOK_UP_EIGHT
 #define HAS_SCALE
+#define HAS_STORE_TRUTHS
 #define TRANSPOSE_BY_ZIPS
 
 #include <immintrin.h>
@@ -32,6 +34,18 @@ SIMD_FUNCTION vec v_max(vec a, vec b) { return AVX(max)(a, b); }
 SIMD_FUNCTION vec v_min(vec a, vec b) { return AVX(min)(a, b); }
 SIMD_FUNCTION vec v_where(mask m, vec yes, vec no) { return AVX(mask_blend)(m, no, yes); }
 SIMD_FUNCTION unsigned v_lane_bits(mask m) { return m; }
+
+SIMD_FUNCTION ivec v_imax(ivec a, ivec b) {
+    return (ivec)BY_PRECISION(_mm512_max_epu32, _mm512_max_epu64)((__m512i)a, (__m512i)b);
+}
+
+SIMD_FUNCTION void v_store_truths(void *to, const mask *masks) {
+#pragma GCC unroll 4
+    for (int i = 0; i < TRUTH_MASKS; i++) {
+        __m128i bytes = _mm_maskz_mov_epi8(masks[i], _mm_set1_epi8(1));
+        memcpy((char *)to + i * LANES, &bytes, LANES);
+    }
+}
 
 SIMD_FUNCTION vec v_load_first(const void *from, ptrdiff_t count) {
     return AVX(maskz_loadu)((1u << count) - 1, from);

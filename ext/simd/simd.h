@@ -71,6 +71,10 @@ SIMD_FUNCTION void v_store_first(void *to, vec v, ptrdiff_t count) {
 }
 #endif
 
+#ifndef HAS_IMAX
+SIMD_FUNCTION ivec v_imax(ivec a, ivec b) { return (ivec)v_where((mask)(a > b), (vec)a, (vec)b); }
+#endif
+
 #ifndef HAS_STORE_TRUTHS
 SIMD_FUNCTION void v_store_truths(void *to, const mask *masks) {
     uint64_t truths = 0;

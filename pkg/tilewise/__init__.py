@@ -1,6 +1,7 @@
 """Fast, accurate CPU kernels that give the same bits whatever the threads, batch or layout."""
 
 from tilewise._border import border_align, border_align_backward, border_samples
+from tilewise._compare import Comparison, assert_close, compare
 from tilewise._config import config, get_include, get_library_dir, show_config, target, targets
 from tilewise._elementwise import acosh, allclose, isclose, ndtr, ndtri
 from tilewise._functions import (
@@ -38,14 +39,17 @@ from tilewise._version import VERSION as _VERSION
 __version__ = _VERSION
 
 __all__ = [
+    "Comparison",
     "PackedMatrix",
     "acosh",
     "allclose",
     "asinh",
+    "assert_close",
     "atanh",
     "border_align",
     "border_align_backward",
     "border_samples",
+    "compare",
     "config",
     "cos",
     "erf",

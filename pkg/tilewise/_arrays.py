@@ -23,7 +23,7 @@ FLOAT64: DType = np.dtype(np.float64)
 FLOATS = (FLOAT32, FLOAT64, FLOAT16, BFLOAT16)
 FLOAT_TYPES = frozenset(dtype.type for dtype in FLOATS)
 FLOAT_NAMES = "float16, bfloat16, float32 or float64"
-NUMBERS = (float, int, bool)
+NUMBERS = (float, int, bool, complex)
 
 _REAL_TYPES = FLOAT_TYPES | {np.dtype(code).type for code in "?bhilqBHILQ"}
 _bare_types: set[type] = {np.ndarray, list, tuple, type(None), *NUMBERS, *_REAL_TYPES}
@@ -60,9 +60,21 @@ def as_real_array(name: str, value: object) -> Array:
     """Like `as_array`, for what the kernels read: the four floats, integers and booleans."""
     array = value if type(value) is np.ndarray else as_array(name, value)
     if array.dtype.type not in _REAL_TYPES:
-        got = reprlib.repr(value) if array.dtype == object and not array.ndim else array.dtype
-        raise TypeError(f"{name} must hold integers, {FLOAT_NAMES}, got {got}")
+        raise _wrong_dtype(name, value, array, f"integers, {FLOAT_NAMES}")
     return array
+
+
+def as_number_array(name: str, value: object) -> Array:
+    """Like `as_real_array`, but complex64 and complex128 will do too."""
+    array = as_array(name, value)
+    if array.dtype.type not in _REAL_TYPES and array.dtype.char not in "FD":
+        raise _wrong_dtype(name, value, array, f"integers, complex64, complex128, {FLOAT_NAMES}")
+    return array
+
+
+def _wrong_dtype(name: str, value: object, array: Array, expected: str) -> TypeError:
+    got = reprlib.repr(value) if array.dtype == object and not array.ndim else array.dtype
+    return TypeError(f"{name} must hold {expected}, got {got}")
 
 
 def cast(array: Array, dtype: DType) -> Array:

@@ -96,7 +96,7 @@ class _Ufunc:
             if result is not NotImplemented:
                 return result
         got = " and ".join(f"{type(x).__name__}[{getattr(x, 'dtype', '...')}]" for x in inputs)
-        raise TypeError(f"{self} takes real numbers in one library's containers, got {got}")
+        raise TypeError(f"{self} takes numbers in one library's containers, got {got}")
 
 
 def _apply_masked(function: Any, operands: list[Any], out: Any, options: dict[str, Any]) -> Any:

@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tilewise import _containers, _labels, _meaning
-from tilewise._arrays import NUMBERS, Array, are_bare, as_output, as_real_array
+from tilewise._arrays import NUMBERS, Array, are_bare, as_output
+from tilewise._inputs import as_inputs
 from tilewise._native import runtime
 from tilewise._native.elementwise import Call, are_plain
 from tilewise._plans import describes
@@ -34,7 +35,7 @@ def _elementwise(function: Function) -> Function:
         if any(map(_meaning.is_lazy, operands)):
             raise TypeError("show_plan would have to compute a lazy operand; give it one chunk")
         operands = _without_units(operands)
-        return _describe(Call(function.__name__, _coerce(function, operands), False))
+        return describe_call(Call(function.__name__, as_inputs(names, operands), False))
 
     return function
 
@@ -73,8 +74,9 @@ def isclose(
 ) -> Any:
     """Where `a == b`, or `|a - b| <= atol + rtol * |b|` with `b` finite.
 
-    All four broadcast. `a` and `b` promote as in NumPy 2; 16-bit floats are compared in float32,
-    and two integers are subtracted exactly. With `equal_nan`, NaN is close to NaN.
+    All four broadcast. `a` and `b` may be complex, and promote as in NumPy 2; 16-bit floats are
+    compared in float32, and two integers are subtracted exactly. With `equal_nan`, NaN is close to
+    NaN.
     """
     return _apply(isclose, (a, b, rtol, atol), out, equal_nan)
 
@@ -90,7 +92,7 @@ def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool
             operands = _without_units(operands)
             if any(map(_containers.is_container, operands)):
                 return _containers_are_close(*operands, equal_nan=equal_nan)
-        operands = _coerce(allclose, operands)
+        operands = as_inputs(_operand_names[allclose], operands)
     return _run(Call("allclose", operands, equal_nan), None)
 
 
@@ -134,7 +136,7 @@ def _apply(
                 named = dict(zip(_operand_names[function], operands, strict=True))
                 options = {"equal_nan": True} if equal_nan else {}
                 return _containers.apply(function, named, out, **options)
-        inputs = _coerce(function, operands)
+        inputs = as_inputs(_operand_names[function], operands)
     call = Call(function.__name__, inputs, equal_nan)
     if out is not None:
         _run_into(call, as_output("out", out, call.shape, call.dtype))
@@ -147,30 +149,6 @@ def _apply(
         if is_tensor(first):
             return as_tensor(result)
     return result if call.shape else result[()]
-
-
-def _coerce(function: Callable[..., Any], operands: tuple[Any, ...]) -> tuple[Array | float, ...]:
-    """Python numbers become floats and not arrays, because they promote differently."""
-    inputs = list(operands)
-    for i, x in enumerate(operands):
-        if type(x) is not float:
-            name = _operand_names[function][i]
-            try:
-                inputs[i] = float(x) if type(x) in NUMBERS else as_real_array(name, x)
-            except OverflowError:
-                raise ValueError(f"{name} must be within float64's range") from None
-    if len(operands) > 1 and all(map(_is_integer, operands[:2], inputs)):
-        inputs[:2] = map(_exact, operands[:2], inputs)
-    return tuple(inputs)
-
-
-def _is_integer(given: object, read: Array | float) -> bool:
-    return type(given) is not float if isinstance(read, float) else read.dtype.kind in "biu"
-
-
-def _exact(given: Any, read: Array | float) -> Array | float:
-    """A Python integer keeps its digits, if 64 bits can hold them."""
-    return np.asarray(given) if type(given) is int and -(2**63) <= given < 2**64 else read
 
 
 def _run(call: Call, out: Array | None) -> bool:
@@ -186,7 +164,7 @@ def _run_into(call: Call, out: Array) -> None:
         _run(call, out)
 
 
-def _describe(call: Call) -> str:
+def describe_call(call: Call) -> str:
     plan = plan_elementwise(call.sizes, runtime.machine())
     method = "through a table" if call.dtype.itemsize == 2 else f"in float{32 << call.is_double}"
     return (

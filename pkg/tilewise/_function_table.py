@@ -41,6 +41,7 @@ FUNCTIONS = (
     Function("ndtri_exp", 1, 700, 1800, "The inverse of log_ndtr."),
     Function("isclose", 2, 80, 160, "Where two arrays are close."),
     Function("allclose", 2, 80, 160, "Whether they are close everywhere."),
+    Function("compare", 2, 200, 500, "Where and by how much they differ."),
 )
 
 NUMBERS = {function.name: number for number, function in enumerate(FUNCTIONS)}

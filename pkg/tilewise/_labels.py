@@ -39,16 +39,42 @@ def follow(
     `meeting` maps each axis of `array` to the axis of the other operand that it meets.
     """
     for axis, other_axis in meeting.items() if own and other else ():
-        (name, mine), (other_name, theirs) = own[axis], other[other_axis]
-        if name is None or other_name is None or name == other_name:
-            if mine is None or theirs is None or len(mine) != len(theirs) or mine.equals(theirs):
-                continue  # unequal lengths broadcast, or are an error of shape
-            if mine.is_unique and theirs.is_unique and mine.nlevels == theirs.nlevels:
-                order = mine.get_indexer(theirs)
-                if order.min() >= 0:
-                    array = array.take(order, axis)
-                    continue
-        _warn(f"{names} have different labels, and are matched by position")
+        if (ordered := _in_order(array, axis, own[axis], other[other_axis])) is None:
+            _warn(f"{names} have different labels, and are matched by position")
+        else:
+            array = ordered
+    return array
+
+
+def _in_order(array: Array, axis: int, own: Axis, other: Axis) -> Array | None:
+    """None if the two axes do not have the same labels."""
+    mine, theirs = own.labels, other.labels
+    if own.name is not None and other.name is not None and own.name != other.name:
+        return None
+    if mine is None or theirs is None or len(mine) != len(theirs) or mine.equals(theirs):
+        return array  # unequal lengths broadcast, or are an error of shape
+    if not (mine.is_unique and theirs.is_unique and mine.nlevels == theirs.nlevels):
+        return None
+    order = mine.get_indexer(theirs)
+    return array.take(order, axis) if order.min() >= 0 else None
+
+
+def arranged_like(array: Array, own: Sequence[Axis], other: Sequence[Axis]) -> Array | None:
+    """`array` laid out to meet `other` element by element, or None if their labels differ."""
+    names, wanted = [axis.name for axis in own], [axis.name for axis in other]
+    if None not in names and set(names) <= set(wanted):
+        present = [names.index(name) for name in wanted if name in names]
+        spread = tuple(slice(None) if name in names else None for name in wanted)
+        array = array.transpose(present)[(*spread, ...)]
+        own = [own[names.index(name)] if name in names else Axis(name, None) for name in wanted]
+    for axis in range(-len(own), 0):
+        mine, theirs = own[axis].labels, other[axis].labels
+        ordered = _in_order(array, axis, own[axis], other[axis])
+        if ordered is None or (
+            mine is not None and theirs is not None and len(mine) != len(theirs)
+        ):
+            return None
+        array = ordered
     return array
 
 

@@ -6,6 +6,7 @@ more than numbers through NumPy's protocols, and is then asked through them.
 """
 
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -144,14 +145,17 @@ def in_unit(name: str, value: Any, unit: Any) -> Any:
     )
 
 
-def in_one_unit(a: Any, b: Any, atol: Any) -> tuple[Any, Any, Any]:
+def in_one_unit(a: Any, b: Any, atol: Any, names: Sequence[str] = "ab") -> tuple[Any, Any, Any]:
     """The magnitudes of two operands to compare, and of their absolute tolerance.
 
     As in the libraries of units, zero is in every unit, and so is a bare tolerance.
     """
     unit = unit_of(b) if unit_of(a) is None else unit_of(a)
     if unit is not None:
-        a, b = (x if _is_zero(x) else in_unit(name, x, unit) for name, x in (("a", a), ("b", b)))
+        a, b = (
+            x if _is_zero(x) else in_unit(name, x, unit)
+            for name, x in zip(names, (a, b), strict=True)
+        )
     return a, b, atol if unit_of(atol) is None else in_unit("atol", atol, unit)
 
 

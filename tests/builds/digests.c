@@ -89,6 +89,9 @@ static const ptrdiff_t maps[][5] = { /* channels, height, width, boxes, pool_siz
         FUNCTION(erfcinv, T); FUNCTION(log_ndtr, T); FUNCTION(ndtri_exp, T);                      \
         CHECK(tw_isclose_##T(x, y, close, n, 0.5, 0.1, i % 2));                                   \
         print_digest("isclose", byte, close, n);                                                  \
+        tw_comparison found;                                                                      \
+        CHECK(tw_compare_##T(x, y, &found, n, 0.5, 0.1, i % 2));                                  \
+        print_digest("compare", byte, &found, sizeof found);                                      \
     }
 
 #define MATMUL(T)                                                                                 \

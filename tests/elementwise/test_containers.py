@@ -73,7 +73,7 @@ def test_text_columns_are_refused():
 
 
 def test_complex_dask_arrays_are_refused_at_once():
-    with pytest.raises(TypeError, match=r"real numbers.*complex128"):
+    with pytest.raises(TypeError, match=r"takes numbers.*complex128"):
         tw.acosh(da.ones(2, dtype=complex))
 
 

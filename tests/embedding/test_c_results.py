@@ -52,6 +52,19 @@ def test_comparisons(dtype, equal_nan, rng):
 
 
 @every_float
+@pytest.mark.parametrize("n", [0, 37, 1_000_001])
+def test_compare(dtype, n, rng):
+    a, b = rng.uniform(1, 2, (2, n)).astype(dtype)
+    a[5:7], b[6:10] = np.nan, np.inf
+    names = ["mismatches", "nan_mismatches", "inf_mismatches", "first_mismatch"]
+    names += [f"max_{kind}{end}" for kind in ("abs", "rel", "ulp") for end in ("", "_index")]
+    result = np.zeros((), list(zip(names, "qqqqdqdqdq", strict=True)))
+    run("compare", dtype, a, b, result, n, 0.1, 0.01, 0)
+    expected = [getattr(tw.compare(a, b, 0.1, 0.01), name) for name in names]
+    assert list(result.item()) == [-1 if x is None else np.ravel(x)[0] for x in expected]
+
+
+@every_float
 @pytest.mark.parametrize(("m", "n", "k"), [(1, 70, 600), (33, 17, 5), (150, 140, 300), (3, 4, 0)])
 def test_matmul_plain_and_packed(dtype, m, n, k, rng):
     a = rng.standard_normal((m, 2 * k)).astype(dtype)[::-1, ::2]

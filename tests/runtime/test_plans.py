@@ -76,7 +76,14 @@ def functions(rng, dtype):
     return [tw.ndtri(x), tw.ndtr(x[:, ::2]), tw.isclose(x, y, atol=0.3), tw.allclose(x, y, 0, 0.99)]
 
 
-WORKLOADS = [products, borders, rois, functions]
+def comparisons(rng, dtype):
+    shape = rng.integers(1, [5, 200, 200])
+    x, y = (rng.random((2, *shape)) < 0.001).astype(dtype)
+    layouts = [(x, y), (x.T, y.T), (x, np.asfortranarray(y)), (x.T[:, 0], y[0, 0, 0])]
+    return [np.frombuffer(str(tw.compare(*pair)).encode(), np.uint8) for pair in layouts]
+
+
+WORKLOADS = [products, borders, rois, functions, comparisons]
 
 
 @pytest.mark.parametrize("workload", WORKLOADS)

@@ -1,0 +1,70 @@
+# isclose for complex numbers, with NumPy's meaning: |·| is the modulus, and a number is NaN, or is
+# not finite, if either of its parts is.
+
+from libc.math cimport INFINITY
+from libc.stdint cimport uint8_t
+from libc.string cimport memcpy
+
+from elementwise.kernels.pairs cimport Reader, is_finite, is_nan, start_reading, vector_at
+from elementwise.problem cimport A, ATOL, A_IMAG, B, B_IMAG, RTOL, Pairs
+from simd cimport (
+    LANES, TRUTH_MASKS, equal, fma, less, less_equal, magnitude, mask, splat, sqrt, store_truths,
+    vec, where,
+)
+
+
+cdef struct Complex:
+    vec re
+    vec im
+
+cdef struct ComplexGap:
+    vec distance  # |a - b|
+    vec size      # |b|
+    mask close
+    mask has_nan
+
+
+cdef inline vec modulus(vec re, vec im) noexcept nogil:
+    """large·√(1 + (small/large)²), in which no square overflows or underflows."""
+    cdef vec x = magnitude(re), y = magnitude(im), infinity = splat(INFINITY)
+    cdef vec large = where(less(x, y), y, x), small = where(less(x, y), x, y)
+    cdef vec ratio = where(equal(small, splat(0)), small, small / large)
+    cdef mask is_infinite = equal(x, infinity) | equal(y, infinity)
+    return where(is_infinite, infinity, large * sqrt(fma(ratio, ratio, splat(1))))
+
+
+cdef inline ComplexGap gap_between(
+    Complex a, Complex b, vec rtol, vec atol, bint equal_nan
+) noexcept nogil:
+    cdef mask a_is_nan = is_nan(a.re) | is_nan(a.im), b_is_nan = is_nan(b.re) | is_nan(b.im)
+    cdef ComplexGap gap
+    gap.distance, gap.size = modulus(a.re - b.re, a.im - b.im), modulus(b.re, b.im)
+    gap.close = less_equal(gap.distance, atol + rtol * gap.size) & is_finite(b.re) & is_finite(b.im)
+    gap.close |= equal(a.re, b.re) & equal(a.im, b.im)
+    if equal_nan:
+        gap.close |= a_is_nan & b_is_nan
+    gap.has_nan = a_is_nan | b_is_nan
+    return gap
+
+
+cdef inline void complex_isclose_tile(const Pairs* pairs, uint8_t* y) noexcept nogil:
+    cdef Reader reader
+    cdef mask close[TRUTH_MASKS]
+    cdef uint8_t last[TRUTH_MASKS * LANES]
+    cdef Py_ssize_t done = 0, i
+    cdef int k
+    start_reading(&reader, pairs)
+    while done < pairs.count:
+        for k in range(TRUTH_MASKS):
+            i = min(done + k * LANES, pairs.count)
+            close[k] = gap_between(
+                Complex(vector_at(&reader, A, i), vector_at(&reader, A_IMAG, i)),
+                Complex(vector_at(&reader, B, i), vector_at(&reader, B_IMAG, i)),
+                vector_at(&reader, RTOL, i), vector_at(&reader, ATOL, i), pairs.equal_nan,
+            ).close
+        if pairs.count - done >= TRUTH_MASKS * LANES:
+            store_truths(y + done, close)
+        else:
+            store_truths(last, close)
+            memcpy(y + done, last, pairs.count - done)
+        done += TRUTH_MASKS * LANES

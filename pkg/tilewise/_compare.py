@@ -1,0 +1,191 @@
+"""`compare` and `assert_close`: where two arrays differ, and by how much."""
+
+import math
+import reprlib
+import textwrap
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+from tilewise import _labels, _meaning
+from tilewise._arrays import are_bare, as_array, as_number_array
+from tilewise._elementwise import describe_call
+from tilewise._inputs import as_inputs
+from tilewise._native import runtime
+from tilewise._native.elementwise import Call, are_plain
+from tilewise._plans import describes
+from tilewise._tensors import breaks_graph, is_tensor, is_traced, untraced
+from tilewise._tiling.elementwise import plan_elementwise
+
+Index: TypeAlias = tuple[int, ...] | None
+_Exact: TypeAlias = str | bytes | None  # the leaves that are not numbers
+
+_NAMES = ("actual", "expected", "rtol", "atol")
+# rtol and atol, as `torch.testing` chooses them. Integers must be equal.
+_TOLERANCES = {
+    "bfloat16": (1.6e-2, 1e-5),
+    "float16": (1e-3, 1e-5),
+    "float32": (1.3e-6, 1e-5),
+    "complex64": (1.3e-6, 1e-5),
+    "float64": (1e-7, 1e-7),
+    "complex128": (1e-7, 1e-7),
+}
+
+
+@dataclass(slots=True, repr=False)
+class Comparison:
+    """What `compare` found. It is true when nothing mismatches, and prints as a report.
+
+    The maxima are over the pairs in which both numbers are finite, close or not. An index is the
+    first in C order on a tie, and None if there is no such pair.
+    """
+
+    size: int
+    mismatches: int
+    nan_mismatches: int
+    inf_mismatches: int
+    first_mismatch: Index
+    max_abs: float
+    max_abs_index: Index
+    max_rel: float
+    max_rel_index: Index
+    max_ulp: float
+    max_ulp_index: Index
+
+    def __bool__(self) -> bool:
+        return not self.mismatches
+
+    def __repr__(self) -> str:
+        lines = [f"{self.mismatches:,} of {self.size:,} elements mismatch"]
+        if self.mismatches:
+            share = 100 * self.mismatches / self.size
+            lines[0] += f" ({share:.3g}%), the first at {self.first_mismatch}"
+        if self.nan_mismatches or self.inf_mismatches:
+            lines.append(f"with NaN: {self.nan_mismatches:,}; infinite: {self.inf_mismatches:,}")
+        if self.max_abs_index is not None:
+            lines += [
+                f"largest absolute difference: {self.max_abs:.6g} at {self.max_abs_index}",
+                f"largest relative difference: {self.max_rel:.6g} at {self.max_rel_index}",
+                f"largest difference in ULPs:  {self.max_ulp:.6g} at {self.max_ulp_index}",
+            ]
+        return "\n  ".join(lines)
+
+
+def compare(
+    actual: Any, expected: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False
+) -> Comparison:
+    """Count where `isclose` fails, and find the largest differences, in one pass.
+
+    ULPs are those of the narrower float, and relative differences are relative to `expected`.
+    """
+    operands: tuple[Any, ...] = (actual, expected, rtol, atol)
+    if not are_plain(operands):
+        if is_traced():
+            return untraced(compare, *operands, equal_nan)
+        operands = as_inputs(_NAMES, _lined_up(operands))
+    call = Call("compare", operands, equal_nan)
+    return Comparison(*call.compare(plan_elementwise(call.sizes, runtime.machine())))
+
+
+@describes(compare)
+def _describe(
+    actual: Any, expected: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False
+) -> str:
+    inputs = as_inputs(_NAMES, _lined_up((actual, expected, rtol, atol)))
+    return describe_call(Call("compare", inputs, equal_nan))
+
+
+class _LabelsDifferError(ValueError):
+    pass
+
+
+def _lined_up(operands: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The operands of `compare` without their gradients, units and labels."""
+    operands = tuple([x.detach() if is_tensor(x) else x for x in operands])
+    if are_bare(operands):
+        return operands
+    actual, expected, rtol, atol = map(_meaning.computed, operands)
+    actual, expected, atol = _meaning.in_one_unit(actual, expected, atol, _NAMES[:2])
+    values = [actual, expected, rtol, atol]
+    axes = [_labels.axes_of(x) for x in values]
+    leading = max(axes, key=len)
+    for i, name in enumerate(_NAMES):
+        if axes[i]:
+            values[i] = _labels.arranged_like(as_array(name, values[i]), axes[i], leading)
+            if values[i] is None:
+                raise _LabelsDifferError(
+                    f"{name} must have the same labels as {_NAMES[axes.index(leading)]}"
+                )
+    return tuple(values)
+
+
+class _Failure(NamedTuple):
+    path: str
+    text: str
+    # Whether it has a NaN or an infinity, and its largest difference. Structure comes before all.
+    severity: tuple[float, float] = (math.inf, math.inf)
+
+
+@breaks_graph
+def assert_close(
+    actual: Any, expected: Any, *, rtol: Any = None, atol: Any = None, equal_nan: bool = False
+) -> None:
+    """Raise an AssertionError that reports on each array that is not close, worst first.
+
+    It walks mappings, lists and tuples. Shapes must be equal, but dtypes and libraries may differ.
+    A tolerance that is None follows the narrower dtype, as in `torch.testing`.
+    """
+    failures = list(_walk("", actual, expected, (rtol, atol, equal_nan)))
+    if failures:
+        failures.sort(key=lambda failure: failure.severity, reverse=True)
+        reports = "\n".join(f"actual{failure.path}: {failure.text}" for failure in failures)
+        raise AssertionError(f"not close to expected:\n{textwrap.indent(reports, '  ')}")
+
+
+def _walk(path: str, actual: Any, expected: Any, options: tuple[Any, ...]) -> Iterator[_Failure]:
+    if isinstance(actual, Mapping) and isinstance(expected, Mapping):
+        for key in dict.fromkeys([*actual, *expected]):
+            if key in actual and key in expected:
+                yield from _walk(f"{path}[{key!r}]", actual[key], expected[key], options)
+            else:
+                yield _Failure(f"{path}[{key!r}]", "not expected" if key in actual else "missing")
+    elif isinstance(actual, list | tuple) and isinstance(expected, list | tuple):
+        if len(actual) != len(expected):
+            yield _Failure(path, f"has length {len(actual)}, expected {len(expected)}")
+            return
+        for i in range(len(actual)):
+            yield from _walk(f"{path}[{i}]", actual[i], expected[i], options)
+    elif isinstance(actual, Mapping | _Exact) or isinstance(expected, Mapping | _Exact):
+        if not (isinstance(actual, _Exact) and isinstance(expected, _Exact) and actual == expected):
+            yield _Failure(path, f"is {reprlib.repr(actual)}, expected {reprlib.repr(expected)}")
+    elif failure := _check(path, actual, expected, *options):
+        yield failure
+
+
+def _check(
+    path: str, actual: Any, expected: Any, rtol: Any, atol: Any, equal_nan: bool
+) -> _Failure | None:
+    try:
+        actual, expected, rtol, atol = _lined_up((actual, expected, rtol, atol))
+        actual, expected = as_number_array("actual", actual), as_number_array("expected", expected)
+    except _LabelsDifferError as error:
+        return _Failure(path, str(error))
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"at actual{path}: {error}" if path else str(error)) from None
+    if actual.shape != expected.shape:
+        return _Failure(path, f"has shape {actual.shape}, expected {expected.shape}")
+
+    defaults = max(_TOLERANCES.get(x.dtype.name, (0.0, 0.0)) for x in (actual, expected))
+    rtol, atol = defaults[0] if rtol is None else rtol, defaults[1] if atol is None else atol
+    found = compare(actual, expected, rtol, atol, equal_nan)
+    if found.first_mismatch is None:
+        return None
+    if found.size != actual.size or len(found.first_mismatch) != actual.ndim:
+        raise ValueError(f"rtol and atol must broadcast to the shape of actual{path}")
+    got, wanted = actual[found.first_mismatch], expected[found.first_mismatch]
+    text = (
+        f"{found}\n  the first is {got!s}, expected {wanted!s}"
+        f" (rtol={reprlib.repr(rtol)}, atol={reprlib.repr(atol)})"
+    )
+    return _Failure(path, text, (found.nan_mismatches + found.inf_mismatches > 0, found.max_abs))
