@@ -22,6 +22,17 @@ static void copy_lanes(void *to, const void *from, unsigned lanes, size_t size) 
     ({ type loaded = {0}; copy_lanes(&loaded, from, lanes, sizeof loaded[0]); loaded; })
 #define MASKED_STORE(to, lanes, v) copy_lanes(to, &(v), lanes, sizeof(v)[0])
 
+/* Its scalef forms the power of two first, which can overflow where the product does not. */
+#define SCALED(type, v, power) \
+    ({ type scaled = (v), by = (power); \
+       for (size_t i = 0; i < 64 / sizeof by[0]; i++) \
+           scaled[i] = __builtin_ldexp(scaled[i], __builtin_floor(by[i])); \
+       scaled; })
+#undef _mm512_scalef_ps
+#undef _mm512_scalef_pd
+#define _mm512_scalef_ps(v, power) SCALED(__m512, v, power)
+#define _mm512_scalef_pd(v, power) SCALED(__m512d, v, power)
+
 typedef uint16_t sixteen_halves __attribute__((vector_size(32)));
 typedef uint32_t sixteen_words __attribute__((vector_size(64)));
 
