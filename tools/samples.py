@@ -90,9 +90,9 @@ def branch_points(function: str, dtype: DTypeLike) -> Floats:
             groups = [_nearest_to_quarter_turns(precision.digits, some) for some in exponents]
             groups += [np.pi / 16 * np.arange(64), [elementary.huge_angle(precision)]]
         case "tanh":
-            groups = [rows["TANH"], [2.0**-80]]
+            groups = [rows["TANH"]]
         case "erf":
-            groups = [rows.get("ERF", erf_anchors), [2.0**-80, normal.ERF_ANCHOR_LIMIT]]
+            groups = [rows.get("ERF", erf_anchors), [normal.ERF_ANCHOR_LIMIT]]
         case "erfc":
             groups = [rows["ERFC_EXPONENT"], special.ndtri_exp(log_ends) / np.sqrt(2)]
             groups += [erf_anchors, [normal.ERF_ANCHOR_LIMIT]]

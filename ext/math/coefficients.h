@@ -37,21 +37,21 @@ static const real LOG_INVERSES[] __attribute__((aligned(64))) = {
   0x1.5p+0, 0x1.4p+0, 0x1.2p+0, 0x1.1p+0, 0x1p+0, 0x1.cp-1, 0x1.ap-1, 0x1.8p-1,
 };
 static const real LOGS_HIGH[] __attribute__((aligned(64))) = {
-  -0x1.1675caba8p-2, -0x1.c8ff7c7ap-3, -0x1.e27076e2p-4, -0x1.f0a30cp-5, 0x0p+0, 0x1.1178e822p-3,
-  0x1.a93ed3c9p-3, 0x1.269621138p-2,
+  0x1.1d46bd412p+0, 0x1.29c440608p+0, 0x1.44bd2881ap+0, 0x1.535f178fcp+0, 0x1.62e42fefcp+0,
+  0x1.85134cf4p+0, 0x1.980c0a68ep+0, 0x1.ac89b834ap+0,
 };
 static const real LOGS_LOW[] __attribute__((aligned(64))) = {
-  -0x1.d30701ce63eacp-37, 0x1.597794f689f84p-37, -0x1.5e5cbd3d51p-37, -0x1.162a6617cc971p-37,
-  0x0p+0, 0x1.f91ef78ce2d08p-37, -0x1.4987243505621p-37, -0x1.9236c3e20a44cp-37,
+  -0x1.57ca25b6fabf7p-35, -0x1.1955000b7e8d7p-36, -0x1.3a9f9492b604cp-35, -0x1.2892fec954ea9p-35,
+  -0x1.c610ca86c3899p-36, -0x1.93029d80a442ap-37, -0x1.356a2e50a31d5p-35, -0x1.4796163be456p-35,
 };
 /* log(1 + r) = r + r^2 series(r), where 1 + r is a mantissa times its inverse. */
-#define LOG1P_TERMS 10
+#define LOG1P_TERMS 11
 static const real LOG1P_SERIES[] __attribute__((aligned(64))) = {
-  -0x1.0000000000023p-1, 0x1.5555555554d5cp-2, -0x1.ffffffff82ab3p-3, 0x1.999999a169119p-3,
-  -0x1.555557523b054p-3, 0x1.2492369ca5608p-3, -0x1.fff956779fa7cp-4, 0x1.c73d70ccfd16p-4,
-  -0x1.9e87ee303b47cp-4, 0x1.6c0d73716e5c6p-4,
+  -0x1.0000000000001p-1, 0x1.55555555555e3p-2, -0x1.fffffffffc5ep-3, 0x1.99999998e51e1p-3,
+  -0x1.55555565b906cp-3, 0x1.24924b84a918fp-3, -0x1.ffffc51dd3315p-4, 0x1.c7155ebbb7ba9p-4,
+  -0x1.99c5f40d6a1fbp-4, 0x1.7931337388c2dp-4, -0x1.4b06603e5cd2ep-4,
 };
-#define SMALLEST_NORMAL (0x1p-1022)
+#define LOG_LEAST (0x1p-1020)
 #define NEARLY_LINEAR (0x1p-27)
 /* exp(r) = 1 + r + r^2 series(r), for |r| up to log(2)/2. */
 #define EXP_TERMS 11
@@ -72,13 +72,13 @@ static const real EXPM1_SERIES[] __attribute__((aligned(64))) = {
   0x1.a01f5c84ceca4p-13, 0x1.a01f011fa87cdp-16,
 };
 /* 2^(i/8). */
-static const real POWERS_HIGH[] __attribute__((aligned(64))) = {
+static const real POWERS[] __attribute__((aligned(64))) = {
   0x1p+0, 0x1.172b83c7d517bp+0, 0x1.306fe0a31b715p+0, 0x1.4bfdad5362a27p+0, 0x1.6a09e667f3bcdp+0,
   0x1.8ace5422aa0dbp+0, 0x1.ae89f995ad3adp+0, 0x1.d5818dcfba487p+0,
 };
-static const real POWERS_LOW[] __attribute__((aligned(64))) = {
-  0x0p+0, -0x1.19041b9d78a76p-55, 0x1.6f46ad23182e4p-55, 0x1.d4397afec42e2p-56,
-  -0x1.bdd3413b26456p-54, 0x1.6e9f156864b27p-54, 0x1.7a1cd345dcc81p-54, 0x1.2ed02d75b3707p-55,
+static const real POWER_ERRORS[] __attribute__((aligned(64))) = {
+  0x0p+0, -0x1.01b15eaa59348p-55, 0x1.34d754db0abb6p-55, 0x1.690cebb7aafbp-56,
+  -0x1.3b3efbf5e2228p-54, 0x1.db72fc1f0eab4p-55, 0x1.c1a7792cb3387p-55, 0x1.4a385a63d07a7p-56,
 };
 #define LN2_SHORT (0x1.62e42fefap-1)
 #define LN2_REST (0x1.cf79abc9e3b3ap-40)
@@ -2348,6 +2348,7 @@ static const real ERFINV_ANCHORS_SERIES[] __attribute__((aligned(64))) = {
   0x1.cfa9900b179fcp+2, 0x1.dddfa3a73babbp-3, 0x1.694470f0490a2p+0, 0x1.40e7040534845p+2,
 };
 static const AnchorTable ERFINV_ANCHORS = {ERFINV_ANCHORS_ROWS, ERFINV_ANCHORS_SERIES, 5, 4, 3};
+#define ERF_BOOST (0x1p+60)
 #define ERF_ANCHOR_BITS 7
 #define ERFINV_ANCHOR_BITS 6
 #define ERF_ANCHOR_LIMIT (0x1.8p+2)
@@ -2376,19 +2377,19 @@ static const real LOG_INVERSES[] __attribute__((aligned(64))) = {
   0x1.5p+0f, 0x1.4p+0f, 0x1.2p+0f, 0x1.1p+0f, 0x1p+0f, 0x1.cp-1f, 0x1.ap-1f, 0x1.8p-1f,
 };
 static const real LOGS_HIGH[] __attribute__((aligned(64))) = {
-  -0x1.1674p-2f, -0x1.c9p-3f, -0x1.e27p-4f, -0x1.f0ap-5f, 0x0p+0f, 0x1.1178p-3f, 0x1.a94p-3f,
-  0x1.2698p-2f,
+  0x1.1d47p+0f, 0x1.29c4p+0f, 0x1.44bdp+0f, 0x1.535fp+0f, 0x1.62e4p+0f, 0x1.8513p+0f, 0x1.980cp+0f,
+  0x1.ac8ap+0f,
 };
 static const real LOGS_LOW[] __attribute__((aligned(64))) = {
-  -0x1.cababap-18f, 0x1.070cacp-20f, -0x1.db8abcp-22f, -0x1.86008cp-20f, 0x0p+0f, 0x1.d044fcp-20f,
-  -0x1.2c3752p-19f, -0x1.deecb2p-18f,
+  -0x1.0afc2cp-18f, 0x1.0181bap-18f, 0x1.440bc4p-19f, 0x1.78f9acp-20f, 0x1.7f7d1cp-19f,
+  0x1.33cfcep-18f, 0x1.4d1726p-21f, -0x1.1f2e24p-18f,
 };
 /* log(1 + r) = r + r^2 series(r), where 1 + r is a mantissa times its inverse. */
 #define LOG1P_TERMS 5
 static const real LOG1P_SERIES[] __attribute__((aligned(64))) = {
   -0x1.fffffep-2f, 0x1.5554dcp-2f, -0x1.00049ep-2f, 0x1.9bc938p-3f, -0x1.4feb28p-3f,
 };
-#define SMALLEST_NORMAL (0x1p-126f)
+#define LOG_LEAST (0x1p-124f)
 #define NEARLY_LINEAR (0x1p-12f)
 /* exp(r) = 1 + r + r^2 series(r), for |r| up to log(2)/2. */
 #define EXP_TERMS 5
@@ -2405,13 +2406,13 @@ static const real EXPM1_SERIES[] __attribute__((aligned(64))) = {
   0x1p-1f, 0x1.555556p-3f, 0x1.555c2ap-5f, 0x1.11157p-7f,
 };
 /* 2^(i/8). */
-static const real POWERS_HIGH[] __attribute__((aligned(64))) = {
+static const real POWERS[] __attribute__((aligned(64))) = {
   0x1p+0f, 0x1.172b84p+0f, 0x1.306fep+0f, 0x1.4bfdaep+0f, 0x1.6a09e6p+0f, 0x1.8ace54p+0f,
   0x1.ae89fap+0f, 0x1.d5818ep+0f,
 };
-static const real POWERS_LOW[] __attribute__((aligned(64))) = {
-  0x0p+0f, -0x1.c15742p-27f, 0x1.4636e2p-25f, -0x1.593abcp-25f, 0x1.9fcef4p-26f, 0x1.15506ep-27f,
-  -0x1.a94b14p-26f, -0x1.822dbcp-27f,
+static const real POWER_ERRORS[] __attribute__((aligned(64))) = {
+  0x0p+0f, -0x1.9c0c22p-27f, 0x1.125002p-25f, -0x1.0a355p-25f, 0x1.26055cp-26f, 0x1.67a1cap-28f,
+  -0x1.f9c304p-27f, -0x1.a5217cp-28f,
 };
 #define LN2_SHORT (0x1.62ep-1f)
 #define LN2_REST (0x1.0bfbe8p-15f)
@@ -2865,76 +2866,76 @@ static const real NDTR_PIECES[] __attribute__((aligned(64))) = {
   -0x1.0fd3dp+2f, -0x1.243794p-4f, 0x1.4a420ep-9f, -0x1.ec664cp-14f,
   -0x1.11846ep+2f, -0x1.1cacc6p-4f, 0x1.399eap-9f, -0x1.c76834p-14f,
 };
-/* erf(a). */
+/* erf(a) ERF_BOOST. */
 static const real ERF_CELLS[][4 * SMALL_ROWS] __attribute__((aligned(64))) = {{
-  SMALL_ROW(0, 0x0p+0f, 0x1.20dd76p+0f, 0x1.cc6246p-4f, 0x1.0e10dcp-15f),
-  SMALL_ROW(1, 0x1.0416eap-3f, 0x1.1f51dp+0f, 0x1.a90418p-4f, 0x1.1d1c32p-4f),
-  SMALL_ROW(2, 0x1.0416eap-2f, 0x1.1ac58ap+0f, 0x1.438148p-4f, 0x1.06cdb8p-3f),
-  SMALL_ROW(3, 0x1.86226p-2f, 0x1.137a04p+0f, 0x1.65810ap-5f, 0x1.57463ap-3f),
-  SMALL_ROW(4, 0x1.0416eap-1f, 0x1.09d42ep+0f, 0x1.45a5f2p-8f, 0x1.76d54p-3f),
-  SMALL_ROW(5, 0x1.451ca4p-1f, 0x1.fca3a8p-1f, -0x1.e7cf1ep-6f, 0x1.65f646p-3f),
-  SMALL_ROW(6, 0x1.86226p-1f, 0x1.e2fa68p-1f, -0x1.c29c2ap-5f, 0x1.2da524p-3f),
-  SMALL_ROW(7, 0x1.c7281ap-1f, 0x1.c7c144p-1f, -0x1.161cap-4f, 0x1.b8ce24p-4f),
-  SMALL_ROW(8, 0x1.0416eap+0f, 0x1.abf7a8p-1f, -0x1.18e1a8p-4f, 0x1.04fb42p-4f),
-  SMALL_ROW(9, 0x1.2499c8p+0f, 0x1.90780ep-1f, -0x1.e7b05ap-5f, 0x1.72f2a4p-6f),
-  SMALL_ROW(10, 0x1.451ca4p+0f, 0x1.75eee8p-1f, -0x1.6d3c9cp-5f, -0x1.5badb8p-7f),
-  SMALL_ROW(11, 0x1.659f82p+0f, 0x1.5cd7e4p-1f, -0x1.c6157ep-6f, -0x1.130126p-5f),
-  SMALL_ROW(12, 0x1.86226p+0f, 0x1.4580a4p-1f, -0x1.8f0b08p-7f, -0x1.79af4p-5f),
-  SMALL_ROW(13, 0x1.a6a53cp+0f, 0x1.300f12p-1f, -0x1.06ed7p-16f, -0x1.97bf18p-5f),
-  SMALL_ROW(14, 0x1.c7281ap+0f, 0x1.1c89a4p-1f, 0x1.05f0ep-7f, -0x1.81422ep-5f),
-  SMALL_ROW(15, 0x1.e7aaf6p+0f, 0x1.0ae02ap-1f, 0x1.8be74cp-7f, -0x1.4b8f7ap-5f),
-  SMALL_ROW(16, 0x1.0416eap+1f, 0x1.f5e78ep-2f, 0x1.aceb88p-7f, -0x1.090788p-5f),
-  SMALL_ROW(17, 0x1.145858p+1f, 0x1.d93b4ep-2f, 0x1.8b9cc6p-7f, -0x1.8dec44p-6f),
-  SMALL_ROW(18, 0x1.2499c8p+1f, 0x1.bf67f4p-2f, 0x1.481d14p-7f, -0x1.1a8518p-6f),
-  SMALL_ROW(19, 0x1.34db36p+1f, 0x1.a81af8p-2f, 0x1.f5b922p-8f, -0x1.7d329ep-7f),
-  SMALL_ROW(20, 0x1.451ca4p+1f, 0x1.930702p-2f, 0x1.6672dp-8f, -0x1.ea5f48p-8f),
-  SMALL_ROW(21, 0x1.555e14p+1f, 0x1.7fe638p-2f, 0x1.e2992cp-9f, -0x1.2d742p-8f),
-  SMALL_ROW(22, 0x1.659f82p+1f, 0x1.6e7af4p-2f, 0x1.33cecp-9f, -0x1.62e898p-9f),
-  SMALL_ROW(23, 0x1.75e0fp+1f, 0x1.5e8f9ap-2f, 0x1.757772p-10f, -0x1.90b50ap-10f),
-  SMALL_ROW(24, 0x1.86226p+1f, 0x1.4ff5fep-2f, 0x1.b03986p-11f, -0x1.b260aep-11f),
-  SMALL_ROW(25, 0x1.9663cep+1f, 0x1.428682p-2f, 0x1.de2eccp-12f, -0x1.c48ac2p-12f),
-  SMALL_ROW(26, 0x1.a6a53cp+1f, 0x1.361f34p-2f, 0x1.fa91cap-13f, -0x1.c5786cp-13f),
-  SMALL_ROW(27, 0x1.b6e6aap+1f, 0x1.2aa2eep-2f, 0x1.014714p-13f, -0x1.b559acp-14f),
-  SMALL_ROW(28, 0x1.c7281ap+1f, 0x1.1ff896p-2f, 0x1.f5b524p-15f, -0x1.9634f8p-15f),
-  SMALL_ROW(29, 0x1.d76988p+1f, 0x1.160a86p-2f, 0x1.d5fe6p-16f, -0x1.6b8282p-16f),
-  SMALL_ROW(30, 0x1.e7aaf6p+1f, 0x1.0cc5eap-2f, 0x1.a7569cp-17f, -0x1.398efcp-17f),
-  SMALL_ROW(31, 0x1.f7ec66p+1f, 0x1.041a5ep-2f, 0x1.6ee02p-18f, -0x1.04cdc6p-18f),
+  SMALL_ROW(0, 0x0p+0f, 0x1.20dd76p+60f, 0x1.372f08p+53f, -0x1.8168c6p+58f),
+  SMALL_ROW(1, 0x1.58f5f8p-4f, 0x1.202efep+60f, 0x1.80629cp+55f, -0x1.78c25cp+58f),
+  SMALL_ROW(2, 0x1.58f5f8p-3f, 0x1.1e2806p+60f, 0x1.72eedep+56f, -0x1.60ea5ep+58f),
+  SMALL_ROW(3, 0x1.02b87ap-2f, 0x1.1ad59cp+60f, 0x1.060a68p+57f, -0x1.3b05eap+58f),
+  SMALL_ROW(4, 0x1.58f5f8p-2f, 0x1.164ccap+60f, 0x1.40fa8cp+57f, -0x1.09aa14p+58f),
+  SMALL_ROW(5, 0x1.af3376p-2f, 0x1.10a99p+60f, 0x1.6717fcp+57f, -0x1.a03446p+57f),
+  SMALL_ROW(6, 0x1.02b87ap-1f, 0x1.0a0d8ep+60f, 0x1.771384p+57f, -0x1.23f558p+57f),
+  SMALL_ROW(7, 0x1.2dd738p-1f, 0x1.029e7ep+60f, 0x1.7180cep+57f, -0x1.4bff08p+56f),
+  SMALL_ROW(8, 0x1.58f5f8p-1f, 0x1.f50912p+59f, 0x1.58a46ep+57f, -0x1.69f224p+54f),
+  SMALL_ROW(9, 0x1.8414b6p-1f, 0x1.e3d166p+59f, 0x1.3017ap+57f, 0x1.018aa2p+55f),
+  SMALL_ROW(10, 0x1.af3376p-1f, 0x1.d1e68cp+59f, 0x1.f8a0fcp+56f, 0x1.3cad1p+56f),
+  SMALL_ROW(11, 0x1.da5234p-1f, 0x1.bf9508p+59f, 0x1.843f78p+56f, 0x1.d347f6p+56f),
+  SMALL_ROW(12, 0x1.02b87ap+0f, 0x1.ad231p+59f, 0x1.0c689ap+56f, 0x1.20ee56p+57f),
+  SMALL_ROW(13, 0x1.1847dap+0f, 0x1.9acef4p+59f, 0x1.32cc2cp+55f, 0x1.4457fp+57f),
+  SMALL_ROW(14, 0x1.2dd738p+0f, 0x1.88ce04p+59f, 0x1.8eb8b4p+53f, 0x1.55461cp+57f),
+  SMALL_ROW(15, 0x1.436698p+0f, 0x1.774c16p+59f, -0x1.2d1824p+53f, 0x1.561174p+57f),
+  SMALL_ROW(16, 0x1.63bda8p+0f, 0x1.5e4016p+59f, -0x1.0a0128p+55f, 0x1.3f2748p+57f),
+  SMALL_ROW(17, 0x1.8edc66p+0f, 0x1.3f8eaep+59f, -0x1.87bb1ep+55f, 0x1.05ecccp+57f),
+  SMALL_ROW(18, 0x1.b9fb26p+0f, 0x1.24383ap+59f, -0x1.8f13aap+55f, 0x1.8424fep+56f),
+  SMALL_ROW(19, 0x1.e519e4p+0f, 0x1.0c3478p+59f, -0x1.5065e2p+55f, 0x1.070ffap+56f),
+  SMALL_ROW(20, 0x1.081c52p+1f, 0x1.ee876p+58f, -0x1.f089bp+54f, 0x1.48c6bp+55f),
+  SMALL_ROW(21, 0x1.1dabbp+1f, 0x1.ca16bcp+58f, -0x1.4930fep+54f, 0x1.7cdefap+54f),
+  SMALL_ROW(22, 0x1.333b1p+1f, 0x1.aa54a4p+58f, -0x1.8da7c6p+53f, 0x1.9a7a68p+53f),
+  SMALL_ROW(23, 0x1.48ca7p+1f, 0x1.8e896ep+58f, -0x1.b96a6cp+52f, 0x1.9cab5cp+52f),
+  SMALL_ROW(24, 0x1.5e59dp+1f, 0x1.76136cp+58f, -0x1.c4dbep+51f, 0x1.83c96p+51f),
+  SMALL_ROW(25, 0x1.73e92ep+1f, 0x1.606a2p+58f, -0x1.af208cp+50f, 0x1.5525dp+50f),
+  SMALL_ROW(26, 0x1.89788ep+1f, 0x1.4d1cep+58f, -0x1.7dff92p+49f, 0x1.194feep+49f),
+  SMALL_ROW(27, 0x1.9f07eep+1f, 0x1.3bcfa8p+58f, -0x1.3bb9b6p+48f, 0x1.b34ec4p+47f),
+  SMALL_ROW(28, 0x1.b4974ep+1f, 0x1.2c376ap+58f, -0x1.e7b062p+46f, 0x1.3c45ccp+46f),
+  SMALL_ROW(29, 0x1.ca26acp+1f, 0x1.1e16c4p+58f, -0x1.607614p+45f, 0x1.afdbb2p+44f),
+  SMALL_ROW(30, 0x1.dfb60cp+1f, 0x1.113b28p+58f, -0x1.dd465cp+43f, 0x1.1537ecp+43f),
+  SMALL_ROW(31, 0x1.f5456cp+1f, 0x1.057aaep+58f, -0x1.2f03ccp+42f, 0x1.4ecb0cp+41f),
 }, {
-  SMALL_ROW(0, -0x1.81277cp-2f, 0x1.ccccb6p-28f, -0x1.f7bf72p-25f, 0x0p+0f),
-  SMALL_ROW(1, -0x1.6ec42cp-2f, -0x1.20c8a8p-3f, -0x1.89baecp-7f, 0x1.ead73ep-28f),
-  SMALL_ROW(2, -0x1.3a8024p-2f, -0x1.1324dp-2f, -0x1.7e846ep-5f, -0x1.8a4066p-31f),
-  SMALL_ROW(3, -0x1.d8d184p-3f, -0x1.7cbd96p-2f, -0x1.9a3ecp-4f, -0x1.d47e9cp-30f),
-  SMALL_ROW(4, -0x1.1ff858p-3f, -0x1.c5754ep-2f, -0x1.5550d2p-3f, -0x1.7bb7bap-26f),
-  SMALL_ROW(5, -0x1.8e9092p-5f, -0x1.ea3d34p-2f, -0x1.ea7512p-3f, -0x1.375688p-26f),
-  SMALL_ROW(6, 0x1.15fa46p-5f, -0x1.eca724p-2f, -0x1.3f69ecp-2f, 0x1.4478fcp-26f),
-  SMALL_ROW(7, 0x1.95d082p-4f, -0x1.d20c5ep-2f, -0x1.834206p-2f, 0x1.168238p-26f),
-  SMALL_ROW(8, 0x1.2412a6p-3f, -0x1.a22c98p-2f, -0x1.bc55f8p-2f, -0x1.9458eap-29f),
-  SMALL_ROW(9, 0x1.506b2cp-3f, -0x1.65a19p-2f, -0x1.e80acap-2f, 0x1.01adb6p-28f),
-  SMALL_ROW(10, 0x1.55ba38p-3f, -0x1.247d32p-2f, -0x1.02c6fap-1f, -0x1.4d1f3p-26f),
-  SMALL_ROW(11, 0x1.3dace8p-3f, -0x1.ca9b46p-3f, -0x1.0ac57ep-1f, -0x1.23316cp-27f),
-  SMALL_ROW(12, 0x1.133edcp-3f, -0x1.593ed4p-3f, -0x1.0cddccp-1f, 0x1.856bf8p-26f),
-  SMALL_ROW(13, 0x1.c133fp-4f, -0x1.f3d0fcp-4f, -0x1.0a374ep-1f, -0x1.25ac56p-25f),
-  SMALL_ROW(14, 0x1.5b7aep-4f, -0x1.5c3d04p-4f, -0x1.040dfcp-1f, -0x1.53ed04p-25f),
-  SMALL_ROW(15, 0x1.ffdc24p-5f, -0x1.d3753ep-5f, -0x1.f713d2p-2f, -0x1.47128p-25f),
-  SMALL_ROW(16, 0x1.6813ecp-5f, -0x1.2e6fe4p-5f, -0x1.e34ca6p-2f, 0x1.e288cep-30f),
-  SMALL_ROW(17, 0x1.e4f992p-6f, -0x1.7970ep-6f, -0x1.ce4e14p-2f, -0x1.60ad6p-26f),
-  SMALL_ROW(18, 0x1.3931b2p-6f, -0x1.c683dap-7f, -0x1.b9314ep-2f, 0x1.1a6f4ep-26f),
-  SMALL_ROW(19, 0x1.847188p-7f, -0x1.0828e4p-7f, -0x1.a4af28p-2f, -0x1.a91ae8p-26f),
-  SMALL_ROW(20, 0x1.cf204cp-8f, -0x1.287be8p-8f, -0x1.913416p-2f, 0x1.28f6cp-25f),
-  SMALL_ROW(21, 0x1.09a13p-8f, -0x1.41652cp-9f, -0x1.7ef532p-2f, 0x1.04c616p-26f),
-  SMALL_ROW(22, 0x1.256192p-9f, -0x1.509372p-10f, -0x1.6e027cp-2f, 0x1.bb926p-28f),
-  SMALL_ROW(23, 0x1.382c5cp-10f, -0x1.549492p-11f, -0x1.5e554cp-2f, 0x1.63af68p-25f),
-  SMALL_ROW(24, 0x1.402c82p-11f, -0x1.4d0fcep-12f, -0x1.4fdaacp-2f, -0x1.7d49a8p-27f),
-  SMALL_ROW(25, 0x1.3ca87p-12f, -0x1.3ad2bep-13f, -0x1.427a1cp-2f, 0x1.4fda68p-25f),
-  SMALL_ROW(26, 0x1.2e1cecp-13f, -0x1.1fad2ap-14f, -0x1.3619c2p-2f, 0x1.d7cadcp-28f),
-  SMALL_ROW(27, 0x1.162396p-14f, -0x1.fc4cb2p-16f, -0x1.2aa09ep-2f, -0x1.7d392p-25f),
-  SMALL_ROW(28, 0x1.ee54fap-16f, -0x1.b2359ep-17f, -0x1.1ff7a2p-2f, 0x1.8025d8p-26f),
-  SMALL_ROW(29, 0x1.a81e72p-17f, -0x1.66aff2p-18f, -0x1.160a24p-2f, -0x1.e92126p-26f),
-  SMALL_ROW(30, 0x1.5f6476p-18f, -0x1.1e8de2p-19f, -0x1.0cc5c4p-2f, -0x1.ec104cp-28f),
-  SMALL_ROW(31, 0x1.19334ap-19f, -0x1.bad3e4p-21f, -0x1.041a5p-2f, 0x1.fc09b8p-27f),
+  SMALL_ROW(0, 0x1.1a6436p+41f, -0x1.07ba64p+36f, 0x0p+0f, 0x0p+0f),
+  SMALL_ROW(1, -0x1.827ed6p+56f, -0x1.5c3288p+52f, -0x1.f0e52ap+29f, 0x0p+0f),
+  SMALL_ROW(2, -0x1.7a5bb8p+57f, -0x1.57c894p+54f, -0x1.56fc1cp+32f, 0x0p+0f),
+  SMALL_ROW(3, -0x1.11e1a8p+58f, -0x1.7aa7b8p+55f, -0x1.d9fe96p+33f, 0x0p+0f),
+  SMALL_ROW(4, -0x1.5b7cb4p+58f, -0x1.46cd4ep+56f, -0x1.ff75a2p+33f, 0x0p+0f),
+  SMALL_ROW(5, -0x1.977f74p+58f, -0x1.ebc132p+56f, -0x1.729f1ep+33f, 0x0p+0f),
+  SMALL_ROW(6, -0x1.c44bb2p+58f, -0x1.5243eep+57f, 0x1.131b06p+33f, 0x0p+0f),
+  SMALL_ROW(7, -0x1.e132d6p+58f, -0x1.b47a56p+57f, -0x1.4aa3bap+34f, 0x0p+0f),
+  SMALL_ROW(8, -0x1.ee6fc6p+58f, -0x1.0c36fep+58f, 0x1.e8bf2p+33f, 0x0p+0f),
+  SMALL_ROW(9, -0x1.ed0e7ap+58f, -0x1.3d23ep+58f, -0x1.765f76p+32f, 0x0p+0f),
+  SMALL_ROW(10, -0x1.dec528p+58f, -0x1.6b518p+58f, -0x1.cc25d2p+33f, 0x0p+0f),
+  SMALL_ROW(11, -0x1.c5c412p+58f, -0x1.955a3p+58f, -0x1.cd3eaep+33f, 0x0p+0f),
+  SMALL_ROW(12, -0x1.a4816cp+58f, -0x1.ba30b2p+58f, 0x1.87e37ap+34f, 0x0p+0f),
+  SMALL_ROW(13, -0x1.7d86b6p+58f, -0x1.d92462p+58f, -0x1.93c50ap+28f, 0x0p+0f),
+  SMALL_ROW(14, -0x1.5343dp+58f, -0x1.f1de7p+58f, 0x1.31ec2ep+33f, 0x0p+0f),
+  SMALL_ROW(15, -0x1.27eafap+58f, -0x1.022cbcp+59f, 0x1.136f52p+35f, 0x0p+0f),
+  SMALL_ROW(16, -0x1.d1a2d8p+57f, -0x1.0a7abap+59f, -0x1.f10e46p+33f, 0x0p+0f),
+  SMALL_ROW(17, -0x1.3dc43cp+57f, -0x1.0c91ccp+59f, 0x1.34f91cp+35f, 0x0p+0f),
+  SMALL_ROW(18, -0x1.94fef8p+56f, -0x1.06e5c2p+59f, 0x1.259762p+35f, 0x0p+0f),
+  SMALL_ROW(19, -0x1.e30e1cp+55f, -0x1.f88b8cp+58f, 0x1.1d8a5ep+34f, 0x0p+0f),
+  SMALL_ROW(20, -0x1.0e099ap+55f, -0x1.de2b82p+58f, -0x1.d741cap+34f, 0x0p+0f),
+  SMALL_ROW(21, -0x1.1b5b86p+54f, -0x1.c2275cp+58f, -0x1.698996p+33f, 0x0p+0f),
+  SMALL_ROW(22, -0x1.1755p+53f, -0x1.a6b1a8p+58f, 0x1.17edf4p+35f, 0x0p+0f),
+  SMALL_ROW(23, -0x1.02e47p+52f, -0x1.8cf64cp+58f, -0x1.1a2efcp+33f, 0x0p+0f),
+  SMALL_ROW(24, -0x1.c3794cp+50f, -0x1.756e7cp+58f, -0x1.4c2358p+35f, 0x0p+0f),
+  SMALL_ROW(25, -0x1.728806p+49f, -0x1.602a5ep+58f, -0x1.3d5d2ep+35f, 0x0p+0f),
+  SMALL_ROW(26, -0x1.1e5bfp+48f, -0x1.4d0596p+58f, -0x1.5e474ep+34f, 0x0p+0f),
+  SMALL_ROW(27, -0x1.a0f18cp+46f, -0x1.3bc79ep+58f, -0x1.9ad9bep+35f, 0x0p+0f),
+  SMALL_ROW(28, -0x1.1e0508p+45f, -0x1.2c34ccp+58f, 0x1.9a5b8p+29f, 0x0p+0f),
+  SMALL_ROW(29, -0x1.71dcep+43f, -0x1.1e15f6p+58f, -0x1.70326ap+32f, 0x0p+0f),
+  SMALL_ROW(30, -0x1.c2e5b2p+41f, -0x1.113aecp+58f, -0x1.2eb4e6p+34f, 0x0p+0f),
+  SMALL_ROW(31, -0x1.03280cp+40f, -0x1.057a9ep+58f, 0x1.303ed8p+31f, 0x0p+0f),
 }};
 static const SmallTable ERF = {
-  (const real *)ERF_CELLS, 0x1.f7f318p-2f, 0x1.04p+1f, 0x1p+2f, 5, 6,
+  (const real *)ERF_CELLS, 0x1.7bf646p+0f, 0x1.08p+1f, 0x1p+2f, 4, 5,
 };
 /* log erfc(a) + a^2. */
 static const real ERFC_EXPONENT_CELLS[][4 * SMALL_ROWS] __attribute__((aligned(64))) = {{
@@ -3292,6 +3293,7 @@ static const SmallTable ERFINV_TAIL = {
   (const real *)ERFINV_TAIL_CELLS, 0x1.fff2e4p-2f, 0x0p+0f, 0x1p+10f, 2, 6,
 };
 static const AnchorTable ERF_ANCHORS, ERFC_ANCHORS, ERFINV_ANCHORS; /* unused */
+#define ERF_BOOST (0x1p+60f)
 #define ERF_ANCHOR_BITS 7
 #define ERFINV_ANCHOR_BITS 6
 #define ERF_ANCHOR_LIMIT (0x1.8p+2f)

@@ -16,25 +16,25 @@ cdef extern from "math/coefficients.h" nogil:
     enum: SHORT_EXP_TERMS, EXPM1_TERMS
     const real SHORT_EXP_SERIES[]
     const real EXPM1_SERIES[]
-    const real POWERS_HIGH[]
-    const real POWERS_LOW[]
+    const real POWERS[]
+    const real POWER_ERRORS[]  # relative
     const real LN2_SHORT, LN2_REST  # any k times LN2_SHORT is exact
     const real EXP_UNDERFLOW, EXP_OVERFLOW  # exp rounds to 0 and to infinity there
 
 
-cdef struct Scaled:  # stands for 2**floor(power) * (high + low)
+cdef struct Scaled:  # stands for 2**floor(power) * high * (1 + growth)
     vec power
     vec high
-    vec low
+    vec growth  # small
 
 
 cdef inline vec rounded(Scaled a) noexcept nogil:
-    return scale(a.high + a.low, a.power)
+    return scale(fma(a.high, a.growth, a.high), a.power)
 
 
 cdef inline vec rounded_or_zero(Scaled a, mask zero) noexcept nogil:
     """A product that underflows takes twenty times as long on Intel's cores, even to reach 0."""
-    return scale(where(zero, splat(0), a.high + a.low), a.power)
+    return scale(where(zero, splat(0), fma(a.high, a.growth, a.high)), a.power)
 
 
 cdef inline vec inverse_power(vec power) noexcept nogil:
@@ -48,15 +48,15 @@ cdef inline Scaled nearest_power(vec x) noexcept nogil:
     cdef vec shifted = fma(x, splat(M_LOG2E), shifter)
     return Scaled(
         shifted - shifter,
-        look_up_eight(POWERS_HIGH, bits(shifted)),
-        look_up_eight(POWERS_LOW, bits(shifted)),
+        look_up_eight(POWERS, bits(shifted)),
+        look_up_eight(POWER_ERRORS, bits(shifted)),
     )
 
 
 cdef inline Scaled times_exp(Scaled a, vec r) noexcept nogil:
     """a * exp(r), for |r| up to log(2) / 16."""
-    cdef vec growth = fma(r * r, horner(SHORT_EXP_SERIES, SHORT_EXP_TERMS, r), r)
-    return Scaled(a.power, a.high, fma(a.high, growth, a.low))
+    cdef vec slope = fma(r, horner(SHORT_EXP_SERIES, SHORT_EXP_TERMS, r), splat(1))
+    return Scaled(a.power, a.high, fma(r, slope, a.growth))
 
 
 cdef inline Scaled scaled_exp(Sum x) noexcept nogil:
@@ -71,16 +71,17 @@ cdef inline vec exponential(vec x) noexcept nogil:
     return rounded_or_zero(e, less(x, splat(EXP_UNDERFLOW)))
 
 
-cdef inline Scaled scaled_expm1(Sum x) noexcept nogil:
-    """exp(x) - 1. It may cancel down to the size of r, so the term in r is added exactly too."""
+cdef inline Sum scaled_expm1(Sum x, vec* power) noexcept nogil:
+    """(exp(x) - 1) / 2**floor(power). It may cancel to the size of r, so r's term is kept exact."""
     cdef Scaled near = nearest_power(x.high)
     cdef vec r_high = fma(near.power, splat(-LN2_SHORT), x.high)
     cdef vec r_low = fma(near.power, splat(-LN2_REST), x.low), r = r_high + r_low
     cdef Sum constant = exact_sum(near.high, scale(splat(-1), inverse_power(near.power)))
     cdef vec high = fma(near.high, r_high, constant.high)
     cdef vec lost = fma_cancelling(near.high, r_high, constant.high - high) + constant.low
-    cdef vec curve = fma(r * r, horner(EXPM1_SERIES, EXPM1_TERMS, r), r_low)
-    return Scaled(near.power, high, fma(near.high, curve, fma(near.low, r, near.low) + lost))
+    cdef vec slope = fma(r, horner(EXPM1_SERIES, EXPM1_TERMS, r), near.growth)
+    power[0] = near.power
+    return Sum(high, fma(near.high, fma(r, slope, r_low + near.growth), lost))
 
 
 cdef inline Scaled scaled_gaussian(vec a, vec b, Sum g) noexcept nogil:

@@ -8,7 +8,7 @@ from simd cimport fma, less, mask, maximum, real, scale, splat, vec, where
 
 cdef inline vec gated(vec x, vec factor, Scaled tail) noexcept nogil:
     """The activation, given |x| F(-|x|) as factor * tail."""
-    cdef vec loss = scale(fma(factor, tail.high, factor * tail.low), tail.power)
+    cdef vec loss = scale(fma(factor, tail.high, factor * tail.high * tail.growth), tail.power)
     cdef mask tie
     # Half of a tiny bfloat16 can be a tie. The exact result lies above it, so float64's must too.
     if sizeof(real) == 8:

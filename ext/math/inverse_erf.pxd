@@ -6,9 +6,9 @@
 from libc.math cimport INFINITY, NAN
 
 from math.anchors cimport AnchorTable, curvature
-from math.arithmetic cimport MANTISSA_BITS, Sum, bits_of, everywhere, two_to
+from math.arithmetic cimport MANTISSA_BITS, Sum, bits_of, everywhere
 from math.small_tables cimport SmallTable, head_and_polynomial
-from math.table_log cimport factor_for_log, table_log
+from math.table_log cimport factor_small_for_log, table_log
 from simd cimport (
     bits, equal, fma, from_bits, ireal, isplat, ivec, less, less_equal, load_columns, mask, maximum,
     real, splat, vec, where,
@@ -23,7 +23,7 @@ cdef extern from "math/coefficients.h" nogil:
 
 cdef inline Sum minus_log(vec q, vec relative_error) noexcept nogil:
     """With all but a rounding error in the high part. q may be subnormal."""
-    cdef Sum log_q = table_log(factor_for_log(bits(q * splat(two_to(60))), 60), relative_error)
+    cdef Sum log_q = table_log(factor_small_for_log(q, less(q, splat(1))), relative_error)
     cdef vec high = -log_q.high - log_q.low
     return Sum(high, -log_q.high - high - log_q.low)
 

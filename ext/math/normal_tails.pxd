@@ -12,6 +12,6 @@ cdef extern from "math/coefficients.h" nogil:
 
 cdef inline vec far_tail_excess(vec s) noexcept nogil:
     """-log ndtr(-a) - s, where s = a**2 / 2: that is log(s) / 2 + series(1 / s)."""
-    cdef Sum log_s = table_log(factor_for_log(bits(s), 0), splat(0))
+    cdef Sum log_s = table_log(factor_for_log(bits(s)), splat(0))
     cdef vec rest = horner(FAR_TAIL_SERIES, FAR_TAIL_TERMS, splat(1) / s)
     return fma(splat(0.5), log_s.high + log_s.low, rest)

@@ -5,11 +5,8 @@
 # A row holds a centre, a head, and the coefficients of a polynomial in the distance from the
 # centre, highest first. The head carries most of the value, so the polynomial's errors are slight.
 
-from math.arithmetic cimport MANTISSA_BITS, Sum, exactly, fma_correcting, times_sign, two_to
-from simd cimport (
-    HAS_FMA, SMALL_ROWS, bits, fma, ivec, less, look_up_columns, magnitude, minimum, real, splat,
-    vec, where,
-)
+from math.arithmetic cimport MANTISSA_BITS, Sum, exactly, fma_correcting, times_sign
+from simd cimport SMALL_ROWS, bits, fma, ivec, look_up_columns, magnitude, minimum, real, splat, vec
 
 cdef extern from "math/coefficients.h" nogil:
     ctypedef struct SmallTable:
@@ -41,8 +38,6 @@ cdef inline Sum head_and_polynomial(SmallTable table, Sum a) noexcept nogil:
 
 cdef inline vec odd_function(SmallTable table, vec x) noexcept nogil:
     """With a = |x|, head * a + polynomial, and the sign of x. It is constant past the limit."""
-    cdef vec a = minimum(splat(table.limit), magnitude(x)), boost = splat(1)
-    if not HAS_FMA:  # the product's error must not underflow; the function is linear down there
-        boost = where(less(a, splat(1 / two_to(40) / two_to(40))), splat(two_to(40)), boost)
-    cdef Sum piece = head_and_polynomial(table, exactly(a * boost))
-    return times_sign(fma_correcting(piece.high, a * boost, piece.low) / boost, x)
+    cdef vec a = minimum(splat(table.limit), magnitude(x))
+    cdef Sum piece = head_and_polynomial(table, exactly(a))
+    return times_sign(fma_correcting(piece.high, a, piece.low), x)

@@ -11,6 +11,7 @@ from math.arithmetic cimport (
     where_sum,
 )
 from math.polynomials cimport horner
+from runtime.inlining cimport out_of_line
 from simd cimport (
     LANES, bits, fma, from_bits, ireal, isplat, ivec, less, load, look_up_eight, mask, real, splat,
     store, vec, where,
@@ -62,15 +63,16 @@ cdef inline uint128 fraction_of_a_turn(double a) noexcept nogil:
 
 
 cdef inline Angle reduce_huge_angle(vec a) noexcept nogil:
-    """A lane at a time. Lanes below 1 give nonsense, and those not finite give NaN."""
+    """A lane at a time. Only those from HUGE_ANGLE up are computed. Infinity gives NaN."""
+    out_of_line()
     cdef real[LANES] lanes, high, low
     cdef ireal[LANES] n
     cdef uint128 turn, rest
     cdef double upper, middle, lower, total
     cdef int i
-    store(lanes, where(less(splat(1), a), a, splat(1)))
+    store(lanes, a)
     for i in range(LANES):
-        turn = fraction_of_a_turn(lanes[i])
+        turn = fraction_of_a_turn(lanes[i]) if lanes[i] >= HUGE_ANGLE else 0
         n[i] = <ireal>((turn + (<uint128>1 << 123)) >> 124)
         rest = turn << 4  # as a signed number, the steps left over
         upper = <int64_t>(rest >> 64) >> 11

@@ -59,6 +59,7 @@ cdef extern from "simd/simd.h" nogil:
     # v * 2**floor(power), rounded once. `power` is a multiple of 1/8, and v * 2**(power / 2) is
     # normal unless `power` is -1 or more.
     vec scale "v_scale"(vec v, vec power)
+    vec exponent "v_exponent"(vec v)  # floor(log2(v)), for a positive normal v
     vec magnitude "v_magnitude"(vec v)
     vec maximum "v_max"(vec a, vec b)  # a if a > b else b, so b if either is NaN
     vec minimum "v_min"(vec a, vec b)  # a if a < b else b

@@ -6,8 +6,8 @@
 #define HAS_MASKED_MEMORY
 #define HAS_REGISTER_TABLES
 #define HAS_LOOK_UP_EIGHT
-#define HAS_SCALE
 #define HAS_STORE_TRUTHS
+#define HAS_EXPONENT_OPERATIONS
 #define TRANSPOSE_BY_ZIPS
 
 #include <immintrin.h>
@@ -30,6 +30,7 @@ SIMD_FUNCTION mask v_iequal(ivec a, ivec b) {
 SIMD_FUNCTION vec v_fma(vec a, vec b, vec c) { return AVX(fmadd)(a, b, c); }
 SIMD_FUNCTION vec v_sqrt(vec v) { return AVX(sqrt)(v); }
 SIMD_FUNCTION vec v_scale(vec v, vec power) { return AVX(scalef)(v, power); }
+SIMD_FUNCTION vec v_exponent(vec v) { return AVX(getexp)(v); }
 SIMD_FUNCTION vec v_max(vec a, vec b) { return AVX(max)(a, b); }
 SIMD_FUNCTION vec v_min(vec a, vec b) { return AVX(min)(a, b); }
 SIMD_FUNCTION vec v_where(mask m, vec yes, vec no) { return AVX(mask_blend)(m, no, yes); }

@@ -154,7 +154,13 @@ SIMD_FUNCTION vec v_look_up_eight(const real *table, ivec places) {
 }
 #endif
 
-#ifndef HAS_SCALE
+#ifndef HAS_EXPONENT_OPERATIONS
+/* An integer laid in the mantissa of 2**mantissa_bits is converted by a subtraction. */
+SIMD_FUNCTION vec v_exponent(vec v) {
+    const vec unit = v_splat(BY_PRECISION(0x1p23f, 0x1p52));
+    return (vec)((ivec)v >> BY_PRECISION(23, 52) | (ivec)unit) - (unit + BY_PRECISION(127, 1023));
+}
+
 /* By two powers of two, since one could leave the normal range. Only the second product rounds. */
 SIMD_FUNCTION vec v_scale(vec v, vec power) {
     const int mantissa_bits = BY_PRECISION(23, 52);

@@ -55,16 +55,20 @@ def logarithm(precision: Precision) -> Iterator[str]:
     inverses = [to_fraction_bits(2 / mp.mpf(low + high), 4) for low, high in pairwise(edges)]
     logs = [-mp.log(inverse) for inverse in inverses]
     highs = [to_fraction_bits(log, precision.digits * 2 // 3) for log in logs]
+    # log 4 is written with the very parts of log 2 that the kernel uses, so that they can cancel.
+    lows = [
+        a - b + 2 * precision.round(mp.ln2 - ln2_high) for a, b in zip(logs, highs, strict=True)
+    ]
     yield precision.constant("LOG_START", edges[0])
     yield from precision.array("LOG_INVERSES", [inverses])
-    yield from precision.array("LOGS_HIGH", [highs])
-    yield from precision.array("LOGS_LOW", [[a - b for a, b in zip(logs, highs, strict=True)]])
+    yield from precision.array("LOGS_HIGH", [[high + 2 * ln2_high for high in highs]])
+    yield from precision.array("LOGS_LOW", [lows])
     yield "/* log(1 + r) = r + r^2 series(r), where 1 + r is a mantissa times its inverse. */"
     ends = [inverses[i] * edges[i + side] - 1 for i in range(8) for side in (0, 1)]
-    terms = precision.choose(5, 10)
+    terms = precision.choose(5, 11)
     relative = fit_series(lambda r: mp.log1p(r) / r - 1, 1, terms, min(ends), max(ends))
     yield from precision.series("LOG1P", relative)
-    yield precision.constant("SMALLEST_NORMAL", precision.choose(2.0**-126, 2.0**-1022))
+    yield precision.constant("LOG_LEAST", 4 * precision.choose(2.0**-126, 2.0**-1022))
     yield precision.constant("NEARLY_LINEAR", nearly_linear(precision))
 
 
@@ -79,7 +83,9 @@ def exponential(precision: Precision) -> Iterator[str]:
     relative = fit_series(lambda r: exp_remainder(r) / r, 1, terms + 1, *span)
     yield from precision.series("EXPM1", relative)
     yield "/* 2^(i/8). */"
-    yield from precision.high_and_low("POWERS", [2 ** (mp.mpf(i) / 8) for i in range(8)])
+    powers = [2 ** (mp.mpf(i) / 8) for i in range(8)]
+    yield from precision.array("POWERS", [powers])
+    yield from precision.array("POWER_ERRORS", [[p / precision.round(p) - 1 for p in powers]])
     short = to_fraction_bits(mp.ln2, precision.short_bits)
     yield precision.constant("LN2_SHORT", short)
     yield precision.constant("LN2_REST", mp.ln2 - short)

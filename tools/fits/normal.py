@@ -16,6 +16,7 @@ NDTRI_TAIL_START = 8.0  # the power of two below -log(NDTRI_TAIL)
 NDTR_OFFSET = 2.0  # pieces of |x| + 2 widen with their distance from the complex zeros of ndtr
 ERFINV_TAIL = 2.0**-8  # as far down as a small table reaches
 ERFINV_TAIL_START = 4.0  # the power of two below -log(ERFINV_TAIL)
+ERF_BOOST = 2.0**60
 ERF_ANCHOR_BITS = 7  # anchors are the multiples of 2**-bits,
 ERF_ANCHOR_LIMIT = 6  # up to where erf rounds to 1
 ERFINV_ANCHOR_BITS = 6  # 1 - anchor is a float with this many bits of mantissa,
@@ -84,10 +85,10 @@ def small_tables(precision: Precision) -> dict[str, SmallTable]:
     normal_limit = choose(14.5, 38.75)  # gelu(-limit) rounds to -0
     tables = [
         SmallTable(
-            *("ERF", "erf(a).", precision, mp.erf, "slope"),
+            *("ERF", "erf(a) ERF_BOOST.", precision, lambda a: mp.erf(a) * ERF_BOOST, "slope"),
             limit=4.0,
-            piece_bits=5,
-            terms=6,
+            piece_bits=4,
+            terms=5,
         ),
         SmallTable(
             *("ERFC_EXPONENT", "log erfc(a) + a^2.", precision, erfc_exponent, "short value"),
@@ -205,6 +206,7 @@ def declarations(precision: Precision) -> Iterator[str]:
         yield "static const SmallTable ERF; /* unused */"
         for anchors in anchor_tables().values():
             yield from anchors.declarations()
+    yield precision.constant("ERF_BOOST", ERF_BOOST)
     yield f"#define ERF_ANCHOR_BITS {ERF_ANCHOR_BITS}"
     yield f"#define ERFINV_ANCHOR_BITS {ERFINV_ANCHOR_BITS}"
     yield precision.constant("ERF_ANCHOR_LIMIT", ERF_ANCHOR_LIMIT)

@@ -22,7 +22,7 @@ cdef inline vec asinh_vector(vec x) noexcept nogil:
     cdef Sum u = ordered_sum(s, a)
     cdef vec residual = fma(twice_s, u.low, fma_cancelling(-s, s, square) + square_error)
     # Past the clamp u is 2a, which integers can hold even where floats overflow.
-    cdef Factored factored = factor_for_log(bits(u.high) + (bits(size) - bits(a)), 0)
+    cdef Factored factored = factor_for_log(bits(u.high) + (bits(size) - bits(a)))
     cdef Sum result = table_log(factored, residual / (twice_s * u.high))
     cdef mask changed = less(splat(NEARLY_LINEAR), size) & less(size, splat(INFINITY))
     return where(changed, times_sign(result.high + result.low, x), x)

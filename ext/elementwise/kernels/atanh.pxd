@@ -4,7 +4,7 @@
 # division serves for both quotients.
 
 from elementwise.kernels.blocks cimport BLOCK_VECTORS, map_blocks
-from math.arithmetic cimport Sum, fma_cancelling, ordered_sum, times_sign
+from math.arithmetic cimport Sum, everywhere, fma_cancelling, ordered_sum, times_sign
 from math.inverse_erf cimport within_domain
 from math.table_log cimport factor_for_log, table_log
 from runtime.inlining cimport out_of_line
@@ -16,23 +16,25 @@ cdef extern from "math/coefficients.h" nogil:
 
 cdef inline void atanh_block(const real* x, real* y, Py_ssize_t vectors) noexcept nogil:
     out_of_line()
-    cdef vec[BLOCK_VECTORS] v, correction
-    cdef vec value, a, above, inverse, residual, size
+    cdef vec[BLOCK_VECTORS] values, v, correction
+    cdef vec a, inverse, residual, size
     cdef Sum below, result
     cdef Py_ssize_t i
     for i in range(vectors):
-        a = magnitude(load(x + i * LANES))
-        above, below = splat(1) + a, ordered_sum(splat(1), -a)
-        inverse = splat(1) / (above * below.high)
-        v[i] = (above + above) * inverse
+        values[i] = load(x + i * LANES)
+        a = magnitude(values[i])
+        below = ordered_sum(splat(1), -a)
+        inverse = splat(1) / fma(a, below.high, below.high)
+        v[i] = fma(a, splat(2), splat(2)) * inverse
         residual = fma(-v[i], below.low, fma_cancelling(-v[i], below.high, splat(2)))
         correction[i] = residual * (below.high * inverse)
     for i in range(vectors):
-        value = load(x + i * LANES)
-        a = magnitude(value)
-        result = table_log(factor_for_log(bits(v[i] - splat(1)), 0), correction[i])
-        size = within_domain(splat(0.5) * (result.high + result.low), splat(1) - a)
-        store(y + i * LANES, where(less(a, splat(NEARLY_LINEAR)), value, times_sign(size, value)))
+        a = magnitude(values[i])
+        result = table_log(factor_for_log(bits(v[i] - splat(1))), correction[i])
+        size = splat(0.5) * (result.high + result.low)
+        if not everywhere(less(a, splat(1))):
+            size = within_domain(size, splat(1) - a)
+        store(y + i * LANES, times_sign(where(less(a, splat(NEARLY_LINEAR)), a, size), values[i]))
 
 
 cdef inline void atanh_tile(const real* x, real* y, Py_ssize_t n) noexcept nogil:

@@ -5,15 +5,16 @@ from math.anchors cimport AnchorTable, Place, place_evenly, value_at
 from math.arithmetic cimport times_sign
 from math.small_tables cimport SmallTable, odd_function
 from runtime.inlining cimport out_of_line
-from simd cimport LANES, load, real, store, vec
+from simd cimport LANES, load, real, splat, store, vec
 
 cdef extern from "math/coefficients.h" nogil:
     const SmallTable ERF
+    const real ERF_BOOST  # of the table, so that only the last step can underflow
     const AnchorTable ERF_ANCHORS
 
 
 cdef inline vec erf_vector(vec x) noexcept nogil:
-    return odd_function(ERF, x)
+    return odd_function(ERF, x) / splat(ERF_BOOST)
 
 
 cdef inline void erf_block(const real* x, real* y, Py_ssize_t vectors) noexcept nogil:

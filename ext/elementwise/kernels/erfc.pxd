@@ -14,8 +14,8 @@ cdef extern from "math/coefficients.h" nogil:
     const AnchorTable ERFC_ANCHORS
 
 
-cdef inline vec upper_tail(vec x, vec a, Sum exponent) noexcept nogil:
-    return rounded_or_zero(scaled_gaussian(a, a, exponent), less(splat(ERFC_EXPONENT.limit), x))
+cdef inline vec upper_tail(vec x, vec a, Sum polynomial) noexcept nogil:
+    return rounded_or_zero(scaled_gaussian(a, a, polynomial), less(splat(ERFC_EXPONENT.limit), x))
 
 
 cdef inline vec reflected(vec upper, vec x) noexcept nogil:

@@ -11,7 +11,7 @@ from simd cimport bits, less, magnitude, mask, real, splat, vec, where
 
 cdef inline vec log1p_vector(vec x) noexcept nogil:
     cdef vec u = splat(1) + x
-    cdef Factored factored = factor_for_log(bits(u), 0)
+    cdef Factored factored = factor_for_log(bits(u))
     cdef mask near_zero = less(magnitude(x), splat(1 / 64.0))
     factored.r = where(near_zero, x, factored.r)
     cdef Sum result = table_log(factored, where(near_zero, splat(0), (x - (u - splat(1))) / u))

@@ -26,14 +26,14 @@ cdef inline vec far_tail(vec a) noexcept nogil:
 cdef inline vec log_ndtr_vector(vec x) noexcept nogil:
     cdef vec size = magnitude(x), limit = splat(NORMAL_EXPONENT.limit), a = minimum(limit, size)
     cdef vec half = splat(0.5) * a
-    cdef Sum exponent = head_and_polynomial(LOG_NDTR_EXPONENT, exactly(a))
+    cdef Sum polynomial = head_and_polynomial(LOG_NDTR_EXPONENT, exactly(a))
     cdef mask negative = less(x, splat(0))
-    cdef vec upper = -rounded_or_zero(scaled_gaussian(half, a, exponent), negative | less(limit, x))
+    cdef vec upper = -rounded_or_zero(scaled_gaussian(half, a, polynomial), negative | less(limit, x))
 
-    exponent = head_and_polynomial(NORMAL_EXPONENT, exactly(a))
+    polynomial = head_and_polynomial(NORMAL_EXPONENT, exactly(a))
     cdef Sum square = exact_product(half, a)
-    cdef Sum large = exact_sum(exponent.high - splat(LN2_SHORT), -square.high)
-    cdef vec lower = large.high + (large.low - square.low - splat(LN2_REST) + exponent.low)
+    cdef Sum large = exact_sum(polynomial.high - splat(LN2_SHORT), -square.high)
+    cdef vec lower = large.high + (large.low - square.low - splat(LN2_REST) + polynomial.low)
 
     cdef mask far = less(x, -limit)
     if lane_bits(far):

@@ -9,7 +9,7 @@ from math.arithmetic cimport (
     MANTISSA_BITS, Sum, clamp, everywhere, exact_product, exact_sum, exactly, ordered_sum,
     rounded_product, times_sign, where_sum,
 )
-from math.exp cimport Scaled, scaled_expm1
+from math.exp cimport scaled_expm1
 from math.inverse_erf cimport ERFINV_BODY, ERFINV_TAIL, ERFINV_TAIL_START, minus_log, within_domain
 from math.normal_tails cimport far_tail_excess
 from math.small_tables cimport head_and_polynomial
@@ -28,12 +28,14 @@ cdef inline Sum times_root_two(Sum a) noexcept nogil:
 
 
 cdef inline vec far_tail(vec x) noexcept nogil:
-    """Solves s + far_tail_excess(s) = -x for s = result**2 / 2. Each round gains eleven bits."""
-    cdef vec s = -x
+    """Solves s + far_tail_excess(s) = -x for s = result**2 / 2, by Newton's method."""
+    cdef vec excess = splat(0), inverse, guess
     cdef int _
-    for _ in range(MANTISSA_BITS // 10):
-        s = -x - far_tail_excess(s)
-    return splat(-2) * sqrt(splat(0.5) * s)
+    for _ in range(MANTISSA_BITS // 23):
+        inverse = splat(1) / (-x - excess)
+        guess = far_tail_excess(-x - excess)
+        excess = fma(guess - excess, inverse * fma(splat(0.75), inverse, splat(-0.5)), guess)
+    return splat(-2) * sqrt(splat(0.5) * (-x - excess))
 
 
 cdef inline vec ndtri_exp_vector(vec x) noexcept nogil:
@@ -41,8 +43,10 @@ cdef inline vec ndtri_exp_vector(vec x) noexcept nogil:
     cdef Sum shifted = exact_sum(clamp(x, -ERFINV_TAIL.limit, 1), splat(LN2_NEAREST))
     shifted.low = shifted.low + splat(LN2_ERROR)
     cdef Sum argument = Sum(maximum(splat(-MANTISSA_BITS), shifted.high), shifted.low)
-    cdef Scaled m = scaled_expm1(where_sum(near_zero, exactly(minimum(splat(1), x)), argument))
-    cdef vec unit = scale(where(near_zero, splat(-2), splat(1)), m.power)
+    argument = where_sum(near_zero, exactly(minimum(splat(1), x)), argument)
+    cdef vec power
+    cdef Sum m = scaled_expm1(argument, &power)
+    cdef vec unit = scale(where(near_zero, splat(-2), splat(1)), power)
     cdef Sum known = ordered_sum(m.high * unit, m.low * unit)  # q near 0, and e elsewhere
     cdef vec side = where(near_zero, splat(1), known.high)
     cdef Sum other = ordered_sum(splat(1), -times_sign(known.high, side))

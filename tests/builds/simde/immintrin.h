@@ -33,6 +33,13 @@ static void copy_lanes(void *to, const void *from, unsigned lanes, size_t size) 
 #define _mm512_scalef_ps(v, power) SCALED(__m512, v, power)
 #define _mm512_scalef_pd(v, power) SCALED(__m512d, v, power)
 
+#define EXPONENTS(type, v) \
+    ({ type found = (v); \
+       for (size_t i = 0; i < 64 / sizeof found[0]; i++) found[i] = __builtin_logb(found[i]); \
+       found; })
+#define _mm512_getexp_ps(v) EXPONENTS(__m512, v)
+#define _mm512_getexp_pd(v) EXPONENTS(__m512d, v)
+
 typedef uint16_t sixteen_halves __attribute__((vector_size(32)));
 typedef uint32_t sixteen_words __attribute__((vector_size(64)));
 
