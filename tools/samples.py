@@ -77,6 +77,7 @@ def branch_points(function: str, dtype: DTypeLike) -> Floats:
             groups = [keys - offset, reductions, special.ndtri_exp(log_ends), [large.ndtr_limit]]
         case "exp" | "expm1" | "sigmoid" | "silu" | "gelu_tanh":
             groups = [exp_reductions, log_ends, [np.log(most), info.nmant, 8, 11, 22, 110, 753]]
+            groups += [[elementary.expm1_moderate(precision)]]
         case "log":
             groups = [log_reductions, log_reductions / 2**25]
         case "log1p":

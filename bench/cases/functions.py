@@ -177,7 +177,7 @@ def work(function: str, draw: Draw, dtype: DTypeLike) -> Work:
     if function in FIRST_THREE | NORMAL_FAMILY:
         return Work(ours(x), check, rivals)
     # The goals for the rest name NumPy and PyTorch, so JAX and MKL are only timed alongside.
-    alongside = {name: rivals.pop(name) for name in ("jax", "mkl") if name in rivals}
+    alongside = {name: rivals.pop(name) for name in sorted(rivals.keys() & {"jax", "mkl"})}
     return Work(ours(x), check, rivals, alongside)
 
 

@@ -10,14 +10,16 @@
 
 from math.arithmetic cimport MANTISSA_BITS, two_to
 from math.polynomials cimport horner, series
-from simd cimport bits, fma, ivec, load_columns, magnitude, minimum, real, splat, vec
+from simd cimport bits, fma, isplat, ivec, load_columns, magnitude, minimum, real, splat, vec
 
 cdef extern from "math/coefficients.h" nogil:
     ctypedef struct AnchorTable:
         const real* rows
         const real* series  # the three, one after another
         int first_terms, second_terms, third_terms
-    enum: ERF_ANCHOR_BITS
+    enum:
+        ERF_ANCHOR_BITS
+        ANCHOR_ROWS  # a power of two; the last ones are spare, for NaN to land in
     const real ERF_ANCHOR_LIMIT
 
 
@@ -36,12 +38,12 @@ cdef inline vec curvature(AnchorTable table, vec t, vec e) noexcept nogil:
 
 cdef inline void place_evenly(Place* place, vec x) noexcept nogil:
     """Places |x|, up to ERF_ANCHOR_LIMIT, among the anchors of erf and erfc."""
-    cdef vec size = magnitude(x), limit = splat(ERF_ANCHOR_LIMIT)
+    cdef vec a = minimum(splat(ERF_ANCHOR_LIMIT), magnitude(x))  # keeps NaN
     cdef vec shifter = splat(two_to(MANTISSA_BITS - ERF_ANCHOR_BITS))
-    cdef vec shifted = minimum(size, limit) + shifter  # drops NaN
-    place.start = (bits(shifted) - bits(shifter)) << 1
+    cdef vec shifted = a + shifter
+    place.start = (bits(shifted) & isplat(ANCHOR_ROWS - 1)) << 1
     place.anchor = shifted - shifter
-    place.d = minimum(limit, size) - place.anchor  # keeps NaN
+    place.d = a - place.anchor
 
 
 cdef inline vec value_at(AnchorTable table, const Place* place) noexcept nogil:

@@ -60,16 +60,11 @@ static const real EXP_SERIES[] __attribute__((aligned(64))) = {
   0x1.a01a01b40614ap-13, 0x1.a01a01b19d31fp-16, 0x1.71ddeef4c87b5p-19, 0x1.27e4c4cd4382dp-22,
   0x1.af6dbdf838d4fp-26, 0x1.1f958a767171ap-29,
 };
-/* The same for |r| up to log(2)/16: with a small absolute error, and a relative one. */
+/* The same for |r| up to log(2)/16. */
 #define SHORT_EXP_TERMS 6
 static const real SHORT_EXP_SERIES[] __attribute__((aligned(64))) = {
   0x1.0000000000115p-1, 0x1.55555555555ffp-3, 0x1.55555547d35eep-5, 0x1.11111109fdc33p-7,
   0x1.6c1cc7af710f5p-10, 0x1.a01fbbb8b0bdbp-13,
-};
-#define EXPM1_TERMS 7
-static const real EXPM1_SERIES[] __attribute__((aligned(64))) = {
-  0x1p-1, 0x1.55555555555dp-3, 0x1.55555555555dp-5, 0x1.1111110b10348p-7, 0x1.6c16c164e286ap-10,
-  0x1.a01f5c84ceca4p-13, 0x1.a01f011fa87cdp-16,
 };
 /* 2^(i/8). */
 static const real POWERS[] __attribute__((aligned(64))) = {
@@ -84,6 +79,20 @@ static const real POWER_ERRORS[] __attribute__((aligned(64))) = {
 #define LN2_REST (0x1.cf79abc9e3b3ap-40)
 #define EXP_UNDERFLOW (-0x1.75p+9)
 #define EXP_OVERFLOW (0x1.63p+9)
+static const real SHORT_POWERS[] __attribute__((aligned(64))) = {
+  0x1p+0, 0x1.17p+0, 0x1.3p+0, 0x1.4cp+0, 0x1.6ap+0, 0x1.8bp+0, 0x1.afp+0, 0x1.d6p+0,
+};
+static const real SHORT_POWER_ERRORS[] __attribute__((aligned(64))) = {
+  0x0p+0, 0x1.3f52ae17495c2p-11, 0x1.7894729530db7p-10, -0x1.ca8cdf95bfdd6p-16,
+  0x1.c00c40725a061p-14, -0x1.01998a9c93e7fp-11, -0x1.188ff24d2bcbp-10, -0x1.13a2c58aa08eep-10,
+};
+#define EXPM1_MODERATE (0x1.fp+4)
+/* expm1(r) = r + r^2 series(r), with a small relative error. */
+#define EXPM1_TERMS 7
+static const real EXPM1_SERIES[] __attribute__((aligned(64))) = {
+  0x1p-1, 0x1.55555555555e7p-3, 0x1.5555555555c36p-5, 0x1.1111110a57395p-7, 0x1.6c16c1287a72ep-10,
+  0x1.a01faca119b2fp-13, 0x1.a032ce93f730bp-16,
+};
 #define STEP_HIGH (0x1.921fb54442d18p-2)
 #define STEP_MIDDLE (0x1.1a62633145c07p-56)
 #define STEP_LOW (-0x1.f1976b7ed8fb8p-112)
@@ -1166,9 +1175,10 @@ static const real ERFINV_TAIL_CELLS[][4 * SMALL_ROWS] __attribute__((aligned(64)
 static const SmallTable ERFINV_TAIL = {
   (const real *)ERFINV_TAIL_CELLS, 0x1.fff2e48e8a71ep-2, 0x0p+0, 0x1p+10, 1, 16,
 };
+#define ANCHOR_ROWS 1024
 static const SmallTable ERF; /* unused */
 /* erf and its slope. */
-static const real ERF_ANCHORS_ROWS[] __attribute__((aligned(64))) = {
+static const real ERF_ANCHORS_ROWS[2 * ANCHOR_ROWS + 2] __attribute__((aligned(64))) = {
   0x0p+0, 0x1.20dd750429b6dp+0, 0x1.20dbf3deb134p-7, 0x1.20d8f1975c85dp+0, 0x1.20d77083f17ap-6,
   0x1.20cb67bd452c7p+0, 0x1.b137e0cf584dcp-6, 0x1.20b4d8bac36c1p+0, 0x1.20c5645dd2538p-5,
   0x1.209546ad13ccfp+0, 0x1.68e5d3bbc9526p-5, 0x1.206cb4897b148p+0, 0x1.b0fafef135745p-5,
@@ -1551,7 +1561,7 @@ static const real ERF_ANCHORS_ROWS[] __attribute__((aligned(64))) = {
   0x1p+0, 0x1.5d11e1a252bf5p-51, 0x1p+0, 0x1.3e296303b2297p-51, 0x1p+0, 0x1.21f47009f43cep-51,
   0x1p+0, 0x1.083768c5e4542p-51, 0x1p+0, 0x1.e1777d831265fp-52, 0x1p+0, 0x1.b69f10b0191b5p-52,
   0x1p+0, 0x1.8f8a3a05b5b53p-52, 0x1p+0, 0x1.6be573c40c8e7p-52, 0x1p+0, 0x1.4b645ba991fdbp-52,
-  0x1p+0, 0x1.2dc119095729fp-52, 0x0p+0, 0x0p+0,
+  0x1p+0, 0x1.2dc119095729fp-52,
 };
 static const real ERF_ANCHORS_SERIES[] __attribute__((aligned(64))) = {
   -0x1.fffffffffffffp-1, 0x1.5555555545395p-1, -0x1.555555553b49ap-2, 0x1.1110a731ffb5fp-3,
@@ -1560,7 +1570,7 @@ static const real ERF_ANCHORS_SERIES[] __attribute__((aligned(64))) = {
 };
 static const AnchorTable ERF_ANCHORS = {ERF_ANCHORS_ROWS, ERF_ANCHORS_SERIES, 5, 4, 2};
 /* erfc and its slope. */
-static const real ERFC_ANCHORS_ROWS[] __attribute__((aligned(64))) = {
+static const real ERFC_ANCHORS_ROWS[2 * ANCHOR_ROWS + 2] __attribute__((aligned(64))) = {
   0x1p+0, -0x1.20dd750429b6dp+0, 0x1.fb7c9030853b3p-1, -0x1.20d8f1975c85dp+0, 0x1.f6f9447be0743p-1,
   -0x1.20cb67bd452c7p+0, 0x1.f27640f9853d9p-1, -0x1.20b4d8bac36c1p+0, 0x1.edf3a9ba22dadp-1,
   -0x1.209546ad13ccfp+0, 0x1.e971a2c4436aep-1, -0x1.206cb4897b148p+0, 0x1.e4f05010eca8cp-1,
@@ -1945,7 +1955,7 @@ static const real ERFC_ANCHORS_ROWS[] __attribute__((aligned(64))) = {
   -0x1.083768c5e4542p-51, 0x1.3eb6ef47c2758p-55, -0x1.e1777d831265fp-52, 0x1.21fb7a81c5444p-55,
   -0x1.b69f10b0191b5p-52, 0x1.07cefb734d68bp-55, -0x1.8f8a3a05b5b53p-52, 0x1.dfefbdb19ac7ep-56,
   -0x1.6be573c40c8e7p-52, 0x1.b4831fb12344p-56, -0x1.4b645ba991fdbp-52, 0x1.8cf81557d20b6p-56,
-  -0x1.2dc119095729fp-52, 0x0p+0, 0x0p+0,
+  -0x1.2dc119095729fp-52,
 };
 static const real ERFC_ANCHORS_SERIES[] __attribute__((aligned(64))) = {
   -0x1.0000000000099p+0, 0x1.5555555554b22p-1, -0x1.5555554b41217p-2, 0x1.1111113a890f4p-3,
@@ -1955,7 +1965,7 @@ static const real ERFC_ANCHORS_SERIES[] __attribute__((aligned(64))) = {
 };
 static const AnchorTable ERFC_ANCHORS = {ERFC_ANCHORS_ROWS, ERFC_ANCHORS_SERIES, 6, 5, 3};
 /* erfinv and its slope. */
-static const real ERFINV_ANCHORS_ROWS[] __attribute__((aligned(64))) = {
+static const real ERFINV_ANCHORS_ROWS[2 * ANCHOR_ROWS + 2] __attribute__((aligned(64))) = {
   0x1.4c04ee987ec04p+1, 0x1.725418adf1295p+9, 0x1.4ba90587c4788p+1, 0x1.6cfb4f050e084p+9,
   0x1.4b4e6d93d1d1ap+1, 0x1.67cae44c2eaf5p+9, 0x1.4af51cde5d29fp+1, 0x1.62c111835932ap+9,
   0x1.4a9d09f7842a5p+1, 0x1.5ddc2a1b89c55p+9, 0x1.4a462bd76d2dap+1, 0x1.591a9a10cb3bbp+9,
@@ -2340,7 +2350,7 @@ static const real ERFINV_ANCHORS_ROWS[] __attribute__((aligned(64))) = {
   0x1.5481d3c767f56p-5, 0x1.c688665aa7405p-1, 0x1.1bb4bc5d21042p-5, 0x1.c64af04e0864ap-1,
   0x1.c5dd3fd0a4094p-6, 0x1.c618b567f55f8p-1, 0x1.545c2f27ea862p-6, 0x1.c5f1acfecabffp-1,
   0x1.c5c6f6048d869p-7, 0x1.c5d5d059b3d15p-1, 0x1.c5c164495f226p-8, 0x1.c5c51aada9877p-1, 0x0p+0,
-  0x1.c5bf891b4ef6bp-1, 0x0p+0, 0x0p+0,
+  0x1.c5bf891b4ef6bp-1,
 };
 static const real ERFINV_ANCHORS_SERIES[] __attribute__((aligned(64))) = {
   0x1.fffffffffffefp-1, 0x1.555555526d1e5p+0, 0x1.fffffffcce6ddp+0, 0x1.999fe86d74b0bp+1,
@@ -2396,14 +2406,10 @@ static const real LOG1P_SERIES[] __attribute__((aligned(64))) = {
 static const real EXP_SERIES[] __attribute__((aligned(64))) = {
   0x1p-1f, 0x1.55548cp-3f, 0x1.55547cp-5f, 0x1.123d88p-7f, 0x1.6d9904p-10f,
 };
-/* The same for |r| up to log(2)/16: with a small absolute error, and a relative one. */
+/* The same for |r| up to log(2)/16. */
 #define SHORT_EXP_TERMS 3
 static const real SHORT_EXP_SERIES[] __attribute__((aligned(64))) = {
   0x1p-1f, 0x1.555c82p-3f, 0x1.555cfcp-5f,
-};
-#define EXPM1_TERMS 4
-static const real EXPM1_SERIES[] __attribute__((aligned(64))) = {
-  0x1p-1f, 0x1.555556p-3f, 0x1.555c2ap-5f, 0x1.11157p-7f,
 };
 /* 2^(i/8). */
 static const real POWERS[] __attribute__((aligned(64))) = {
@@ -2418,6 +2424,19 @@ static const real POWER_ERRORS[] __attribute__((aligned(64))) = {
 #define LN2_REST (0x1.0bfbe8p-15f)
 #define EXP_UNDERFLOW (-0x1.a4p+6f)
 #define EXP_OVERFLOW (0x1.64p+6f)
+static const real SHORT_POWERS[] __attribute__((aligned(64))) = {
+  0x1p+0f, 0x1.17p+0f, 0x1.3p+0f, 0x1.4cp+0f, 0x1.6ap+0f, 0x1.8bp+0f, 0x1.afp+0f, 0x1.d6p+0f,
+};
+static const real SHORT_POWER_ERRORS[] __attribute__((aligned(64))) = {
+  0x0p+0f, 0x1.3f52aep-11f, 0x1.789472p-10f, -0x1.ca8cep-16f, 0x1.c00c4p-14f, -0x1.01998ap-11f,
+  -0x1.188ff2p-10f, -0x1.13a2c6p-10f,
+};
+#define EXPM1_MODERATE (0x1.6p+3f)
+/* expm1(r) = r + r^2 series(r), with a small relative error. */
+#define EXPM1_TERMS 4
+static const real EXPM1_SERIES[] __attribute__((aligned(64))) = {
+  0x1p-1f, 0x1.555556p-3f, 0x1.555c92p-5f, 0x1.111e3cp-7f,
+};
 #define STEP_HIGH (0x1.921fb6p-2f)
 #define STEP_MIDDLE (-0x1.777a5cp-27f)
 #define STEP_LOW (-0x1.ee59dap-52f)
@@ -3292,6 +3311,7 @@ static const real ERFINV_TAIL_CELLS[][4 * SMALL_ROWS] __attribute__((aligned(64)
 static const SmallTable ERFINV_TAIL = {
   (const real *)ERFINV_TAIL_CELLS, 0x1.fff2e4p-2f, 0x0p+0f, 0x1p+10f, 2, 6,
 };
+#define ANCHOR_ROWS 1024
 static const AnchorTable ERF_ANCHORS, ERFC_ANCHORS, ERFINV_ANCHORS; /* unused */
 #define ERF_BOOST (0x1p+60f)
 #define ERF_ANCHOR_BITS 7

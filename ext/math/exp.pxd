@@ -8,14 +8,13 @@
 
 from libc.math cimport M_LOG2E
 
-from math.arithmetic cimport MANTISSA_BITS, Sum, clamp, exact_sum, exactly, fma_cancelling, two_to
+from math.arithmetic cimport MANTISSA_BITS, Sum, clamp, exactly, fma_cancelling, two_to
 from math.polynomials cimport horner
-from simd cimport bits, fma, less, look_up_eight, mask, real, scale, splat, vec, where
+from simd cimport bits, fma, ivec, less, look_up_eight, mask, real, scale, splat, vec, where
 
 cdef extern from "math/coefficients.h" nogil:
-    enum: SHORT_EXP_TERMS, EXPM1_TERMS
+    enum: SHORT_EXP_TERMS
     const real SHORT_EXP_SERIES[]
-    const real EXPM1_SERIES[]
     const real POWERS[]
     const real POWER_ERRORS[]  # relative
     const real LN2_SHORT, LN2_REST  # any k times LN2_SHORT is exact
@@ -42,15 +41,19 @@ cdef inline vec inverse_power(vec power) noexcept nogil:
     return splat(0.875) - power
 
 
+cdef inline vec nearest_eighths(vec x, ivec* eighths) noexcept nogil:
+    """k, with 8 k in the low bits of `eighths`."""
+    cdef vec shifter = splat(1.5 * two_to(MANTISSA_BITS - 3))
+    cdef vec shifted = fma(x, splat(M_LOG2E), shifter)
+    eighths[0] = bits(shifted)
+    return shifted - shifter
+
+
 cdef inline Scaled nearest_power(vec x) noexcept nogil:
     """2**k, whose `power` is k."""
-    cdef vec shifter = splat(1.5 * two_to(MANTISSA_BITS - 3))  # leaves 8 k in a sum's low bits
-    cdef vec shifted = fma(x, splat(M_LOG2E), shifter)
-    return Scaled(
-        shifted - shifter,
-        look_up_eight(POWERS, bits(shifted)),
-        look_up_eight(POWER_ERRORS, bits(shifted)),
-    )
+    cdef ivec eighths
+    cdef vec k = nearest_eighths(x, &eighths)
+    return Scaled(k, look_up_eight(POWERS, eighths), look_up_eight(POWER_ERRORS, eighths))
 
 
 cdef inline Scaled times_exp(Scaled a, vec r) noexcept nogil:
@@ -69,19 +72,6 @@ cdef inline vec exponential(vec x) noexcept nogil:
     """exp(x) for any x, within 1 ULP. exp(0) is 1 and exp(-inf) is 0."""
     cdef Scaled e = scaled_exp(exactly(clamp(x, EXP_UNDERFLOW, EXP_OVERFLOW)))
     return rounded_or_zero(e, less(x, splat(EXP_UNDERFLOW)))
-
-
-cdef inline Sum scaled_expm1(Sum x, vec* power) noexcept nogil:
-    """(exp(x) - 1) / 2**floor(power). It may cancel to the size of r, so r's term is kept exact."""
-    cdef Scaled near = nearest_power(x.high)
-    cdef vec r_high = fma(near.power, splat(-LN2_SHORT), x.high)
-    cdef vec r_low = fma(near.power, splat(-LN2_REST), x.low), r = r_high + r_low
-    cdef Sum constant = exact_sum(near.high, scale(splat(-1), inverse_power(near.power)))
-    cdef vec high = fma(near.high, r_high, constant.high)
-    cdef vec lost = fma_cancelling(near.high, r_high, constant.high - high) + constant.low
-    cdef vec slope = fma(r, horner(EXPM1_SERIES, EXPM1_TERMS, r), near.growth)
-    power[0] = near.power
-    return Sum(high, fma(near.high, fma(r, slope, r_low + near.growth), lost))
 
 
 cdef inline Scaled scaled_gaussian(vec a, vec b, Sum g) noexcept nogil:

@@ -8,6 +8,7 @@ from mpmath import mp
 from tools.fits.polynomials import chebyshev_nodes
 from tools.fits.precision import FLOAT64, Exact, Function
 
+ANCHOR_ROWS = 1024
 ANCHORS_FITTED = 25  # the series is smooth along the table, so a few anchors stand for all
 
 
@@ -47,7 +48,7 @@ class AnchorTable:
         cells = [cell for x0, y0 in values for cell in (y0, self.slope(x0, y0))]
         yield f"/* {self.comment} */"
         # Two spare cells, since a row is loaded as four columns.
-        yield from FLOAT64.array(f"{self.name}_ROWS", [[*cells, 0, 0]])
+        yield from FLOAT64.array(f"{self.name}_ROWS", [cells], "2 * ANCHOR_ROWS + 2")
         yield from FLOAT64.array(f"{self.name}_SERIES", [self.series()])
         fields = ", ".join((f"{self.name}_ROWS", f"{self.name}_SERIES", *map(str, self.terms)))
         yield f"static const AnchorTable {self.name} = {{{fields}}};"

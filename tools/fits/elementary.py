@@ -1,5 +1,6 @@
 """What the logarithm, the exponential, sin, cos, tanh and the logistic activations need."""
 
+import math
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -10,6 +11,7 @@ from tools.fits.precision import Exact, Precision, to_fraction_bits
 from tools.fits.small_tables import SmallTable
 
 TURN_LEADING_ZEROS = 64  # let the window of bits start before the point, for angles from 1 up
+SHORT_POWER_BITS = 8
 GELU_CUBIC = "0.044715"
 
 
@@ -20,6 +22,10 @@ def huge_angle(precision: Precision) -> float:
 def nearly_linear(precision: Precision) -> float:
     """Below this, x is within half an ULP of asinh(x) and atanh(x)."""
     return precision.choose(2.0**-12, 2.0**-27)
+
+
+def expm1_moderate(precision: Precision) -> float:
+    return math.floor((precision.digits - SHORT_POWER_BITS) * math.log(2))
 
 
 def tanh_table(precision: Precision) -> SmallTable:
@@ -77,11 +83,9 @@ def exponential(precision: Precision) -> Iterator[str]:
     span = -mp.ln2 / 2, mp.ln2 / 2
     yield from precision.series("EXP", fit_series(exp_remainder, 2, precision.choose(5, 11), *span))
 
-    yield "/* The same for |r| up to log(2)/16: with a small absolute error, and a relative one. */"
+    yield "/* The same for |r| up to log(2)/16. */"
     span, terms = (-mp.ln2 / 16, mp.ln2 / 16), precision.choose(3, 6)
     yield from precision.series("SHORT_EXP", fit_series(exp_remainder, 2, terms, *span))
-    relative = fit_series(lambda r: exp_remainder(r) / r, 1, terms + 1, *span)
-    yield from precision.series("EXPM1", relative)
     yield "/* 2^(i/8). */"
     powers = [2 ** (mp.mpf(i) / 8) for i in range(8)]
     yield from precision.array("POWERS", [powers])
@@ -91,6 +95,19 @@ def exponential(precision: Precision) -> Iterator[str]:
     yield precision.constant("LN2_REST", mp.ln2 - short)
     yield precision.constant("EXP_UNDERFLOW", precision.choose(-105, -746))
     yield precision.constant("EXP_OVERFLOW", precision.choose(89, 710))
+
+
+def exponential_less_one(precision: Precision) -> Iterator[str]:
+    powers = [2 ** (mp.mpf(i) / 8) for i in range(8)]
+    shorts = [to_fraction_bits(power, SHORT_POWER_BITS) for power in powers]
+    errors = [mp.log(power / short) for power, short in zip(powers, shorts, strict=True)]
+    yield from precision.array("SHORT_POWERS", [shorts])
+    yield from precision.array("SHORT_POWER_ERRORS", [errors])
+    yield precision.constant("EXPM1_MODERATE", expm1_moderate(precision))
+    yield "/* expm1(r) = r + r^2 series(r), with a small relative error. */"
+    span = min(errors) - mp.ln2 / 16, max(errors) + mp.ln2 / 16
+    fit = fit_series(lambda r: exp_remainder(r) / r, 1, precision.choose(4, 7), *span)
+    yield from precision.series("EXPM1", fit)
 
 
 def trigonometry(precision: Precision) -> Iterator[str]:
@@ -141,5 +158,5 @@ def activations(precision: Precision) -> Iterator[str]:
 
 
 def declarations(precision: Precision) -> Iterator[str]:
-    for part in logarithm, exponential, trigonometry, activations:
+    for part in logarithm, exponential, exponential_less_one, trigonometry, activations:
         yield from part(precision)

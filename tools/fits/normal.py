@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from mpmath import mp
 from scipy.special import ndtri_exp
 
-from tools.fits.anchors import AnchorTable
+from tools.fits.anchors import ANCHOR_ROWS, AnchorTable
 from tools.fits.polynomials import fit_pieces, piece_terms, pieces
 from tools.fits.precision import FLOAT32, Exact, Precision
 from tools.fits.small_tables import SmallTable
@@ -200,6 +200,7 @@ def declarations(precision: Precision) -> Iterator[str]:
     tables = small_tables(precision)
     for table in tables.values():
         yield from table.declarations()
+    yield f"#define ANCHOR_ROWS {ANCHOR_ROWS}"
     if precision is FLOAT32:
         yield f"static const AnchorTable {', '.join(anchor_tables())}; /* unused */"
     else:

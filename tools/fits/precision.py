@@ -54,8 +54,8 @@ class Precision:
     def constant(self, name: str, value: Exact) -> str:
         return f"#define {name} ({self.literal(self.round(mp.mpf(value)))})"
 
-    def array(self, name: str, rows: list[list[Exact]]) -> Iterator[str]:
-        yield f"static const real {name}[] __attribute__((aligned(64))) = {{"
+    def array(self, name: str, rows: list[list[Exact]], length: str = "") -> Iterator[str]:
+        yield f"static const real {name}[{length}] __attribute__((aligned(64))) = {{"
         for row in rows:
             text = " ".join(f"{self.literal(self.round(mp.mpf(value)))}," for value in row)
             yield from textwrap.wrap(text, 100, initial_indent="  ", subsequent_indent="  ")

@@ -5,7 +5,7 @@
 
 from elementwise.kernels.blocks cimport map_vectors
 from math.arithmetic cimport Sum, exact_product, exact_sum, exactly, is_short, two_to
-from math.exp cimport LN2_REST, LN2_SHORT, rounded_or_zero, scaled_gaussian
+from math.exp cimport LN2_REST, LN2_SHORT, Scaled, rounded_or_zero, scaled_gaussian
 from math.normal_tails cimport far_tail_excess
 from math.small_tables cimport SmallTable, head_and_polynomial
 from simd cimport lane_bits, less, magnitude, mask, maximum, minimum, real, splat, vec, where
@@ -28,7 +28,8 @@ cdef inline vec log_ndtr_vector(vec x) noexcept nogil:
     cdef vec half = splat(0.5) * a
     cdef Sum polynomial = head_and_polynomial(LOG_NDTR_EXPONENT, exactly(a))
     cdef mask negative = less(x, splat(0))
-    cdef vec upper = -rounded_or_zero(scaled_gaussian(half, a, polynomial), negative | less(limit, x))
+    cdef Scaled minus_upper = scaled_gaussian(half, a, polynomial)
+    cdef vec upper = -rounded_or_zero(minus_upper, negative | less(limit, x))
 
     polynomial = head_and_polynomial(NORMAL_EXPONENT, exactly(a))
     cdef Sum square = exact_product(half, a)

@@ -9,7 +9,7 @@ from math.arithmetic cimport (
     MANTISSA_BITS, Sum, clamp, everywhere, exact_product, exact_sum, exactly, ordered_sum,
     rounded_product, times_sign, where_sum,
 )
-from math.exp cimport scaled_expm1
+from math.expm1 cimport scaled_expm1
 from math.inverse_erf cimport ERFINV_BODY, ERFINV_TAIL, ERFINV_TAIL_START, minus_log, within_domain
 from math.normal_tails cimport far_tail_excess
 from math.small_tables cimport head_and_polynomial
@@ -45,7 +45,7 @@ cdef inline vec ndtri_exp_vector(vec x) noexcept nogil:
     cdef Sum argument = Sum(maximum(splat(-MANTISSA_BITS), shifted.high), shifted.low)
     argument = where_sum(near_zero, exactly(minimum(splat(1), x)), argument)
     cdef vec power
-    cdef Sum m = scaled_expm1(argument, &power)
+    cdef Sum m = scaled_expm1(argument, False, &power)
     cdef vec unit = scale(where(near_zero, splat(-2), splat(1)), power)
     cdef Sum known = ordered_sum(m.high * unit, m.low * unit)  # q near 0, and e elsewhere
     cdef vec side = where(near_zero, splat(1), known.high)
