@@ -14,7 +14,9 @@ from tools import oracle, samples
 from tools.definitions import Floats
 
 PLOT = Path(__file__).resolve().parents[1] / "docs" / "accuracy.png"
-SAMPLES = {"float32": 4_000_000, "float64": 100_000}
+SAMPLES = {"float32": 2_000_000, "float64": 40_000}
+PLOTTED = "acosh", "ndtri", "ndtr"
+COLUMNS = ("tilewise",), ("numpy", "scipy"), ("torch",), ("jax",), ("mkl",)
 BINS = 60
 CEILING = 1e4  # larger errors are drawn here
 # Dashed and on top, because it often coincides with another peer.
@@ -69,24 +71,35 @@ def draw(axes: Any, library: str, position: Floats, errors: Floats) -> None:
     axes.plot(centres[filled], largest[filled], **LINES[library])
 
 
+def plot(axes: Any, function: str, x: Floats, errors: dict[str, Floats]) -> None:
+    label, position = abscissa(function, x)
+    for library, its_errors in errors.items():
+        draw(axes, library, position, its_errors)
+    axes.axhline(oracle.BOUNDS[function][x.dtype.name], color="grey", ls=":", label="our bound")
+    axes.set(title=f"{function} {x.dtype}", xlabel=label, ylabel="largest error, ULP")
+    if function == "ndtr":
+        axes.set(yscale="log", ylim=(0.3, 1.5 * CEILING))
+    else:
+        axes.set(ylim=(0, 4.5))
+
+
+def cell(x: Floats, errors: Floats) -> str:
+    largest = errors.max()
+    size = f"{largest:.2f}" if largest < 100 else f"{largest:.3g}"
+    return f"{size} at {x[errors.argmax()]:.4g}".replace("e+0", "e").replace("e+", "e")
+
+
 def main() -> None:
     tw.set_num_threads(1)
-    figure, grid = plt.subplots(2, 3, figsize=(12, 6.5), layout="constrained")
-    for column, function in enumerate(oracle.BOUNDS):
-        for axes, dtype in zip(grid[:, column], SAMPLES, strict=True):
+    figure, grid = plt.subplots(2, len(PLOTTED), figsize=(12, 6.5), layout="constrained")
+    for row, dtype in enumerate(SAMPLES):
+        for function in oracle.BOUNDS:
             x = normal_samples(function, dtype)
-            label, position = abscissa(function, x)
-            cells = [f"{function} {dtype}"]
-            for library, errors in errors_by_library(function, x):
-                draw(axes, library, position, errors)
-                cells.append(f"{errors.max():.3g} at {x[errors.argmax()]!s}")
-            print("|", " | ".join(cells), "|")
-            axes.axhline(oracle.BOUNDS[function][dtype], color="grey", ls=":", label="our bound")
-            axes.set(title=cells[0], xlabel=label, ylabel="largest error, ULP")
-            if function == "ndtr":
-                axes.set(yscale="log", ylim=(0.3, 1.5 * CEILING))
-            else:
-                axes.set(ylim=(0, 4.5))
+            errors = dict(errors_by_library(function, x))
+            cells = ["".join(cell(x, errors[n]) for n in names if n in errors) for names in COLUMNS]
+            print(f"| `{function}` {dtype} |", " | ".join(cells), "|", flush=True)
+            if function in PLOTTED:
+                plot(grid[row, PLOTTED.index(function)], function, x, errors)
     figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=6)
     figure.savefig(PLOT, dpi=100)
 
