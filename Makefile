@@ -40,7 +40,7 @@ $(VENV)/.tools: pyproject.toml
 		{ echo "tilewise needs Python 3.11 or later: make PYTHON=python3.11"; exit 1; }
 	@$(PYTHON) toolchain/compiler.py
 	$(PYTHON) -m venv $(VENV)
-	$(PIP) 'setuptools>=77' 'Cython>=3.3,<3.4' 'numpy>=2.0'
+	$(PIP) 'setuptools>=77.0.1' 'Cython>=3.3,<3.4' 'numpy>=2.0'
 	@touch $@
 
 # The release that the published figures were measured against, unless one is installed already.

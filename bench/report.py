@@ -1,4 +1,4 @@
-"""Redraws the chart and tables of docs/performance.md from a saved run, and keeps its prose."""
+"""Redraws the chart of docs/performance.md, and the page of every case, from a saved run."""
 
 import argparse
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,6 +11,7 @@ from bench.results import Run
 from bench.verdicts import by_group, mean_ratio
 
 PAGE = ROOT / "docs" / "performance.md"
+CASES = "performance-cases.md"
 
 
 def latest_complete_run(folder: Path) -> Run:
@@ -24,10 +25,11 @@ def redraw(run: Run, page: Path) -> None:
     picture = page.with_suffix(".svg")
     text = page.read_text(encoding="utf-8")
     text = _fill(text, "summary", _summary(run, picture.name))
-    text = _fill(text, "cases", _cases(run))
+    every_case = "\n".join([*_groups(run), *_cases(run)])
     with matplotlib.rc_context({"svg.hashsalt": "tilewise"}):  # The same run gives the same file.
         chart.draw(run).savefig(picture, metadata={"Date": None})
     page.write_text(text, encoding="utf-8")
+    page.with_name(CASES).write_text(every_case, encoding="utf-8")
 
 
 def _fill(text: str, name: str, lines: Iterable[str]) -> str:
@@ -46,6 +48,11 @@ def _summary(run: Run, picture: str) -> Iterator[str]:
     yield from (f"- {line}." for line in table.describe_machine(run.machine))
     yield f"- {table.tally(run)}\n"
 
+
+def _groups(run: Run) -> Iterator[str]:
+    yield "# Every benchmark case\n"
+    yield f"Written by `python -m bench.report`, from a run on {run.machine.cpu}."
+    yield f"[Performance]({PAGE.name}) has the method.\n"
     rows = []
     for group, members in by_group(run.results).items():
         for threads, cases in members.items():
@@ -67,7 +74,7 @@ def _summary(run: Run, picture: str) -> Iterator[str]:
 
 def _cases(run: Run) -> Iterator[str]:
     for group, members in by_group(run.results).items():
-        yield f"### {group.title}\n"
+        yield f"## {group.title}\n"
         rows = [
             row._replace(verdict=row.verdict.replace("MISSED", "**missed**"))
             for row in table.group_rows(run, members)

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import tilewise as tw
-from support import FLOATS, assert_same_bits, run
+from support import FLOATS, ROOT, assert_same_bits, run
 
 LIBRARIES = Path(tw.get_library_dir())
 SUFFIXES = dict(zip(FLOATS, ["f16", "bf16", "f32", "f64"], strict=True))
@@ -63,6 +63,16 @@ def compile_c(source, folder, *flags, python=sys.executable):
     needed = shlex.split(run(python, "-m", "tilewise", "--cflags", "--libs"))
     run(program("cc"), "-O1", "-Wall", "-Werror", source, *flags, *needed, "-o", folder / "program")
     return folder / "program"
+
+
+def ship_without_python(python, folder):
+    """Follows the manual's recipe for the C example, and returns the program."""
+    recipe = re.search(r"```sh\n(mkdir ship.*?)```", (ROOT / "docs/embedding.md").read_text(), re.S)
+    folder.mkdir()
+    shutil.copy(ROOT / "examples/c/sample_normals.c", folder / "main.c")
+    path = os.pathsep.join([str(Path(python).parent), os.environ["PATH"]])
+    run("sh", "-ec", recipe[1], cwd=folder, PATH=path)
+    return (folder / "ship").rename(folder / "moved") / "main"
 
 
 def check_c_example(executable):

@@ -84,14 +84,14 @@ def test_redrawing_replaces_the_figures_and_keeps_the_prose(tmp_path):
     page = tmp_path / "performance.md"
     page.write_bytes(report.PAGE.read_bytes() + b"The last word.\n")
     report.redraw(RUN, page)
-    text = page.read_text(encoding="utf-8")
+    text = page.with_name(report.CASES).read_text(encoding="utf-8")
     assert "| loss | 4 | 50.0 ms | 40.0 ms torch | 0.80× | ≥ 0.9× | **missed** |" in text
     assert "| Large products | 4 | 1 | 0.80× | 0.80× | 0.80× | **2** |" in text
     assert "<svg" in page.with_suffix(".svg").read_text(encoding="utf-8")
 
     report.redraw(replace(RUN, results=[WIN], complete=False), page)
     text = page.read_text(encoding="utf-8")
-    assert "| loss |" not in text
+    assert "| loss |" not in page.with_name(report.CASES).read_text(encoding="utf-8")
     assert "This is a partial run" in text
     assert "## Method" in text
     assert text.endswith("The last word.\n")

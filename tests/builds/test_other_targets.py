@@ -73,6 +73,17 @@ def test_avx512_through_simde(native, tmp_path):
 
 
 @pytest.mark.stress
+@on_x86
+def test_a_build_that_this_cpu_cannot_run_says_so(tmp_path):
+    old_cpu = program("qemu-x86_64"), "-cpu", "Nehalem"
+    build = sys.executable, "setup.py", "build", "--build-lib", tmp_path
+    run(*build, cwd=ROOT, timeout=1800, TILEWISE_BUILD_TARGETS="avx2")
+    source = "try: import tilewise\nexcept ValueError as error: print(error)"
+    printed = run(*old_cpu, sys.executable, "-c", source, PYTHONPATH=tmp_path, TILEWISE_TARGET="")
+    assert "this CPU runs none of the targets that were built" in printed
+
+
+@pytest.mark.stress
 def test_clang(native, tmp_path):
     built = built_digest_program(program("clang"), tmp_path)
     for target in tw.targets():
@@ -83,5 +94,5 @@ def test_clang(native, tmp_path):
 @on_x86
 def test_a_cpu_without_avx2_runs_portable():
     old_cpu = program("qemu-x86_64"), "-cpu", "Nehalem"
-    printed = run(*old_cpu, sys.executable, HERE / "five_kernels.py", TILEWISE_TARGET="")
+    printed = run(*old_cpu, sys.executable, HERE / "every_kernel.py", TILEWISE_TARGET="")
     assert "portable (this CPU runs portable)" in printed

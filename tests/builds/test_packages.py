@@ -2,19 +2,21 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 import sysconfig
+import tomllib
 import zipfile
 from pathlib import Path
 
 import pytest
 
 import tilewise as tw
-from c_library import check_c_example, compile_c, program
+from c_library import check_c_example, compile_c, program, ship_without_python
 from support import ROOT, run
 
-FIVE_KERNELS = Path(__file__).with_name("five_kernels.py")
+EVERY_KERNEL = Path(__file__).with_name("every_kernel.py")
 QUICK_BUILD = {"TILEWISE_BUILD_TARGETS": "portable", "TILEWISE_BUILD_FLAGS": "-O1"}
 OPENMP_USERS = {
     "sklearn": "import sklearn.cluster; sklearn.cluster.k_means([[i] for i in range(999)], 3)",
@@ -34,7 +36,7 @@ def install(requirement, folder, **environment):
     python = folder / "venv/bin/python"
     pip = sys.executable, "-m", "pip", "--python", python
     run(*pip, "install", "--no-cache-dir", requirement, timeout=1800, **environment)
-    printed = run(python, FIVE_KERNELS)
+    printed = run(python, EVERY_KERNEL)
     assert str(folder) in printed
     return python, printed
 
@@ -65,11 +67,44 @@ def test_a_repaired_wheel_built_from_the_sdist(sdist, tmp_path):
     site = next(tmp_path.glob("venv/lib/*/site-packages"))
     (site / "borrowed.pth").write_text(sysconfig.get_path("platlib"))
     run(python, "-m", "pytest", "-x", "tests/embedding", cwd=ROOT)
-    kernels = f"import runpy; runpy.run_path({str(FIVE_KERNELS)!r})"
+    kernels = f"import runpy; runpy.run_path({str(EVERY_KERNEL)!r})"
     for module, work in OPENMP_USERS.items():
         pytest.importorskip(module)
         for steps in (work, kernels, work), (kernels, work, kernels):
             assert str(tmp_path) in run(python, "-c", "\n".join(steps))
+
+    shipped = ship_without_python(python, tmp_path / "shipped")
+    shutil.rmtree(tmp_path / "venv")
+    check_c_example(shipped)
+
+
+def conda_python(folder, *packages):
+    create = program("micromamba"), "create", "--yes", "--quiet", "--override-channels"
+    run(*create, "--channel", "conda-forge", "--prefix", folder / "conda", "pip", *packages)
+    return folder / "conda/bin/python"
+
+
+@pytest.mark.stress
+def test_the_oldest_python_with_every_declared_minimum(sdist, tmp_path):
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    needs = [*declared["build-system"]["requires"], *declared["project"]["dependencies"]]
+    python = conda_python(tmp_path, declared["project"]["requires-python"].replace(">", "python"))
+    pip = python, "-m", "pip", "install", "--no-cache-dir"
+    run(*pip, *(need.partition(",")[0].replace(">=", "==") for need in needs))
+    run(*pip, "--no-build-isolation", "--no-deps", sdist, timeout=1800, **QUICK_BUILD)
+    assert str(tmp_path) in run(python, EVERY_KERNEL)
+
+
+@pytest.mark.stress
+@pytest.mark.parametrize(
+    "packages", ["python=3.13", "python=3.15", "python=3.14 python-freethreading"]
+)
+def test_later_pythons(sdist, packages, tmp_path):
+    python = conda_python(tmp_path, *packages.split())
+    run(python, "-m", "pip", "install", "--no-cache-dir", sdist, timeout=1800, **QUICK_BUILD)
+    assert str(tmp_path) in run(python, "-W", "error", EVERY_KERNEL)
+    has_gil = run(python, "-c", "import sys, tilewise; print(sys._is_gil_enabled())")
+    assert has_gil.strip() == str("freethreading" not in packages)
 
 
 @pytest.mark.stress

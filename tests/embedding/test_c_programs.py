@@ -78,6 +78,13 @@ def test_c_example_with_printed_flags(tmp_path):
     check_c_example(compile_c(C_EXAMPLE, tmp_path))
 
 
+def test_a_shipped_program_loads_its_own_copy(tmp_path):
+    shipped = c_library.ship_without_python(sys.executable, tmp_path / "work")
+    assert f"libtilewise.so.1 => {shipped.parent}/" in run(program("ldd"), shipped)
+    assert str(LIBRARIES) not in run(program("readelf"), "--dynamic", shipped)
+    check_c_example(shipped)
+
+
 def test_c_example_with_pkg_config(tmp_path):
     folder = run(sys.executable, "-m", "tilewise", "--pkgconfigdir").strip()
     query = program("pkg-config"), "--cflags", "--libs", f"tilewise = {tw.__version__}"

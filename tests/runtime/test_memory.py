@@ -117,3 +117,18 @@ def test_ten_times_the_work(prepare, rng):
     assert peak_memory(large) < 12 * peak_memory(small) + (8 << 20)
     seconds = [min(processor_time(call) for _ in range(4)) for call in (small, large)]
     assert seconds[1] < 35 * seconds[0]
+
+
+@pytest.mark.parametrize("step", [1, 2])
+@pytest.mark.parametrize("count", [60_000, 100_000, 300_000])
+def test_repeated_calls_take_no_page_faults(count, step):
+    source = f"""
+        import resource, numpy as np, tilewise as tw
+        p = np.full({count * step}, 0.3, np.float32)[::{step}]
+        for _ in range(2):
+            before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+            for _ in range(50):
+                tw.ndtri(p)
+        print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
+    """
+    assert int(run_python(source, OMP_NUM_THREADS=1)) < 50
