@@ -57,6 +57,7 @@ EXTENSION_FLAGS = [
     *("-O2", "-isystem", sysconfig.get_path("include"), "-isystem", numpy.get_include()),
     *("-DNPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION", "-DNPY_TARGET_VERSION=NPY_2_0_API_VERSION"),
 ]
+PLANNER_FLAGS = [*EXTENSION_FLAGS, "-DCYTHON_INLINE=inline __attribute__((always_inline))"]
 
 
 def header_template() -> str:
@@ -163,10 +164,11 @@ class NativeBuild:
         return self.link(BLAS, parts, [f"-Wl,-soname,{BLAS},-rpath,$ORIGIN"])
 
     def link_extension(self, module: str) -> Step:
-        parts = [self.compile(cythonize(EXTENSIONS[module], module), EXTENSION_FLAGS)]
+        translated = cythonize(EXTENSIONS[module], module)
         if module not in BINDINGS:
-            return self.link(f"{module}.so", parts, [])
-        return self.link(f"{module}.so", [*parts, self.library], ["-Wl,-rpath,$ORIGIN/../lib"])
+            return self.link(f"{module}.so", [self.compile(translated, PLANNER_FLAGS)], [])
+        parts = [self.compile(translated, EXTENSION_FLAGS), self.library]
+        return self.link(f"{module}.so", parts, ["-Wl,-rpath,$ORIGIN/../lib"])
 
 
 def install(source: Path, destination: Path) -> None:

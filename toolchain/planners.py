@@ -176,11 +176,12 @@ class Planner(ast.NodeTransformer):
             checks = ["" if kind in C_TYPES else " not None" for _, kind in fields]
             return ", ".join(map(str.__add__, declared(fields), checks))
 
-        yield "# cython: auto_pickle=False, binding=False"
+        yield "# cython: auto_pickle=False, binding=False\ncimport cython"
         for name, module in self.borrowed_records.items():
             yield f"from {PACKAGE}{module} cimport {name}, box_{name}"
         yield from (f"{name} = {value}" for name, value in self.constants.items())
         for name, fields in self.records.items():
+            yield "@cython.freelist(4)"
             yield f"cdef class {name}:\n    def __init__(self, {signature(fields)}):"
             yield f"        self.value = structs.{name}({unboxed(fields)})"
             for field, kind in fields:

@@ -6,6 +6,7 @@ from libc.string cimport memcpy
 from elementwise.order cimport distance
 from elementwise.problem cimport MAX_AXES, Axis, ElementwiseProblem
 from runtime.formats cimport item_size
+from runtime.inlining cimport out_of_line
 from tiling.machine cimport CACHE_LINE
 
 cdef enum:
@@ -95,6 +96,7 @@ cdef inline void copy_plane(
 cdef inline void copy_box(
     char* to, const char* source, const Move* moves, int ndim, Py_ssize_t size
 ) noexcept nogil:
+    out_of_line()
     cdef Py_ssize_t i
     if ndim > 2:
         for i in range(moves.extent):
@@ -130,6 +132,7 @@ cdef inline void transfer(
     const Tile* tile, int operand, char* scratch, bint gathering
 ) noexcept nogil:
     """Copy the operand's elements in the tile to scratch, or back, as a few rectangular boxes."""
+    out_of_line()
     cdef const ElementwiseProblem* problem = tile.problem
     cdef const Axis* axes = &problem.axes[0]
     cdef Py_ssize_t size = item_size(problem.operands[operand].format)

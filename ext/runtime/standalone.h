@@ -20,12 +20,9 @@ typedef ptrdiff_t Py_ssize_t;
 #define unlikely(x) __builtin_expect(!!(x), 0)
 #define __Pyx_pretend_to_initialize(pointer) ((void)(pointer))
 
-/* Kernels specialise by calling inline functions with constant arguments. */
-#ifdef TW_SIMD_HEADER
+/* Kernels specialise by calling inline functions with constant arguments, and planners would
+ * otherwise spend their time copying records. */
 #define CYTHON_INLINE inline __attribute__((always_inline))
-#else
-#define CYTHON_INLINE inline
-#endif
 #define out_of_line() /* see inlining.pxd */
 
 /* `prange` releases the GIL, in case its thread holds it. */

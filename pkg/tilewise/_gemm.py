@@ -29,7 +29,7 @@ from tilewise._labels import axes_of, follow
 from tilewise._native import runtime
 from tilewise._native.gemm import BUILT_IN_ACTIVATIONS, Call, PackedPanels
 from tilewise._plans import describes, unallocated
-from tilewise._tensors import breaks_graph, is_tensor, is_traced, untraced
+from tilewise._tensors import as_tensor, breaks_graph, is_tensor, is_traced, untraced
 from tilewise._tiling.gemm import plan_gemm
 
 # What `Call` takes: a, b, out, addend, alpha, beta and activation.
@@ -38,6 +38,7 @@ Allocator: TypeAlias = Callable[..., Array]
 
 Activation: TypeAlias = Literal["relu", "gelu", "gelu_tanh", "silu", "tanh", "sigmoid"]
 
+_INTEGERS = int, np.integer, np.bool_
 _ACTIVATIONS = {name: NUMBERS[name] for name in get_args(Activation)[1:]} | BUILT_IN_ACTIVATIONS
 
 
@@ -115,7 +116,8 @@ def _matmul_of_any(a: Any, b: Any, out: Any, bias: Any, activation: object) -> A
     if is_traced():
         return untraced(_matmul_of_any, a, b, out, bias, activation)
     if are_bare((a, None if type(b) is PackedMatrix else b, out, bias)):
-        return _matmul(a, b, out, bias, activation)
+        result = _matmul(a, b, out, bias, activation)
+        return as_tensor(np.asarray(result)) if out is None and is_tensor(a) else result
     left, right, addend, unit = _bare_operands(a, b, bias)
     if out is not None:
         _matmul(left, right, _meaning.in_unit("out", out, unit), addend, activation)
@@ -123,7 +125,7 @@ def _matmul_of_any(a: Any, b: Any, out: Any, bias: Any, activation: object) -> A
     result = _matmul(left, right, None, addend, activation)
     if unit is not None:
         return result * unit
-    return returned_like(a, np.asarray(result)) if is_tensor(a) else result
+    return as_tensor(np.asarray(result)) if is_tensor(a) else result
 
 
 def _bare_operands(a: Any, b: Any, bias: Any) -> tuple[Array, Any, Array | None, Any]:
@@ -150,9 +152,9 @@ def _matmul(a: object, b: object, out: Any, bias: object, activation: object) ->
     if out is not None:
         _multiply_into(*call)
         return out
-    _multiply(Call(*call))
-    returned = returned_like(a, result)
-    return result[()] if returned is result and not result.ndim else returned
+    planned = Call(*call)
+    planned.run(plan_gemm(planned.sizes, runtime.machine()))
+    return result if result.ndim else result[()]
 
 
 @breaks_graph
@@ -223,6 +225,8 @@ def _matmul_call(
 
 
 def _product_shape(a: tuple[int, ...], b: tuple[int, ...]) -> tuple[int, ...]:
+    if len(a) == 2 == len(b) and a[1] == b[0]:
+        return a[0], b[1]
     if not a or not b:
         raise ValueError(f"a and b must have at least one dimension, got shapes {a} and {b}")
     k, columns = (b[-2], b[-1:]) if len(b) > 1 else (b[0], ())
@@ -312,7 +316,7 @@ def _as_number(name: str, value: object) -> float:
 
 def _transposes(name: str, flag: object) -> bool:
     """2 is SciPy's conjugate transpose, which for real matrices is the transpose."""
-    if not isinstance(flag, int | np.integer | np.bool_) or flag not in (0, 1, 2):
+    if not isinstance(flag, _INTEGERS) or flag not in (0, 1, 2):
         raise ValueError(f"{name} must be False, True, 0, 1 or 2, got {flag!r}")
     return bool(flag)
 
