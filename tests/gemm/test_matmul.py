@@ -136,7 +136,7 @@ ONES = np.ones((3, 3), np.float32)
         ({"a": tw.pack(ONES)}, TypeError, "a must hold"),
         ({"bias": np.ones((1, 3))}, ValueError, r"bias must have shape \(3,\)"),
         ({"bias": ["a", "b", "c"]}, TypeError, "bias must hold"),
-        ({"activation": "gelu"}, ValueError, "activation must be"),
+        ({"activation": "swish"}, ValueError, "activation must be"),
         ({"out": np.ones((3, 3))}, TypeError, "out must have dtype float32"),
         ({"out": ONES[:2]}, ValueError, "out must have shape"),
         ({"out": np.broadcast_to(ONES, (3, 3))}, ValueError, "out must be writable"),
