@@ -24,7 +24,7 @@ from toolchain.compiler import find_compiler
 from toolchain.steps import Step, run_steps, write_if_changed
 
 # The folders of ext/ that have kernels, in the order of tilewise.h.
-FAMILIES = ["gemm", "roi", "elementwise"]
+FAMILIES = ["gemm", "roi", "elementwise", "rows"]
 
 AVX2 = ["-mavx2", "-mfma", "-mf16c"]
 TARGETS: dict[str, dict[str, list[str]]] = {

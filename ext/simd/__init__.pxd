@@ -71,6 +71,10 @@ cdef extern from "simd/simd.h" nogil:
     mask iequal "v_iequal"(ivec a, ivec b)
     vec where "v_where"(mask m, vec yes, vec no)
     unsigned lane_bits "v_lane_bits"(mask m)  # bit i is lane i
+    mask first_lanes "v_first_lanes"(Py_ssize_t count)
+    # Adds the upper half of the lanes to the lower, until one is left.
+    real sum_lanes "v_sum_lanes"(vec v)
+    real largest_lane "v_largest_lane"(vec v)  # of a vector without NaN
     # A byte, 0 or 1, for each lane of TRUTH_MASKS masks.
     void store_truths "v_store_truths"(void* destination, const mask* masks)
 

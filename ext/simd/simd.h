@@ -200,4 +200,33 @@ SIMD_FUNCTION void v_load_transposed(vec *columns, const char *from, ptrdiff_t s
     v_load_transposed_blocks(columns, from, step, LANES / BLOCK_LANES);
 }
 
+/* Combines the upper half of the lanes with the lower, until one lane is left. */
+#define FOLD_LANES(name, on_blocks, on_reals) \
+    SIMD_FUNCTION real name(vec v) { \
+        vec_block blocks[LANES / BLOCK_LANES]; \
+        memcpy(blocks, &v, sizeof v); \
+        for (int half = LANES / BLOCK_LANES / 2; half; half /= 2) \
+            for (int i = 0; i < half; i++) blocks[i] = on_blocks(blocks[i], blocks[i + half]); \
+        vec_block b = blocks[0]; \
+        return BY_PRECISION(on_reals(on_reals(b[0], b[2]), on_reals(b[1], b[3])), \
+                            on_reals(b[0], b[1])); \
+    }
+#define FOLD_ADD(a, b) ((a) + (b))
+#define FOLD_MAX(a, b) ((a) > (b) ? (a) : (b))
+
+typedef real vec_block __attribute__((vector_size(16)));
+
+SIMD_FUNCTION vec_block larger_block(vec_block a, vec_block b) {
+    __auto_type first = a > b;
+    return (vec_block)((first & (__typeof__(first))a) | (~first & (__typeof__(first))b));
+}
+
+FOLD_LANES(v_sum_lanes, FOLD_ADD, FOLD_ADD)
+FOLD_LANES(v_largest_lane, larger_block, FOLD_MAX)
+
+SIMD_FUNCTION mask v_first_lanes(ptrdiff_t count) {
+    static const real numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return v_less(v_load(numbers), v_splat(count));
+}
+
 #include "halves.h"

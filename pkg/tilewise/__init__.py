@@ -1,5 +1,6 @@
 """Fast, accurate CPU kernels that give the same bits whatever the threads, batch or layout."""
 
+from tilewise._attention import attention
 from tilewise._border import border_align, border_align_backward, border_samples
 from tilewise._compare import Comparison, assert_close, compare
 from tilewise._config import config, get_include, get_library_dir, show_config, target, targets
@@ -33,6 +34,7 @@ from tilewise._roi import (
     roi_align_rotated,
     roi_align_rotated_backward,
 )
+from tilewise._rows import layer_norm, log_softmax, rms_norm, softmax, sum
 from tilewise._threads import get_num_threads, num_threads, set_num_threads
 from tilewise._version import VERSION as _VERSION
 
@@ -46,6 +48,7 @@ __all__ = [
     "asinh",
     "assert_close",
     "atanh",
+    "attention",
     "border_align",
     "border_align_backward",
     "border_samples",
@@ -64,15 +67,18 @@ __all__ = [
     "get_library_dir",
     "get_num_threads",
     "isclose",
+    "layer_norm",
     "log",
     "log1p",
     "log_ndtr",
+    "log_softmax",
     "matmul",
     "ndtr",
     "ndtri",
     "ndtri_exp",
     "num_threads",
     "pack",
+    "rms_norm",
     "roi_align",
     "roi_align_backward",
     "roi_align_rotated",
@@ -84,6 +90,8 @@ __all__ = [
     "sigmoid",
     "silu",
     "sin",
+    "softmax",
+    "sum",
     "tanh",
     "target",
     "targets",

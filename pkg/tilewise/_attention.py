@@ -1,0 +1,136 @@
+"""Scaled dot-product attention."""
+
+from typing import Any
+
+import numpy as np
+
+from tilewise import _labels
+from tilewise._arrays import Array, DType, are_bare, as_output, as_real_array, returned_like
+from tilewise._native import runtime
+from tilewise._native.rows import AttentionCall
+from tilewise._plans import describes, unallocated
+from tilewise._rows import checked_number, float_of
+from tilewise._tensors import breaks_graph
+from tilewise._tiling.attention import plan_attention
+
+
+@breaks_graph
+def attention(
+    q: Any,
+    k: Any,
+    v: Any,
+    *,
+    mask: Any = None,
+    causal: bool = False,
+    scale: float | None = None,
+    out: Any = None,
+) -> Any:
+    """`softmax(scale * q @ k.mT + mask) @ v`, as PyTorch's `scaled_dot_product_attention`.
+
+    `q` is `[..., heads, L, D]`, `k` is `[..., key heads, S, D]` and `v` is `[..., key heads, S,
+    Dv]`, all of one dtype. The key heads divide the heads, and the batch dimensions broadcast.
+    `mask` broadcasts to `[..., heads, L, S]`: True lets a query see a key, and a float is added to
+    the score. With `causal`, query i also sees no key after key i. `scale` defaults to
+    `1 / sqrt(D)`. A query that sees no key gets zeros.
+
+    A query's result depends only on itself and on the keys that it sees, so neither padding nor a
+    cache of keys changes a bit.
+    """
+    call, dtype = _prepare(q, k, v, mask, causal, scale)
+    if out is not None:
+        _run(call, as_output("out", out, call.shape, dtype))
+        return out
+    result = np.empty(call.shape, dtype)
+    _run(call, result)
+    return returned_like(q, result)
+
+
+def attention_into(
+    q: Array,
+    k: Array,
+    v: Array,
+    mask: Array | None,
+    causal: bool,
+    scale: float | None,
+    out: Array,
+    log_sums: Array | None = None,
+) -> None:
+    """`attention` for the PyTorch operators, on the terms of `_rows.reduce_into`.
+
+    `log_sums` takes the logarithm of each query's sum of `exp(score)`, or 0 if it sees no key, as
+    in PyTorch. It has the shape of `out` without its last axis, any strides, and the dtype of the
+    work.
+    """
+    _run(AttentionCall(q, k, v, mask, causal, scale), out, log_sums)
+
+
+def _run(call: AttentionCall, out: Array, log_sums: Array | None = None) -> None:
+    if call.write_to(out, log_sums):
+        call.run(plan_attention(call.sizes, runtime.machine()))
+    else:
+        apart = np.empty_like(out)
+        call.write_to(apart, log_sums)
+        call.run(plan_attention(call.sizes, runtime.machine()))
+        np.copyto(out, apart)
+
+
+def _prepare(
+    q: Any, k: Any, v: Any, mask: Any, causal: bool, scale: float | None
+) -> tuple[AttentionCall, DType]:
+    given = q, k, v, mask
+    q, k, v = as_real_array("q", q), as_real_array("k", k), as_real_array("v", v)
+    mask = None if mask is None else as_real_array("mask", mask)
+    dtype = float_of(q)
+    if not dtype == float_of(k) == float_of(v):
+        raise TypeError(f"q, k and v must have one dtype, got {q.dtype}, {k.dtype} and {v.dtype}")
+    if not isinstance(causal, bool | np.bool_):
+        raise TypeError(f"causal must be True or False, got {type(causal).__name__}")
+    scale = None if scale is None else checked_number("scale", scale)
+    if not are_bare(given) and min(q.ndim, k.ndim, v.ndim) >= 2:
+        k, v, mask = _follow_labels(given, k, v, mask)
+    return AttentionCall(q, k, v, mask, causal, scale), dtype
+
+
+def _follow_labels(
+    given: tuple[Any, ...], k: Array, v: Array, mask: Array | None
+) -> tuple[Array, Array, Array | None]:
+    """Keys keep the order that they have in `k`, and every other axis the order that `q` gives."""
+    of_q, of_k, of_v, of_mask = map(_labels.axes_of, given)
+
+    def batch(ndim: int) -> dict[int, int]:
+        return {axis: axis for axis in range(-min(ndim, len(of_q)), -2)}
+
+    k = _labels.follow(k, of_k, of_q, {-1: -1} | batch(k.ndim), "q and k")
+    v = _labels.follow(v, of_v, of_q, batch(v.ndim), "q and v")
+    v = _labels.follow(v, of_v, of_k, {-2: -2}, "k and v")
+    if mask is not None and mask.ndim:
+        mask = _labels.follow(mask, of_mask, of_k, {-1: -2}, "k and mask")
+        if mask.ndim > 1:
+            mask = _labels.follow(mask, of_mask, of_q, {-2: -2} | batch(mask.ndim), "q and mask")
+    return k, v, mask
+
+
+@describes(attention)
+def _describe(
+    q: Any,
+    k: Any,
+    v: Any,
+    *,
+    mask: Any = None,
+    causal: bool = False,
+    scale: float | None = None,
+    out: Any = None,
+) -> str:
+    call, dtype = _prepare(q, k, v, mask, causal, scale)
+    if out is not None:
+        as_output("out", out, call.shape, dtype)
+    call.write_to(unallocated(call.shape, dtype))
+    sizes = call.sizes
+    plan = plan_attention(sizes, runtime.machine())
+    return (
+        f"{sizes.heads:,} heads of {sizes.keys:,} keys, each with {sizes.queries:,} queries, "
+        f"in float{8 * sizes.real_bytes}\n"
+        f"  threads: {plan.cores}, taking {plan.shares} shares\n"
+        f"  tiles: up to {plan.tile:,} queries\n"
+        f"  keys and values: {'packed for each head' if plan.packs else 'read as they are used'}"
+    )

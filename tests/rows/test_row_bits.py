@@ -1,0 +1,80 @@
+"""Nothing but a row's own values decides the bits of its result."""
+
+import numpy as np
+import pytest
+
+import tilewise as tw
+from rows.oracle import layouts
+from support import FLOATS, FMA_TARGETS, assert_same_bits, using_target
+
+ALONG_ANY_AXIS = [tw.sum, tw.softmax, tw.log_softmax]
+
+each_float = pytest.mark.parametrize("dtype", FLOATS, ids=str)
+each_function = pytest.mark.parametrize("function", [*ALONG_ANY_AXIS, tw.layer_norm, tw.rms_norm])
+
+
+@each_float
+@each_function
+def test_layout(target, function, dtype, rng):
+    for shape in [(3, 21, 37), (2, 70, 3), (17, 1100), (1, 5, 1), (2050,)]:
+        x = rng.standard_normal(shape).astype(dtype)
+        expected = np.asarray(function(x))
+        for view in layouts(x):
+            assert_same_bits(function(view), expected)
+        for out in layouts(np.zeros_like(expected)) if expected.ndim else ():
+            if out.dtype == dtype:
+                assert function(x, out=out) is out
+                assert_same_bits(out, expected)
+
+
+@each_float
+@pytest.mark.parametrize("function", ALONG_ANY_AXIS)
+def test_axis(function, dtype, rng):
+    x = rng.standard_normal((3, 20, 2, 45)).astype(dtype)
+    expected = function(x)
+    for axis in range(-4, 4):
+        result = function(np.moveaxis(x, -1, axis).copy(), axis)
+        assert_same_bits(result if function is tw.sum else np.moveaxis(result, axis, -1), expected)
+
+
+@each_float
+@each_function
+def test_threads_targets_and_batch(function, dtype, rng):
+    x = rng.standard_normal((301, 1500)).astype(dtype)
+    with tw.num_threads(1):
+        expected = function(x)
+    assert_same_bits(function(x[77]), expected[77])
+    for name in FMA_TARGETS:
+        for threads in (2, 5):
+            with using_target(name), tw.num_threads(threads):
+                assert_same_bits(function(x), expected)
+
+
+@each_float
+@pytest.mark.parametrize("function", ALONG_ANY_AXIS)
+def test_padding(target, function, dtype, rng):
+    """After any row, and before one that stays within a block."""
+    for length, before, after in [(5, 0, 1), (37, 0, 5000), (1030, 0, 1100), (300, 77, 9)]:
+        x = rng.standard_normal((3, length)).astype(dtype)
+        padded = np.full((3, before + length + after), 0 if function is tw.sum else -np.inf, dtype)
+        padded[:, before : before + length] = x
+        result = function(padded)
+        own = result if function is tw.sum else result[:, before : before + length]
+        assert_same_bits(own, function(x))
+
+
+def test_padding_keeps_the_sign_of_zero():
+    assert_same_bits(tw.sum([-0.0]), tw.sum([-0.0, 0.0]))
+
+
+@each_float
+def test_nothing_is_touched_beyond_an_array(target, dtype, guarded, rng):
+    for shape in [(1, 1), (3, 5), (17, 33), (33, 16), (2, 1030)]:
+        x, weight = (rng.standard_normal(size).astype(dtype) for size in (shape, shape[1]))
+        calls = [(function, [], {"axis": axis}) for function in ALONG_ANY_AXIS for axis in (0, 1)]
+        calls += [(tw.layer_norm, [weight, weight], {}), (tw.rms_norm, [weight], {})]
+        for function, parameters, options in calls:
+            expected = function(x, *parameters, **options)
+            out = guarded(np.zeros_like(expected))
+            function(guarded(x), *map(guarded, parameters), **options, out=out)
+            assert_same_bits(out, expected)
