@@ -9,9 +9,10 @@ from libc.math cimport sqrt
 
 from math.matrix cimport Matrix
 from rows.problem cimport (
-    LAYER_NORM, LOG_SOFTMAX, LOG_SUMS, MASK, MEAN, NORM, OUT, RMS_NORM, SOFTMAX, SUM,
-    AttentionProblem, K, Q, RowAxis, RowFunction, RowProblem, V, Vector, add_axis,
-    attention_sizes, choose_sheets, real_bytes, reduces, row_sizes, run_attention, run_rows,
+    LAYER_NORM, LOG_SOFTMAX, LOG_SUMS, MASK, MAX_HEAD_SIZE, MAX_KEYS, MEAN, NORM, OUT, RMS_NORM,
+    SOFTMAX, SUM, AttentionProblem, K, Q, RowAxis, RowFunction, RowProblem, V, Vector,
+    add_axis, attention_sizes, choose_sheets, real_bytes, reduces, row_sizes, run_attention,
+    run_rows,
 )
 from runtime cimport Status, Watch
 from runtime.formats cimport BOOL, FLOAT32, FLOAT64, SWAPPED, Format
@@ -201,6 +202,8 @@ cdef class AttentionCall:
             self.refuse("q and k must have the same last dimension")
         if extent_of(v, 2) != problem.keys:
             self.refuse("k and v must have the same number of keys")
+        if problem.keys > MAX_KEYS or max(problem.key_size, problem.value_size) > MAX_HEAD_SIZE:
+            self.refuse("k and v must have at most 2**30 keys, of at most 65536 elements")
         problem.causal, problem.ndim = causal, max(ndim - 3, 0)
         problem.scale = 1 / sqrt(max(problem.key_size, 1)) if scale is None else scale
         self.match_heads(extent_of(q, 3), extent_of(k, 3), extent_of(v, 3))

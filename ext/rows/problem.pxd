@@ -8,6 +8,9 @@ from tiling.rows cimport RowPlan, RowSizes
 
 cdef enum:
     MAX_AXES = 64
+    # These keep the size of attention's scratch from overflowing.
+    MAX_KEYS = 1 << 30
+    MAX_HEAD_SIZE = 1 << 16
 
 cdef enum RowFunction:
     SUM

@@ -12,6 +12,8 @@ from c_library import HEADER, call
 INVALID_ARGUMENT = 1
 KERNELS = [name for name in HEADER if name.endswith(("_f32", "gemm")) and "packed" not in name]
 SIZES = ["m", "n", "k", "count", "images", "channels", "height", "width", "box_count", "pool_size"]
+SIZES += ["outer", "length", "inner", "rows", "batch", "heads", "key_heads", "queries", "keys"]
+SIZES += ["capacity", "key_size", "value_size", "mask_batch", "mask_head", "mask_query"]
 BAD_VALUES = {
     **{size: [-1, 2**62] for size in SIZES},
     **{leading: [1, 0, -1] for leading in ("lda", "ldb", "ldc")},
@@ -25,6 +27,9 @@ BAD_VALUES = {
     "trans_b": [b"\0"],
     "activation": [7, -1],
     "layout": [2],
+    "eps": [-1, np.nan],
+    "scale": [np.inf],
+    "mask_kind": [3],
 }
 
 
@@ -56,7 +61,8 @@ def refusal(name, **changes):
 def bad_arguments():
     for name in KERNELS:
         for parameter, kind in HEADER[name][1].items():
-            optional = parameter == "bias" or (name, parameter) == ("tw_border_align_f32", "argmax")
+            optional = parameter in ("bias", "weight")
+            optional |= (name, parameter) == ("tw_border_align_f32", "argmax")
             null = [None] if kind.endswith("*") and not optional else []
             for value in BAD_VALUES.get(parameter, null):
                 if not (name.endswith("gemm") and value == 2**62):  # blamed on lda or ldb
@@ -79,6 +85,9 @@ def test_each_bad_argument_is_named(name, parameter, value):
         ("tw_sgemm", {"ldc": 2**62}, "c must span at most"),
         ("tw_border_align_f32", {"height": 2**40, "width": 2**40}, "input must span at most"),
         ("tw_roi_align_f32", {"rois": np.float32([1] * 5 + [2] * 5)}, "rois[1][0] must be the"),
+        ("tw_attention_f32", {"heads": 3}, "key_heads must divide 3"),
+        ("tw_attention_f32", {"capacity": 1}, "capacity must be from 2"),
+        ("tw_attention_f32", {"batch": 2**40, "heads": 2**40}, "q must span at most"),
         ("tw_matmul_packed_f32", {"b": None}, "b must come from"),
         ("tw_set_num_threads", {"n": 0}, "n must be from 1 to 4096"),
         ("tw_set_local_num_threads", {"n": 10**6}, "n must be from 0 to 4096"),
@@ -107,6 +116,10 @@ def test_overlap_is_refused():
     assert "overlap boxes" in refusal("tw_border_align_f32", boxes=x, output=x[1:])
     assert "overlap argmax" in refusal("tw_border_align_backward_f32", argmax=x, grad_input=x)
     assert "overlap input" in refusal("tw_border_align_f32", input=x, output=x[3:])
+    assert "overlap x" in refusal("tw_sum_f32", x=x, y=x)
+    assert "overlap x" in refusal("tw_softmax_f32", x=x, y=x[1:])
+    assert "overlap weight" in refusal("tw_rms_norm_f32", weight=x, y=x)
+    assert "overlap mask" in refusal("tw_attention_f32", mask=x, y=x[7:])
     assert (x == 1).all()
 
 

@@ -179,6 +179,45 @@ def test_each_activation_has_its_name(rng):
         assert_same_bits(c, tw.matmul(a, a, activation=name.lower()))
 
 
+@every_float
+@pytest.mark.parametrize("shape", [(5, 70, 1), (3, 40, 21), (1, 90_000, 1), (2, 0, 3)])
+def test_rows(dtype, shape, rng):
+    x = rng.standard_normal(shape).astype(dtype)
+    for function in ("sum", "softmax", "log_softmax"):
+        expected = getattr(tw, function)(x, 1)
+        y = np.ones_like(expected)
+        run(function, dtype, x, y, *shape)
+        assert_same_bits(y, expected)
+
+
+@every_float
+def test_norms(dtype, rng):
+    x, (weight, bias) = (rng.standard_normal((rows, 77)).astype(dtype) for rows in (40, 2))
+    y = np.zeros_like(x)
+    run("layer_norm", dtype, x, weight, bias, y, *x.shape, 0.01)
+    assert_same_bits(y, tw.layer_norm(x, weight, bias, 0.01))
+    expected = tw.rms_norm(x, eps=0.01)
+    run("rms_norm", dtype, x, None, x, *x.shape, 0.01)
+    assert_same_bits(x, expected)
+
+
+@every_float
+@pytest.mark.parametrize("keys", [0, 25])
+def test_attention(dtype, keys, rng):
+    shapes = (2, 6, 9, 8), (2, 3, 30, 8), (2, 3, 30, 5), (6, 9, keys)
+    q, k, v, added = (rng.standard_normal(shape).astype(dtype) for shape in shapes)
+    for kind, mask, strides in [
+        (0, None, (0, 0, 0)),
+        (1, rng.random((2, 1, 1, keys)) < 0.7, (keys, 0, 0)),
+        (2, added, (0, 9 * keys, keys)),
+    ]:
+        y, causal = np.ones((2, 6, 9, 5), dtype), kind < 2
+        sizes = 2, 6, 3, 9, keys, 30, 8, 5
+        run("attention", dtype, q, k, v, y, *sizes, 0.3, causal, kind, mask, *strides)
+        cached = k[:, :, :keys], v[:, :, :keys]
+        assert_same_bits(y, tw.attention(q, *cached, mask=mask, causal=causal, scale=0.3))
+
+
 def test_c_has_every_kernel_that_python_has():
     without_arrays = {"config", "show_config", "show_plan", "target", "targets", "num_threads"}
     without_arrays |= {name for name in tw.__all__ if name.startswith(("get_", "set_"))}
