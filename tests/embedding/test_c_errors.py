@@ -64,7 +64,7 @@ def bad_arguments():
             optional = parameter in ("bias", "weight")
             optional |= (name, parameter) == ("tw_border_align_f32", "argmax")
             null = [None] if kind.endswith("*") and not optional else []
-            for value in BAD_VALUES.get(parameter, null):
+            for value in null if kind.endswith("*") else BAD_VALUES.get(parameter, []):
                 if not (name.endswith("gemm") and value == 2**62):  # blamed on lda or ldb
                     yield name, parameter, value
 
