@@ -12,8 +12,8 @@ from elementwise.functions cimport ALLCLOSE, COMPARE, Function
 from elementwise.integers cimport compare_integers, lost_digits, subtract_integers
 from elementwise.order cimport arrange, is_one_run
 from elementwise.problem cimport (
-    A, B, OUT, RTOL, ElementwiseKernels, ElementwiseProblem, Findings, Pairs, Values, compares,
-    count_elements, count_operands, elementwise_kernels, looks_up,
+    A, A_IMAG, B, B_IMAG, OUT, RTOL, ElementwiseKernels, ElementwiseProblem, Findings, Pairs,
+    Values, compares, count_elements, count_operands, elementwise_kernels, looks_up,
 )
 from elementwise.records cimport Records, add_tile, clear, merge, report, smallest_normal
 from elementwise.tiles cimport Tile, address, advances_by, locate, transfer
@@ -103,6 +103,28 @@ cdef void look_up(const uint16_t* table, const char* x, char* y, Py_ssize_t n) n
         memcpy(y + 2 * i, &table[one], 2)
 
 
+cdef void read_complex(
+    const ElementwiseJob* job, const Tile* tile, int re, int im, char* scratch, Values* inputs
+) noexcept nogil:
+    """Both parts of an operand: in one pass if they alternate in one run, as they usually do."""
+    cdef const ElementwiseProblem* problem = tile.problem
+    cdef Format real = FLOAT64 if problem.is_double else FLOAT32
+    cdef Py_ssize_t size = item_size(real)
+    cdef const char* source = address(problem, tile.index, re)
+    if (
+        problem.operands[re].format == problem.operands[im].format == real
+        and address(problem, tile.index, im) == source + size
+        and advances_by(tile, re, 2 * size)
+        and advances_by(tile, im, 2 * size)
+    ):
+        inputs[re] = Values(slot(job, scratch, re), real, False)
+        inputs[im] = Values(slot(job, scratch, im), real, False)
+        job.kernels.split(slot(job, scratch, re), slot(job, scratch, im), source, tile.count)
+    else:
+        inputs[re] = read(job, tile, re, real, scratch)
+        inputs[im] = read(job, tile, im, real, scratch)
+
+
 cdef inline bint read_pairs(
     const ElementwiseJob* job, const Tile* tile, char* scratch, Pairs* pairs
 ) noexcept nogil:
@@ -115,7 +137,10 @@ cdef inline bint read_pairs(
         as_given = not (advances_by(tile, A, 0) or advances_by(tile, B, 0))
     pairs.count, pairs.equal_nan = tile.count, problem.equal_nan
     pairs.is_complex = problem.is_complex
-    for i in range(A, count_operands(problem)):
+    if problem.is_complex:
+        read_complex(job, tile, A, A_IMAG, scratch, pairs.inputs)
+        read_complex(job, tile, B, B_IMAG, scratch, pairs.inputs)
+    for i in range(RTOL if problem.is_complex else A, A_IMAG):
         pairs.inputs[i] = read(job, tile, i, given if as_given and i <= B else real, scratch)
     if not lost_digits(problem, pairs.inputs, tile.count):
         return False

@@ -94,6 +94,7 @@ cdef struct ElementwiseKernels:
     UnaryTile unary[<int>UNARY_FUNCTIONS]
     void (*isclose)(const Values* inputs, bint equal_nan, uint8_t* y, Py_ssize_t n) noexcept nogil
     void (*complex_isclose)(const Pairs* pairs, uint8_t* y) noexcept nogil
+    void (*split)(void* re, void* im, const char* complexes, Py_ssize_t n) noexcept nogil
     # Adds to the counts. Each peak comes in with no elements, and gains some if it is reached.
     void (*tally)(const Pairs* pairs, Counts* counts, Peak* peaks) noexcept nogil
     # The first element from `start` that has this key, or `stop`.

@@ -253,6 +253,30 @@ def test_complex_numbers_are_compared_by_modulus(target, dtype, scale, n, rng, g
     check(a, b, 0.1, 0)
 
 
+@each_complex
+def test_complex_isclose_agrees_with_the_modulus_at_every_scale(target, dtype, rng):
+    """isclose settles most lanes by squares. A NaN in each vector sends all the slow way."""
+    info = np.finfo(dtype)
+    exponents = np.repeat(np.linspace(info.minexp - info.nmant, info.maxexp - 3, 300), 64)
+    turns = np.exp(2j * np.pi * rng.random((2, exponents.size)))
+    b = 2.0**exponents * turns[0]
+    misses = np.repeat(rng.choice([0, 3, -3, 20, -20, 100, -100, 1e5, -1e5], 1200), 16) * info.eps
+    for rtol, atol in [(0.5, 0), (0, 1e-18), (0.25, 1e-30), (1e-3, 1), (0, 1e30), (0, 0), (2, -1)]:
+        a = b + (atol + rtol * abs(b)) * (1 + misses) * turns[1]
+        pair = np.array([a, b], dtype)
+        spoilt = np.repeat(pair, 2, axis=1)
+        spoilt[0, 1::2] = np.nan
+        assert_array_equal(tw.isclose(*pair, rtol, atol), tw.isclose(*spoilt, rtol, atol)[::2])
+
+
+@each_complex
+def test_complex_operands_of_any_layout(dtype, rng):
+    a, b = rng.integers(0, 2, (2, 3, 40, 50, 2)).astype(float).view(complex)[..., 0].astype(dtype)
+    for left, right in itertools.product(LAYOUTS.values(), repeat=2):
+        assert_array_equal(tw.isclose(left(a), right(b)), a == b)
+        assert tw.compare(left(a), right(b)) == tw.compare(a, b)
+
+
 def test_complex_operands_promote_as_in_numpy():
     operands = [0.1, 0.1 + 0j, 0.1j, 0, np.complex64(0.1)]
     operands += [np.full(3, 0.1).astype(code) for code in ("e", "f", "d", "F", "D", ">c8", "b")]

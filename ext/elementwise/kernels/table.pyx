@@ -1,7 +1,7 @@
 """The elementwise kernels of one target and precision."""
 
 from elementwise.kernels.compare cimport find_key, tally_tile
-from elementwise.kernels.complex cimport complex_isclose_tile
+from elementwise.kernels.complex cimport complex_isclose_tile, split_tile
 from elementwise.kernels.isclose cimport isclose_tile
 from elementwise.problem cimport ElementwiseKernels
 from elementwise.unary_tiles cimport list_unary_tiles
@@ -24,6 +24,7 @@ cdef extern const void* kernel_table() noexcept nogil:
     list_unary_tiles(kernels.unary)
     kernels.isclose = isclose_tile
     kernels.complex_isclose = complex_isclose_tile
+    kernels.split = split_tile
     kernels.tally = tally_tile
     kernels.find_key = find_key
     kernels.gather = gather_tile
