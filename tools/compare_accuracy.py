@@ -84,9 +84,7 @@ def plot(axes: Any, function: str, x: Floats, errors: dict[str, Floats]) -> None
 
 
 def cell(x: Floats, errors: Floats) -> str:
-    largest = errors.max()
-    size = f"{largest:.2f}" if largest < 100 else f"{largest:.3g}"
-    return f"{size} at {x[errors.argmax()]:.4g}".replace("e+0", "e").replace("e+", "e")
+    return f"{errors.max():.3g} at {x[errors.argmax()]!s}"
 
 
 def main() -> None:

@@ -20,7 +20,7 @@ PREAMBLE = """\
 
 typedef struct {
   const real *cells;
-  real scale, offset, limit;
+  real scale, offset, limit, flat_key;
   int piece_bits, terms;
 } SmallTable;
 

@@ -4,7 +4,7 @@
 
 typedef struct {
   const real *cells;
-  real scale, offset, limit;
+  real scale, offset, limit, flat_key;
   int piece_bits, terms;
 } SmallTable;
 
@@ -125,18 +125,18 @@ static const real TANH_CELLS[][4 * SMALL_ROWS] __attribute__((aligned(64))) = {{
   SMALL_ROW(1, 0x1.4b53c6ae2dc19p-2, 0x1.eed9b0456684p-1, 0x1.068d128fe4e8fp-10, -0x1.74bcbfa47130ep-13),
   SMALL_ROW(2, 0x1.4b53c6ae2dc1ap-1, 0x1.c2c45b559bd58p-1, -0x1.a7d41dcf5a04fp-12, 0x1.37a31199de6ep-12),
   SMALL_ROW(3, 0x1.f0fdaa0544a26p-1, 0x1.8b1276c122e72p-1, 0x1.76e248056601fp-14, -0x1.7d98f232a859fp-13),
-  SMALL_ROW(4, 0x1.74be3f83f379cp+0, 0x1.3b61377ace777p-1, -0x1.044abd572a164p-17, 0x1.68bd8503fe1afp-16),
-  SMALL_ROW(5, 0x1.0d34116d852d5p+1, 0x1.d89740704cc1bp-2, 0x1.0be8d14e09ddbp-22, -0x1.10d1b44fd894bp-20),
-  SMALL_ROW(6, 0x1.60090319109dbp+1, 0x1.714c16a394f42p-2, 0x1.3f2a85763275dp-27, 0x1.23d28bdb51829p-29),
-  SMALL_ROW(7, 0x1.b2ddf4c49c0e1p+1, 0x1.2cbba1df564adp-2, -0x1.2804abafec81p-30, 0x1.579afe29b611cp-28),
-  SMALL_ROW(8, 0x1.178eafa2f69b6p+2, 0x1.d4b46fc28f3c6p-3, -0x1.328fdab23323cp-35, 0x1.d2b677a36911ap-34),
-  SMALL_ROW(9, 0x1.6a63a14e820bcp+2, 0x1.69ae0573f2c07p-3, 0x1.92a46768f83eep-42, -0x1.0206590f00ee4p-38),
-  SMALL_ROW(10, 0x1.bd3892fa0d7c2p+2, 0x1.2665a755db898p-3, 0x1.963331028a6ap-45, -0x1.844f3277d619bp-42),
-  SMALL_ROW(11, 0x1.0806c252cc764p+3, 0x1.f06f64d54bd09p-4, 0x1.f73904a301839p-49, -0x1.d9e2214dbe5c2p-46),
-  SMALL_ROW(12, 0x1.46267793750a9p+3, 0x1.91e048f3b027p-4, 0x1.65d128de756e3p-54, -0x1.53d8c71badfe7p-51),
-  SMALL_ROW(13, 0x1.98fb693f007afp+3, 0x1.407bc593c5216p-4, 0x1.028f2c63ba087p-61, -0x1.eb22279f339ffp-59),
-  SMALL_ROW(14, 0x1.ebd05aea8beb5p+3, 0x1.0a81df95e677dp-4, 0x1.75a5ea37d6e51p-69, -0x1.62df4e42048bp-66),
-  SMALL_ROW(15, 0x1.1f52a64b0badep+4, 0x1.c82f06c93c413p-5, 0x1.0dfb78a943f12p-76, -0x1.006a6b391bd98p-73),
+  SMALL_ROW(4, 0x1.74be3f83f379cp+0, 0x1.cb33a5051c84cp-1, -0x1.044abd572a164p-17, 0x1.68bd8503fe1afp-16),
+  SMALL_ROW(5, 0x1.0d34116d852d5p+1, 0x1.f0f70d9b50ff4p-1, 0x1.0be8d14e09ddbp-22, -0x1.10d1b44fd894bp-20),
+  SMALL_ROW(6, 0x1.60090319109dbp+1, 0x1.fbd59f45c53a5p-1, 0x1.3f2a85763275dp-27, 0x1.23d28bdb51829p-29),
+  SMALL_ROW(7, 0x1.b2ddf4c49c0e1p+1, 0x1.fedad5f12b5bfp-1, -0x1.2804abafec81p-30, 0x1.579afe29b611cp-28),
+  SMALL_ROW(8, 0x1.178eafa2f69b6p+2, 0x1.ffd5e374be1cep-1, -0x1.328fdab23323cp-35, 0x1.d2b677a36911ap-34),
+  SMALL_ROW(9, 0x1.6a63a14e820bcp+2, 0x1.fffcd5e76d499p-1, 0x1.92a46768f83eep-42, -0x1.0206590f00ee4p-38),
+  SMALL_ROW(10, 0x1.bd3892fa0d7c2p+2, 0x1.ffffc322619c5p-1, 0x1.963331028a6ap-45, -0x1.844f3277d619bp-42),
+  SMALL_ROW(11, 0x1.0806c252cc764p+3, 0x1.fffffb6d4dc4ep-1, 0x1.f73904a301839p-49, -0x1.d9e2214dbe5c2p-46),
+  SMALL_ROW(12, 0x1.46267793750a9p+3, 0x1.ffffffe7e3ed1p-1, 0x1.65d128de756e3p-54, -0x1.53d8c71badfe7p-51),
+  SMALL_ROW(13, 0x1.98fb693f007afp+3, 0x1.ffffffffdd28ap-1, 0x1.028f2c63ba087p-61, -0x1.eb22279f339ffp-59),
+  SMALL_ROW(14, 0x1.ebd05aea8beb5p+3, 0x1.ffffffffffcdap-1, 0x1.75a5ea37d6e51p-69, -0x1.62df4e42048bp-66),
+  SMALL_ROW(15, 0x1.1f52a64b0badep+4, 0x1.ffffffffffffbp-1, 0x1.0dfb78a943f12p-76, -0x1.006a6b391bd98p-73),
 }, {
   SMALL_ROW(0, 0x1.e5cb18ca8184fp-9, -0x1.b2d980af6e807p-16, -0x1.224c9563ebe18p-7, -0x1.d5d36dcd8d30bp-22),
   SMALL_ROW(1, -0x1.50522ac427072p-9, 0x1.0f1b3d609d8ebp-9, 0x1.5918b4cd64549p-8, -0x1.1debbeaf8e75bp-7),
@@ -193,21 +193,21 @@ static const real TANH_CELLS[][4 * SMALL_ROWS] __attribute__((aligned(64))) = {{
   SMALL_ROW(1, -0x1.0760510ed4d5dp-4, -0x1.3e536f09a88ap-58, 0x0p+0, 0x0p+0),
   SMALL_ROW(2, -0x1.a3d57a94bdf99p-3, 0x1.8ecf337f5b307p-56, 0x0p+0, 0x0p+0),
   SMALL_ROW(3, -0x1.549e0c7d02357p-2, 0x1.7458d3e6ad9c8p-55, 0x0p+0, 0x0p+0),
-  SMALL_ROW(4, -0x1.ae74ab211b9bcp-2, 0x1.6ef0f3b0a4a0fp-54, 0x0p+0, 0x0p+0),
-  SMALL_ROW(5, -0x1.9d558395690e2p-2, -0x1.25d70a9fcfb2ep-55, 0x0p+0, 0x0p+0),
-  SMALL_ROW(6, -0x1.60b3edc45d5bp-2, 0x1.efe8702ffb72ep-55, 0x0p+0, 0x0p+0),
-  SMALL_ROW(7, -0x1.2828495d50964p-2, -0x1.ee7e05f10f97ep-55, 0x0p+0, 0x0p+0),
-  SMALL_ROW(8, -0x1.d363994341e3ep-3, 0x1.441263ee4816dp-56, 0x0p+0, 0x0p+0),
-  SMALL_ROW(9, -0x1.6994b4c3640bcp-3, -0x1.2099d7d60f189p-56, 0x0p+0, 0x0p+0),
-  SMALL_ROW(10, -0x1.2663c069055d7p-3, 0x1.31e1aae62ac2ep-56, 0x0p+0, 0x0p+0),
-  SMALL_ROW(11, -0x1.f06f1baa28728p-4, 0x1.52c9d4afaf891p-55, 0x0p+0, 0x0p+0),
-  SMALL_ROW(12, -0x1.91e04771eef7fp-4, -0x1.eb5fcc278a1bfp-57, 0x0p+0, 0x0p+0),
-  SMALL_ROW(13, -0x1.407bc59197abap-4, 0x1.16fbfbbbb259p-54, 0x0p+0, 0x0p+0),
-  SMALL_ROW(14, -0x1.0a81df95e3523p-4, 0x1.488964e91aa66p-54, 0x0p+0, 0x0p+0),
-  SMALL_ROW(15, -0x1.c82f06c93c381p-5, -0x1.6cfe8c3d83ed2p-58, 0x0p+0, 0x0p+0),
+  SMALL_ROW(4, 0x1.909b87a902a64p-3, -0x1.d5a604468f5d2p-55, 0x0p+0, 0x0p+0),
+  SMALL_ROW(5, 0x1.da0de6d71d9cap-5, -0x1.e988505631952p-55, 0x0p+0, 0x0p+0),
+  SMALL_ROW(6, 0x1.09828df379926p-6, -0x1.fd356b06f95f5p-56, 0x0p+0, 0x0p+0),
+  SMALL_ROW(7, 0x1.24d620816d241p-8, 0x1.1ae9166fff6b6p-55, 0x0p+0, 0x0p+0),
+  SMALL_ROW(8, 0x1.50d67f4d587dap-11, -0x1.fa59c26bfac39p-55, 0x0p+0, 0x0p+0),
+  SMALL_ROW(9, 0x1.950b08eb4aa1dp-15, -0x1.7d51515bba434p-55, 0x0p+0, 0x0p+0),
+  SMALL_ROW(10, 0x1.e6ecd62c175f6p-19, 0x1.236c50f6782d7p-55, 0x0p+0, 0x0p+0),
+  SMALL_ROW(11, 0x1.24ac8d78551bbp-22, 0x1.10ca4c55a52a1p-55, 0x0p+0, 0x0p+0),
+  SMALL_ROW(12, 0x1.81c12f0980616p-28, -0x1.28b6575fee2bfp-57, 0x0p+0, 0x0p+0),
+  SMALL_ROW(13, 0x1.16badf34d4f69p-35, 0x1.065946be12748p-55, 0x0p+0, 0x0p+0),
+  SMALL_ROW(14, 0x1.92cc059ccb7edp-43, 0x1.9fd319f7b1a5p-55, 0x0p+0, 0x0p+0),
+  SMALL_ROW(15, 0x1.230b4621db4a8p-50, 0x1.cf4b9de2c520ep-55, 0x0p+0, 0x0p+0),
 }};
 static const SmallTable TANH = {
-  (const real *)TANH_CELLS, 0x1.8b98c7e28240cp+0, 0x1.2p+1, 0x1.34p+4, 2, 16,
+  (const real *)TANH_CELLS, 0x1.8b98c7e28240cp+0, 0x1.2p+1, 0x1.34p+4, 0x1p+2, 2, 16,
 };
 /* Where each rounds to -0. */
 #define SILU_UNDERFLOW (-0x1.788p+9)
@@ -830,7 +830,7 @@ static const real ERFC_EXPONENT_CELLS[][4 * SMALL_ROWS] __attribute__((aligned(6
   SMALL_ROW(15, 0x1.93cb5076be281p-11, -0x1.41c2ed65a3d1cp-5, 0x1.7bdbbd649ce89p-41, 0x0p+0),
 }};
 static const SmallTable ERFC_EXPONENT = {
-  (const real *)ERFC_EXPONENT_CELLS, 0x1.1775527cc80cdp+0, 0x1.2p+1, 0x1.b4p+4, 2, 13,
+  (const real *)ERFC_EXPONENT_CELLS, 0x1.1775527cc80cdp+0, 0x1.2p+1, 0x1.b4p+4, 0x0p+0, 2, 13,
 };
 /* log(2 ndtr(-a)) + a^2/2. */
 static const real NORMAL_EXPONENT_CELLS[][4 * SMALL_ROWS] __attribute__((aligned(64))) = {{
@@ -903,7 +903,7 @@ static const real NORMAL_EXPONENT_CELLS[][4 * SMALL_ROWS] __attribute__((aligned
   SMALL_ROW(15, 0x1.8f64de9c1d405p-12, -0x1.c48cac96f3c9p-6, 0x1.41b7f78875b54p-40, 0x0p+0),
 }};
 static const SmallTable NORMAL_EXPONENT = {
-  (const real *)NORMAL_EXPONENT_CELLS, 0x1.890b68740a7f1p-1, 0x1.2p+1, 0x1.36p+5, 2, 13,
+  (const real *)NORMAL_EXPONENT_CELLS, 0x1.890b68740a7f1p-1, 0x1.2p+1, 0x1.36p+5, 0x0p+0, 2, 13,
 };
 /* log(-log ndtr(a)) + a^2/2. */
 static const real LOG_NDTR_EXPONENT_CELLS[][4 * SMALL_ROWS] __attribute__((aligned(64))) = {{
@@ -993,7 +993,7 @@ static const real LOG_NDTR_EXPONENT_CELLS[][4 * SMALL_ROWS] __attribute__((align
   SMALL_ROW(15, -0x1.d5436711247f3p-18, 0x1.8f64de9c1d405p-12, -0x1.c48cac96f3c9p-6, -0x1.1b836882dbfc3p-41),
 }};
 static const SmallTable LOG_NDTR_EXPONENT = {
-  (const real *)LOG_NDTR_EXPONENT_CELLS, 0x1.890b68740a7f1p-1, 0x1.2p+1, 0x1.36p+5, 2, 18,
+  (const real *)LOG_NDTR_EXPONENT_CELLS, 0x1.890b68740a7f1p-1, 0x1.2p+1, 0x1.36p+5, 0x0p+0, 2, 18,
 };
 /* erfinv(1 - q) / (1 - q). */
 static const real ERFINV_BODY_CELLS[][4 * SMALL_ROWS] __attribute__((aligned(64))) = {{
@@ -1083,7 +1083,7 @@ static const real ERFINV_BODY_CELLS[][4 * SMALL_ROWS] __attribute__((aligned(64)
   SMALL_ROW(15, -0x1.e31bf6732edc1p-5, 0x1.06a7a8f28e966p-55, 0x0p+0, 0x0p+0),
 }};
 static const SmallTable ERFINV_BODY = {
-  (const real *)ERFINV_BODY_CELLS, 0x1.fff2e48e8a71ep+8, 0x0p+0, 0x1p+0, 1, 16,
+  (const real *)ERFINV_BODY_CELLS, 0x1.fff2e48e8a71ep+8, 0x0p+0, 0x1p+0, 0x0p+0, 1, 16,
 };
 /* erfinv(1 - exp(-w)). */
 static const real ERFINV_TAIL_CELLS[][4 * SMALL_ROWS] __attribute__((aligned(64))) = {{
@@ -1173,7 +1173,7 @@ static const real ERFINV_TAIL_CELLS[][4 * SMALL_ROWS] __attribute__((aligned(64)
   SMALL_ROW(15, 0x1.121dd6ad138aep-6, -0x1.9dead2f0a82afp-51, 0x0p+0, 0x0p+0),
 }};
 static const SmallTable ERFINV_TAIL = {
-  (const real *)ERFINV_TAIL_CELLS, 0x1.fff2e48e8a71ep-2, 0x0p+0, 0x1p+10, 1, 16,
+  (const real *)ERFINV_TAIL_CELLS, 0x1.fff2e48e8a71ep-2, 0x0p+0, 0x1p+10, 0x0p+0, 1, 16,
 };
 #define ANCHOR_ROWS 1024
 static const SmallTable ERF; /* unused */
@@ -2529,7 +2529,7 @@ static const real TANH_CELLS[][4 * SMALL_ROWS] __attribute__((aligned(64))) = {{
   SMALL_ROW(31, 0x1.884ea4p-25f, -0x1.2630fap-24f, -0x1.ca19a2p-4f, 0x1.7f8212p-26f),
 }};
 static const SmallTable TANH = {
-  (const real *)TANH_CELLS, 0x1.9d5d34p+1f, 0x1.1p+1f, 0x1.28p+3f, 3, 6,
+  (const real *)TANH_CELLS, 0x1.9d5d34p+1f, 0x1.1p+1f, 0x1.28p+3f, 0x0p+0f, 3, 6,
 };
 /* Where each rounds to -0. */
 #define SILU_UNDERFLOW (-0x1.b8p+6f)
@@ -2954,7 +2954,7 @@ static const real ERF_CELLS[][4 * SMALL_ROWS] __attribute__((aligned(64))) = {{
   SMALL_ROW(31, -0x1.03280cp+40f, -0x1.057a9ep+58f, 0x1.303ed8p+31f, 0x0p+0f),
 }};
 static const SmallTable ERF = {
-  (const real *)ERF_CELLS, 0x1.7bf646p+0f, 0x1.08p+1f, 0x1p+2f, 4, 5,
+  (const real *)ERF_CELLS, 0x1.7bf646p+0f, 0x1.08p+1f, 0x1p+2f, 0x0p+0f, 4, 5,
 };
 /* log erfc(a) + a^2. */
 static const real ERFC_EXPONENT_CELLS[][4 * SMALL_ROWS] __attribute__((aligned(64))) = {{
@@ -3025,7 +3025,7 @@ static const real ERFC_EXPONENT_CELLS[][4 * SMALL_ROWS] __attribute__((aligned(6
   SMALL_ROW(31, 0x1.4bd256p-8f, -0x1.9e408ap-4f, 0x1.0593a8p-14f, 0x0p+0f),
 }};
 static const SmallTable ERFC_EXPONENT = {
-  (const real *)ERFC_EXPONENT_CELLS, 0x1.79a428p+1f, 0x1.1p+1f, 0x1.44p+3f, 3, 5,
+  (const real *)ERFC_EXPONENT_CELLS, 0x1.79a428p+1f, 0x1.1p+1f, 0x1.44p+3f, 0x0p+0f, 3, 5,
 };
 /* log(2 ndtr(-a)) + a^2/2. */
 static const real NORMAL_EXPONENT_CELLS[][4 * SMALL_ROWS] __attribute__((aligned(64))) = {{
@@ -3096,7 +3096,7 @@ static const real NORMAL_EXPONENT_CELLS[][4 * SMALL_ROWS] __attribute__((aligned
   SMALL_ROW(31, 0x1.43d2eep-9f, -0x1.215592p-4f, 0x1.2f9e0cp-14f, 0x0p+0f),
 }};
 static const SmallTable NORMAL_EXPONENT = {
-  (const real *)NORMAL_EXPONENT_CELLS, 0x1.07b2ap+1f, 0x1.1p+1f, 0x1.dp+3f, 3, 5,
+  (const real *)NORMAL_EXPONENT_CELLS, 0x1.07b2ap+1f, 0x1.1p+1f, 0x1.dp+3f, 0x0p+0f, 3, 5,
 };
 /* log(-log ndtr(a)) + a^2/2. */
 static const real LOG_NDTR_EXPONENT_CELLS[][4 * SMALL_ROWS] __attribute__((aligned(64))) = {{
@@ -3167,7 +3167,7 @@ static const real LOG_NDTR_EXPONENT_CELLS[][4 * SMALL_ROWS] __attribute__((align
   SMALL_ROW(31, -0x1.de97a4p-14f, 0x1.43d2ecp-9f, -0x1.215594p-4f, 0x1.534032p-15f),
 }};
 static const SmallTable LOG_NDTR_EXPONENT = {
-  (const real *)LOG_NDTR_EXPONENT_CELLS, 0x1.07b2ap+1f, 0x1.1p+1f, 0x1.dp+3f, 3, 6,
+  (const real *)LOG_NDTR_EXPONENT_CELLS, 0x1.07b2ap+1f, 0x1.1p+1f, 0x1.dp+3f, 0x0p+0f, 3, 6,
 };
 /* erfinv(1 - q) / (1 - q). */
 static const real ERFINV_BODY_CELLS[][4 * SMALL_ROWS] __attribute__((aligned(64))) = {{
@@ -3238,7 +3238,7 @@ static const real ERFINV_BODY_CELLS[][4 * SMALL_ROWS] __attribute__((aligned(64)
   SMALL_ROW(31, -0x1.0850dp-5f, 0x1.e14ea6p-3f, -0x1.dc7db2p-6f, -0x1.e49e62p-27f),
 }};
 static const SmallTable ERFINV_BODY = {
-  (const real *)ERFINV_BODY_CELLS, 0x1.fff2e4p+8f, 0x0p+0f, 0x1p+0f, 2, 6,
+  (const real *)ERFINV_BODY_CELLS, 0x1.fff2e4p+8f, 0x0p+0f, 0x1p+0f, 0x0p+0f, 2, 6,
 };
 /* erfinv(1 - exp(-w)). */
 static const real ERFINV_TAIL_CELLS[][4 * SMALL_ROWS] __attribute__((aligned(64))) = {{
@@ -3309,7 +3309,7 @@ static const real ERFINV_TAIL_CELLS[][4 * SMALL_ROWS] __attribute__((aligned(64)
   SMALL_ROW(31, 0x1.2eb154p-29f, -0x1.1b291ep-18f, 0x1.08cc14p-6f, -0x1.2165d2p-24f),
 }};
 static const SmallTable ERFINV_TAIL = {
-  (const real *)ERFINV_TAIL_CELLS, 0x1.fff2e4p-2f, 0x0p+0f, 0x1p+10f, 2, 6,
+  (const real *)ERFINV_TAIL_CELLS, 0x1.fff2e4p-2f, 0x0p+0f, 0x1p+10f, 0x0p+0f, 2, 6,
 };
 #define ANCHOR_ROWS 1024
 static const AnchorTable ERF_ANCHORS, ERFC_ANCHORS, ERFINV_ANCHORS; /* unused */

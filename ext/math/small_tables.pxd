@@ -6,19 +6,25 @@
 # centre, highest first. The head carries most of the value, so the polynomial's errors are slight.
 
 from math.arithmetic cimport MANTISSA_BITS, Sum, exactly, fma_correcting, times_sign
-from simd cimport SMALL_ROWS, bits, fma, ivec, look_up_columns, magnitude, minimum, real, splat, vec
+from simd cimport (
+    SMALL_ROWS, bits, fma, ivec, less, look_up_columns, magnitude, minimum, real, splat, vec, where,
+)
 
 cdef extern from "math/coefficients.h" nogil:
     ctypedef struct SmallTable:
         const real* cells  # four columns of every row, then the next four
         real scale, offset
         real limit  # the largest argument
+        real flat_key  # see odd_function
         int piece_bits, terms
 
 
+cdef inline vec key_of(SmallTable table, vec a) noexcept nogil:
+    return fma(a, splat(table.scale), splat(table.offset))
+
+
 cdef inline Sum head_and_polynomial(SmallTable table, Sum a) noexcept nogil:
-    cdef vec key = fma(a.high, splat(table.scale), splat(table.offset))
-    cdef ivec rows = bits(key) >> (MANTISSA_BITS - table.piece_bits)
+    cdef ivec rows = bits(key_of(table, a.high)) >> (MANTISSA_BITS - table.piece_bits)
     cdef vec[4] c
     cdef int first, k
     look_up_columns(table.cells, rows, c)
@@ -37,7 +43,12 @@ cdef inline Sum head_and_polynomial(SmallTable table, Sum a) noexcept nogil:
 
 
 cdef inline vec odd_function(SmallTable table, vec x) noexcept nogil:
-    """With a = |x|, head * a + polynomial, and the sign of x. It is constant past the limit."""
+    """With a = |x|, head * a + polynomial, and the sign of x. It is constant past the limit.
+
+    If the table has a `flat_key`, from there on it is head + polynomial.
+    """
     cdef vec a = minimum(splat(table.limit), magnitude(x))
     cdef Sum piece = head_and_polynomial(table, exactly(a))
+    if table.flat_key != 0:
+        a = where(less(key_of(table, a), splat(table.flat_key)), a, splat(1))
     return times_sign(fma_correcting(piece.high, a, piece.low), x)

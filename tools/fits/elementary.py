@@ -30,7 +30,10 @@ def expm1_moderate(precision: Precision) -> float:
 
 def tanh_table(precision: Precision) -> SmallTable:
     limit, piece_bits, terms = precision.choose((9.25, 3, 6), (19.25, 2, 16))
-    return SmallTable("TANH", "tanh(a).", precision, mp.tanh, "slope", limit, piece_bits, terms)
+    return SmallTable(
+        *("TANH", "tanh(a).", precision, mp.tanh, "slope", limit, piece_bits, terms),
+        flat_key=precision.choose(0.0, 4.0),  # float64's wide pieces would stray far from a slope
+    )
 
 
 def log_edges() -> list[float]:

@@ -29,6 +29,7 @@ class SmallTable:
     piece_bits: int
     terms: int
     start: float = 0.0  # if not 0, `limit / start` is the ratio of the last key to the first
+    flat_key: float = 0.0  # if not 0, the key from which "slope" gives way to "value"
 
     @cached_property
     def keys(self) -> list[float]:
@@ -54,7 +55,9 @@ class SmallTable:
     def row(self, low: Exact, high: Exact) -> list[Exact]:
         """The centre, the head, and the coefficients from the highest power down."""
         centre = mp.mpf(self.precision.round((low + high) / 2) if low else 0)
-        if self.head == "slope":
+        flat = self.flat_key and centre * self.scale + self.offset > self.flat_key
+        sloping = self.head == "slope" and not flat
+        if sloping:
             near = centre or mp.ldexp(1, -mp.prec)
             head = self.precision.round(self.function(near) / near)
         elif self.head == "short value":
@@ -63,7 +66,7 @@ class SmallTable:
             head = self.precision.round(self.function(centre))
 
         def rest(a: Exact) -> Exact:
-            return self.function(a) - (head * a if self.head == "slope" else head)
+            return self.function(a) - (head * a if sloping else head)
 
         if centre:
             fit = interpolate(rest, self.terms, centre, high - centre)
@@ -89,7 +92,7 @@ class SmallTable:
             for i, row in enumerate(rows):
                 yield f"  SMALL_ROW({i}, {', '.join(map(literal, row[first : first + COLUMNS]))}),"
         yield "}};"
-        numbers = ", ".join(map(literal, (self.scale, self.offset, self.limit)))
+        numbers = ", ".join(map(literal, (self.scale, self.offset, self.limit, self.flat_key)))
         yield f"static const SmallTable {self.name} = {{"
         yield f"  (const real *){cells}, {numbers}, {self.piece_bits}, {self.terms},"
         yield "};"
