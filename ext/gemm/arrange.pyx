@@ -64,6 +64,18 @@ cdef inline Storage classify(
     )
 
 
+cdef inline bint is_symmetric(const Arranged* arranged) noexcept nogil:
+    """Whether b is a's own transpose. Swapping a product's factors changes no bit."""
+    cdef const GemmProblem* p = &arranged.problem
+    cdef int i
+    if p.a.data != p.b.data or p.m != p.n or p.a.format != p.b.format or p.addend.data != NULL:
+        return False
+    for i in range(p.stack_rank):
+        if arranged.stack[i].a_step != arranged.stack[i].b_step:
+            return False
+    return p.a.row_step == p.b.column_step and p.a.column_step == p.b.row_step
+
+
 cdef extern void tw_private_gemm_arrange(
     Arranged* arranged, const GemmProblem* given
 ) noexcept nogil:
@@ -101,7 +113,8 @@ cdef extern void tw_private_gemm_arrange(
             arranged.items *= arranged.stack[i].size
 
     arranged.sizes = Product(
-        items=arranged.items, m=p.m, n=p.n, k=p.k,
+        items=arranged.items, run=arranged.stack[0].size if p.stack_rank else 1,
+        m=p.m, n=p.n, k=p.k,
         a=classify(&p.a, p.m, p.k, real_format),
         b=classify(&p.b, p.k, p.n, real_format),
         out=classify(&p.out, p.m, p.n, real_format),
@@ -109,6 +122,7 @@ cdef extern void tw_private_gemm_arrange(
         has_addend=p.addend.data != NULL,
         has_function=p.activation > NO_ACTIVATION,
         plain=p.addend.data == NULL and p.alpha == 1 and p.activation == NO_ACTIVATION,
+        symmetric=is_symmetric(arranged),
         packed_ahead=p.packed != NULL,
         shape=(<const GemmKernels*>arranged.kernels).shape,
     )

@@ -25,8 +25,8 @@ cdef struct Block:
     bint padded  # b may be read up to the end of its last panel
     bint finishes, relu
     double alpha, beta
-    Ahead next_b  # for `tiles` to prefetch; with no runs, it prefetches a
-    # For `stream`:
+    Ahead ahead  # to prefetch; with no runs, `tiles` prefetches the block's own a
+    # For `stream` and `interleaved`:
     Py_ssize_t group  # columns that advance along k together
     void* chains  # scratch for those of a group
     Matrix totals  # scratch like `partial`, and maybe the same, if the depth exceeds CHAIN
@@ -38,6 +38,13 @@ cdef struct GemmKernels:
     Multiply tiles, stream
     # out = a @ b and nothing more, for `axis.size` matrices; a, b and out are row-major `real`.
     void (*stack)(const Block* block, const StackAxis* axis) noexcept nogil
+    # For `items` products, each in a column of every matrix: a row holds one element of them all.
+    # The steps of a and b lead from element to element; the other matrices are in row-major order.
+    void (*interleaved)(const Block* block, Py_ssize_t items) noexcept nogil
+    # Adds each row of chains, in order, to the first column of totals, unless these are the first.
+    void (*add_up)(
+        const Matrix* totals, const Matrix* chains, Py_ssize_t rows, Py_ssize_t count, bint first
+    ) noexcept nogil
     void (*read)(
         const Panels* to, const Matrix* source, Py_ssize_t rows, Py_ssize_t columns
     ) noexcept nogil

@@ -1,16 +1,22 @@
 """Runs a plan of matrix multiply: shares, their regions, and each region's blocks along k."""
 
-from elementwise.problem cimport UnaryTile, elementwise_kernels
+from elementwise.problem cimport elementwise_kernels
 from gemm.block cimport CHAIN, Ahead, Block, GemmKernels, Multiply, packed_panel, panel_width
+from gemm.job cimport (
+    GemmJob, Item, activate, move_along, move_to, run_interleaved, scratch_matrix, scratch_size,
+)
 from gemm.problem cimport NO_ACTIVATION, RELU, Arranged, GemmProblem, StackAxis, transpose_problem
-from math.matrix cimport PANEL_BYTES, Matrix, Panels, starting_at
+from math.matrix cimport PANEL_BYTES, Matrix, Panels, starting_at, transposed
 from runtime cimport (
     OK, OUT_OF_MEMORY, Status, borrow_scratch, interrupted, return_scratch, run_shares,
 )
-from runtime.formats cimport FLOAT32, FLOAT64, Format
+from runtime.formats cimport FLOAT32, FLOAT64, item_size
 from tiling.arithmetic cimport ceil_div, share_start
-from tiling.gemm cimport GemmPlan, Scratch
+from tiling.gemm cimport GemmPlan
 from tiling.machine cimport CACHE_LINE
+
+cdef extern from * nogil:
+    double sqrt "__builtin_sqrt"(double x)
 
 cdef enum:
     STACK_SCRATCH = 16 * 1024
@@ -19,32 +25,18 @@ cdef enum:
 cdef struct Span:
     Py_ssize_t start, stop
 
-cdef struct GemmJob:
-    const GemmProblem* problem
-    const StackAxis* stack
-    Py_ssize_t items
-    const GemmKernels* kernels
-    const GemmPlan* plan
-    Format real_format
-    UnaryTile function  # the activation, if it is one
-    char* scratch
-
 # What one thread knows while it walks its share.
 cdef struct Walk:
     const GemmJob* job
     Multiply multiply
     Span rows, columns
-    Matrix a, b, out  # of the current item of the stack
+    Item item
     char* packed_a
     char* packed_b
     char* sums
     char* staged_addend
     Block block
     Py_ssize_t unpolled_fmas
-
-
-cdef inline Py_ssize_t scratch_size(const Scratch* scratch) noexcept nogil:
-    return scratch.a + scratch.b + scratch.sums + scratch.addend + scratch.chains
 
 
 cdef inline Span span_of(
@@ -62,6 +54,14 @@ cdef inline Span span_of(
     )
 
 
+cdef inline Py_ssize_t triangle_start(
+    const GemmJob* job, Py_ssize_t share, Py_ssize_t shares
+) noexcept nogil:
+    """The first row of a share, if each is to have as much of the lower triangle."""
+    cdef Py_ssize_t unit = job.kernels.shape.row_unit, m = job.problem.m
+    return min(<Py_ssize_t>(ceil_div(m, unit) * sqrt(<double>share / shares)) * unit, m)
+
+
 cdef inline bint must_stop(Walk* walk) noexcept nogil:
     cdef const Block* block = &walk.block
     walk.unpolled_fmas += (block.rows + 8) * (block.columns + 8) * (block.depth + 8)
@@ -69,12 +69,6 @@ cdef inline bint must_stop(Walk* walk) noexcept nogil:
         return False
     walk.unpolled_fmas = 0
     return interrupted(walk.job.problem.watch)
-
-
-cdef inline Matrix scratch_matrix(
-    const GemmJob* job, char* data, Py_ssize_t row_step
-) noexcept nogil:
-    return Matrix(data, row_step, 8 if job.real_format == FLOAT64 else 4, job.real_format)
 
 
 cdef inline Matrix stage(
@@ -115,8 +109,17 @@ cdef Ahead next_b(const Walk* walk, Py_ssize_t p, Py_ssize_t column) noexcept no
     if job.problem.packed != NULL:
         b = packed_panel(job.problem.packed, p, column)
         return Ahead(b.data, 1, depth * columns * b.column_step, 0)
-    b = starting_at(walk.b, p, column)
+    b = starting_at(walk.item.b, p, column)
     return Ahead(b.data, depth, columns * b.column_step, b.row_step)
+
+
+cdef Ahead next_a(const Walk* walk, Py_ssize_t row, Py_ssize_t p) noexcept nogil:
+    """The rows of a, yet to be packed, that follow those at `row` and `p`."""
+    cdef Matrix a = starting_at(walk.item.a, row + walk.block.rows, p)
+    cdef Py_ssize_t size = item_size(a.format), rows = walk.block.rows, depth = walk.block.depth
+    if a.column_step == size:
+        return Ahead(a.data, rows, depth * size, a.row_step)
+    return Ahead(a.data, depth if a.row_step == size else 0, rows * size, a.column_step)
 
 
 cdef inline void prepare_b(
@@ -129,10 +132,10 @@ cdef inline void prepare_b(
         block.b = packed_panel(job.problem.packed, p, column)
         block.panel_step = block.depth * block.b.row_step
     else:
-        block.b = starting_at(walk.b, p, column)
+        block.b = starting_at(walk.item.b, p, column)
         block.panel_step = panel_width(job.real_format) * block.b.column_step
     if job.plan.path.prefetch_b:
-        block.next_b = next_b(walk, p, column)
+        block.ahead = next_b(walk, p, column)
     if not job.plan.path.pack_b:
         return
     if job.plan.keep_b:
@@ -146,17 +149,6 @@ cdef inline void prepare_b(
     block.panel_step = to.panel_step
 
 
-cdef void activate(UnaryTile function, const Block* block) noexcept nogil:
-    cdef char* row = block.out.data
-    cdef Py_ssize_t _row
-    if block.out.row_step == block.columns * block.out.column_step:
-        function(row, row, block.rows * block.columns)
-        return
-    for _row in range(block.rows):
-        function(row, row, block.columns)
-        row += block.out.row_step
-
-
 cdef inline void multiply_rows(
     Walk* walk, Py_ssize_t row, Py_ssize_t p, Py_ssize_t column, char* sums
 ) noexcept nogil:
@@ -165,15 +157,17 @@ cdef inline void multiply_rows(
     cdef const GemmPlan* plan = job.plan
     cdef Block* block = &walk.block
     cdef bint last = p + block.depth == job.problem.k
-    cdef Matrix out = starting_at(walk.out, row, column)
+    cdef Matrix out = starting_at(walk.item.out, row, column)
     cdef Panels panels
-    block.a = starting_at(walk.a, row, p)
+    block.a = starting_at(walk.item.a, row, p)
     if plan.path.pack_a and plan.path.stream:
         panels = Panels(walk.packed_a, PANEL_BYTES, block.rows * PANEL_BYTES)
         job.kernels.read(&panels, &block.a, block.rows, block.depth)
         block.a.data = panels.data
     elif plan.path.pack_a:
         block.a = stage(job, walk.packed_a, plan.a_step, block.a, block.rows, block.depth)
+        if plan.path.prefetch_a:
+            block.ahead = next_a(walk, row, p)
     block.partial = scratch_matrix(job, sums if p else NULL, plan.sums_step)
     block.totals = scratch_matrix(job, sums, plan.sums_step)
     block.out = block.totals if plan.path.stage_out or not last else out
@@ -186,9 +180,12 @@ cdef inline void multiply_rows(
             )
     walk.multiply(block)
     if last and job.function != NULL:
-        activate(job.function, block)
+        activate(job.function, &block.out, block.rows, block.columns)
     if last and plan.path.stage_out:
         job.kernels.write(&out, &block.out, block.rows, block.columns)
+    if last and plan.path.mirror and column < row:
+        out = transposed(starting_at(walk.item.out, column, row))
+        job.kernels.write(&out, &block.out, block.rows, min(block.columns, row - column))
 
 
 cdef inline bint multiply_region(Walk* walk, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
@@ -196,16 +193,23 @@ cdef inline bint multiply_region(Walk* walk, Py_ssize_t row, Py_ssize_t column) 
     cdef const GemmPlan* plan = walk.job.plan
     cdef Py_ssize_t k = walk.job.problem.k, rows = min(plan.mc, walk.rows.stop - row), p = 0, done
     cdef Py_ssize_t sums_step = plan.sums_step if plan.scratch.sums else 0
-    walk.block.columns = min(plan.nc, walk.columns.stop - column)
+    cdef Py_ssize_t columns = min(plan.nc, walk.columns.stop - column)
+    if plan.path.mirror:
+        columns = min(columns, row + rows - column)
+        if columns <= 0:
+            return True
     while True:  # once even if k is 0, to write beta * addend
-        walk.block.depth = min(plan.kc, k - p)
+        walk.block.depth, walk.block.columns = min(plan.kc, k - p), columns
         prepare_b(walk, row, p, column)
         done = 0
         while done < rows:
             walk.block.rows = min(plan.a_rows, rows - done)
-            multiply_rows(walk, row + done, p, column, walk.sums + done * sums_step)
-            if must_stop(walk):
-                return False
+            if plan.path.mirror:  # as far as the square that these rows have on the diagonal
+                walk.block.columns = min(columns, row + done + walk.block.rows - column)
+            if walk.block.columns > 0:
+                multiply_rows(walk, row + done, p, column, walk.sums + done * sums_step)
+                if must_stop(walk):
+                    return False
             done += plan.a_rows
         p += plan.kc
         if p >= k:
@@ -232,31 +236,16 @@ cdef bint multiply_run(Walk* walk, StackAxis axis, Py_ssize_t count) noexcept no
         axis.size = min(count, job.plan.items_at_a_time)
         if axis.size > 1:
             block.rows, block.columns, block.depth = job.problem.m, job.problem.n, job.problem.k
-            block.a, block.b, block.out = walk.a, walk.b, walk.out
+            block.a, block.b, block.out = walk.item.a, walk.item.b, walk.item.out
             block.panel_step = PANEL_BYTES
             job.kernels.stack(block, &axis)
             if must_stop(walk):
                 return False
         elif not multiply_item(walk):
             return False
-        move_along(walk, &axis, axis.size)
+        move_along(&walk.item, &axis, axis.size)
         count -= axis.size
     return True
-
-
-cdef inline void move_along(Walk* walk, const StackAxis* axis, Py_ssize_t steps) noexcept nogil:
-    walk.a.data += steps * axis.a_step
-    walk.b.data += steps * axis.b_step
-    walk.out.data += steps * axis.out_step
-
-
-cdef inline void move_to_item(Walk* walk, Py_ssize_t item) noexcept nogil:
-    cdef const GemmJob* job = walk.job
-    cdef int i
-    walk.a, walk.b, walk.out = job.problem.a, job.problem.b, job.problem.out
-    for i in range(job.problem.stack_rank):
-        move_along(walk, &job.stack[i], item % job.stack[i].size)
-        item //= job.stack[i].size
 
 
 cdef void multiply_share(void* context, Py_ssize_t index, Py_ssize_t core) noexcept nogil:
@@ -275,18 +264,23 @@ cdef void multiply_share(void* context, Py_ssize_t index, Py_ssize_t core) noexc
     walk.block.chains = walk.staged_addend + plan.scratch.addend
     walk.block.padded = plan.path.pack_b or p.packed != NULL
     walk.block.addend.data = NULL
-    walk.block.next_b.runs = 0
+    walk.block.ahead.runs = 0
     walk.block.group = plan.group
     walk.block.alpha, walk.block.beta, walk.block.relu = p.alpha, p.beta, p.activation == RELU
     walk.columns = span_of(p.n, plan.grid.column_unit, plan.grid.columns, &index)
-    walk.rows = span_of(p.m, job.kernels.shape.mr, plan.grid.rows, &index)
+    if plan.path.mirror:
+        walk.rows.start = triangle_start(job, index % plan.grid.rows, plan.grid.rows)
+        walk.rows.stop = triangle_start(job, index % plan.grid.rows + 1, plan.grid.rows)
+        index //= plan.grid.rows
+    else:
+        walk.rows = span_of(p.m, job.kernels.shape.mr, plan.grid.rows, &index)
     items = span_of(job.items, 1, plan.grid.items, &index)
     if p.stack_rank == 0:
-        move_to_item(&walk, 0)
+        move_to(&walk.item, job, 0)
         multiply_item(&walk)
         return
     while items.start < items.stop:
-        move_to_item(&walk, items.start)
+        move_to(&walk.item, job, items.start)
         count = min(items.stop - items.start, job.stack[0].size - items.start % job.stack[0].size)
         if not multiply_run(&walk, job.stack[0], count):
             return
@@ -298,7 +292,7 @@ cdef extern Status tw_private_gemm(Arranged* arranged, const GemmPlan* plan) noe
     cdef const GemmProblem* problem = &arranged.problem
     cdef bint is_double = problem.out.format == FLOAT64
     cdef Py_ssize_t shares = plan.grid.items * plan.grid.rows * plan.grid.columns
-    cdef Py_ssize_t size = plan.cores * scratch_size(&plan.scratch)
+    cdef Py_ssize_t size = plan.cores * scratch_size(&plan.scratch) + plan.scratch.shared
     cdef Status status
     cdef GemmJob job = GemmJob(
         problem, &arranged.stack[0], arranged.items, <const GemmKernels*>arranged.kernels, plan,
@@ -316,7 +310,10 @@ cdef extern Status tw_private_gemm(Arranged* arranged, const GemmPlan* plan) noe
         job.scratch = borrow_scratch(size)
         if job.scratch == NULL:
             return OUT_OF_MEMORY
-    status = run_shares(shares, plan.cores, multiply_share, &job, problem.watch)
+    if plan.path.interleave:
+        status = run_interleaved(&job)
+    else:
+        status = run_shares(shares, plan.cores, multiply_share, &job, problem.watch)
     if size > STACK_SCRATCH:
         return_scratch(job.scratch)
     return status

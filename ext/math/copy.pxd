@@ -7,7 +7,9 @@ from math.convert cimport (
 )
 from math.matrix cimport PANEL_BYTES, Matrix, Panels, starting_at
 from runtime.formats cimport BFLOAT16, FLOAT16, INT32, Format, item_size
-from simd cimport LANES, load_transposed, prefetch, real, splat, store, transpose, vec
+from simd cimport (
+    LANES, load_transposed, prefetch, prefetch_far, real, splat, store, transpose, vec,
+)
 
 cdef enum:
     PANEL = PANEL_BYTES // sizeof(real)  # columns
@@ -19,6 +21,7 @@ cdef enum:
     PADDED = 1  # reading fills each row's last vector with zeros; otherwise it stops with the row
     ONWARD = 2  # the rows that follow these come next, so a transposing copy prefetches them
     INDICES = 4  # INT32 deserves loops of its own
+    ACROSS = 8  # a transposing copy prefetches the columns that it takes next
 
 
 cdef inline Py_ssize_t panel_offset(
@@ -120,6 +123,8 @@ cdef inline void copy_columns(
         while row + LANES <= rows and column + LANES <= columns:
             for i in range(LANES if style & ONWARD else 0):
                 prefetch(starting_at(outer, rows + row, column + i).data)
+            for i in range(LANES if style & ACROSS else 0):
+                prefetch_far(starting_at(outer, row, column + LANES + i).data)
             copy_square(&reals, &outer, row, column, LANES, LANES, format, style, writing)
             row += LANES
         while row < rows:

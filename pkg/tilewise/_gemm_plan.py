@@ -8,7 +8,11 @@ def plan_text(product: Product, plan: GemmPlan) -> str:
     a, b = "ba" if plan.transposed else "ab"
     m, n = (product.n, product.m) if plan.transposed else (product.m, product.n)
     kernel = f"micro-tiles of {product.shape.mr} x {product.shape.nr}"
-    if plan.items_at_a_time > 1:
+    if plan.chains_at_a_time:
+        kernel = f"a block of k in each lane, {plan.items_at_a_time} at a time"
+    elif path.interleave:
+        kernel = f"a matrix in each lane, {plan.items_at_a_time} at a time"
+    elif plan.items_at_a_time > 1:
         kernel = f"tiles across {plan.items_at_a_time} matrices at a time"
     elif path.dots:
         kernel = f"dot products, transposing {b} in registers"
@@ -22,7 +26,7 @@ def plan_text(product: Product, plan: GemmPlan) -> str:
         f"cores: {plan.cores}, sharing {grid.items} x {grid.rows} x {grid.columns}"
         " (stack x rows x columns)",
         f"blocks: MC {plan.mc}, KC {plan.kc}, NC {plan.nc}",
-        f"kernel: {kernel}",
+        f"kernel: {kernel}" + (", for one triangle, which is mirrored" if path.mirror else ""),
         f"{a}: {'packed' if path.pack_a else 'read in place'}",
         f"{b}: {b_packing if path.pack_b else 'read in place'}",
         f"scratch: {scratch_bytes} bytes a core",

@@ -36,12 +36,19 @@ storages = st.builds(
 )
 sizes = st.integers(1, 20) | st.integers(1, 5000) | st.integers(1, 2**33)
 products = st.builds(
-    Product, st.just(1) | sizes, *[sizes] * 3, *[storages] * 4, *[st.booleans()] * 4, shapes
+    lambda items, *rest: Product(items, items, *rest),
+    st.just(1) | sizes,
+    *[sizes] * 3,
+    *[storages] * 4,
+    *[st.booleans()] * 3,
+    st.just(False),
+    st.booleans(),
+    shapes,
 )
 
 
 def plain(shape, m, n, k, items=1):
-    return Product(items, m, n, k, ROWS, ROWS, ROWS, ROWS, False, False, True, False, shape)
+    return Product(items, items, m, n, k, *[ROWS] * 4, False, False, True, False, False, shape)
 
 
 @settings(max_examples=300)
@@ -51,7 +58,7 @@ def test_shares_cover_the_result_once_and_evenly(product, machine):
     assert plan.cores <= min(machine.cores, plan.grid.items * plan.grid.rows * plan.grid.columns)
     m, n = (product.n, product.m) if plan.transposed else (product.m, product.n)
     for size, unit, shares in [
-        (product.items, 1, plan.grid.items),
+        (ceil_div(product.k, 256) if plan.chains_at_a_time else product.items, 1, plan.grid.items),
         (m, product.shape.mr, plan.grid.rows),
         (n, plan.grid.column_unit, plan.grid.columns),
     ]:
@@ -77,6 +84,7 @@ def test_blocks_fit_the_caches_and_keep_the_order_of_summation(product, machine)
         assert plan.kc * plan.nc * product.shape.real_size <= machine.l2 // 2
     scratch = plan.scratch
     parts = [scratch.a, scratch.b, scratch.sums, scratch.addend, scratch.chains]
+    assert scratch.shared <= plan.cores * 10 * machine.l2
     assert all(part % 64 == 0 for part in parts)
     assert sum(parts) <= 20 * machine.l2
     assert plan.a_rows * plan.nc * plan.kc <= 2**30, "Ctrl-C is polled between blocks"
@@ -100,7 +108,10 @@ def test_large_work_uses_nearly_every_core(machine, shape):
 
 
 def empty(*shape):
-    return np.empty(shape, np.float32)
+    return np.zeros(shape, np.float32)
+
+
+SQUARE = empty(200, 200)
 
 
 @pytest.mark.parametrize(
@@ -119,6 +130,11 @@ def empty(*shape):
         (empty(32, 768), empty(3072, 768).T, "b: read in place"),
         (empty(64, 768), tw.pack(np.zeros((768, 768), np.float32)), "b: read in place"),
         (empty(1024, 1024)[::2, ::2], empty(512, 512), "a: packed"),
+        (empty(500, 1, 256), empty(500, 256, 1), "a matrix in each lane"),
+        (empty(500, 4, 4).astype(np.float16), empty(500, 4, 4), "a matrix in each lane"),
+        (empty(2**20), empty(2**20), "a block of k in each lane"),
+        (empty(2**20), empty(2**20), "cores: 3"),
+        (SQUARE, SQUARE.T, "mirrored"),
         (empty(0, 3), empty(3, 3), "empty"),
     ],
 )

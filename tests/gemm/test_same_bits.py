@@ -120,6 +120,84 @@ def test_every_size_of_small_stack(target, rng, dtype):
             assert_same_bits(tw.matmul(a[:, :m], b[..., :n]), expected[:, :m, :n])
 
 
+def kernel_of(capsys, a, b, **options):
+    tw.show_plan(tw.matmul, a, b, **options)
+    return capsys.readouterr().out
+
+
+def swapped_inside(x):
+    return x.swapaxes(-1, -2).copy().swapaxes(-1, -2)
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize(
+    ("m", "n", "k"),
+    [(1, 1, 3), (1, 1, 256), (1, 1, 600), (3, 3, 3), (4, 4, 4), (1, 2, 19), (3, 1, 5)],
+)
+def test_interleaved_stacks_add_in_the_documented_order(
+    target, guarded, capsys, rng, dtype, m, n, k
+):
+    count = 150 if k > 100 else 413
+    a, b, bias = (short_floats(rng, s, dtype) for s in [(count, m, k), (count, k, n), n])
+    total = np.stack([sum_in_order(*pair) for pair in zip(a[-20:], b[-20:], strict=True)])
+    options = {"bias": guarded(bias), "activation": "relu"}
+    assert "a matrix in each lane" in kernel_of(capsys, a, b, **options)
+    expected = tw.matmul(guarded(a), guarded(b), **options)
+    assert_same_bits(expected[-20:], np.maximum(total + bias.astype(total.dtype), 0).astype(dtype))
+    for i in range(0, count, 7):
+        assert_same_bits(expected[i], tw.matmul(a[i], b[i], **options))
+    outs = [guarded(np.zeros_like(expected)), guarded(np.zeros_like(expected.T, order="C")).T]
+    outs += [layout(np.zeros_like(expected)) for layout in (swapped_inside, spread, reversed_view)]
+    for i, layout in enumerate([*LAYOUTS, swapped_inside, lambda x: guarded(x.T.copy()).T]):
+        outs[i % 5][...] = np.nan
+        assert_same_bits(tw.matmul(layout(a), layout(b), out=outs[i % 5], **options), expected)
+
+
+def test_interleaving_follows_a_stack_of_several_axes(target, capsys, rng):
+    a, b = (rng.standard_normal(s, np.float32) for s in [(9, 1, 700, 2, 3), (5, 700, 3, 2)])
+    options = {"bias": np.array([1.5, -0.5]), "activation": "gelu"}
+    assert "a matrix in each lane" in kernel_of(capsys, a, b, **options)
+    with tw.num_threads(4):
+        result = tw.matmul(a, b, **options)
+    for i, j, item in rng.integers(0, (9, 5, 700), (300, 3)):
+        assert_same_bits(result[i, j, item], tw.matmul(a[i, 0, item], b[j, item], **options))
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize(
+    ("m", "n", "k"), [(1, 1, 20480), (1, 1, 20481), (1, 1, 2**20 + 777), (2, 1, 30001)]
+)
+def test_splitting_k_changes_no_bit(target, guarded, capsys, rng, dtype, m, n, k):
+    a, b = (guarded(rng.standard_normal(s, np.float32).astype(dtype)) for s in [(m, k), (k, n)])
+    bias = rng.standard_normal(n)
+    assert "a block of k in each lane" in kernel_of(capsys, a, b) or target == "portable"
+    expected = tw.matmul(a, tw.pack(b), bias=bias)  # which is never split
+    for threads, left in (1, a), (3, a), (2, np.asfortranarray(a)), (2, reversed_view(a)):
+        with tw.num_threads(threads):
+            assert_same_bits(tw.matmul(left, b, bias=bias), expected)
+    assert_same_bits(tw.matmul(np.stack([-a, a]), np.stack([b, b]), bias=bias)[1], expected)
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize("shape", [(128, 32), (211, 300), (2, 135, 40), (1201, 33)])
+def test_a_mirrored_triangle_is_the_whole_product(target, guarded, capsys, rng, dtype, shape):
+    x = rng.standard_normal(shape).astype(dtype)
+    expected = tw.matmul(x, x.mT.copy(), activation="relu")
+    outs = guarded(np.zeros_like(expected)), guarded(np.zeros_like(expected)).mT
+    for threads, a, out in (1, guarded(x), outs[0]), (5, guarded(x.mT.copy()).mT, outs[1]):
+        with tw.num_threads(threads):
+            assert "mirrored" in kernel_of(capsys, a, a.mT)
+            out[...] = np.nan
+            assert_same_bits(tw.matmul(a, a.mT, out=out, activation="relu"), expected)
+
+
+def test_only_a_true_transpose_is_mirrored(rng):
+    x, bias = rng.standard_normal((2, 130, 130), np.float32), rng.standard_normal(130)
+    for a, b in (x[0], x[0]), (x, x[0].T), (x[0], x[0, :129].T), (x[0], x[0].view(np.uint32).T):
+        assert_same_bits(tw.matmul(a, b), tw.matmul(a, b.copy()))
+    assert_same_bits(tw.matmul(x, x.mT, bias=bias), tw.matmul(x, x.mT.copy(), bias=bias))
+
+
 @pytest.mark.parametrize("name", FMA_TARGETS)
 @pytest.mark.parametrize(("m", "n", "k"), SHAPES[:-1])
 def test_fma_targets_round_once_a_step(rng, name, m, n, k):
@@ -203,9 +281,11 @@ def test_twelve_callers_at_once_agree(rng):
             assert_same_bits(result, expected)
 
 
-@pytest.mark.parametrize(("m", "n"), [(1, 300), (5, 300), (20, 20)])
-def test_a_sum_that_underflows_keeps_its_sign_on_every_path(target, m, n):
-    a, b = np.full((m, 300), -1e-30, np.float32), np.full((300, n), 1e-30, np.float32)
+@pytest.mark.parametrize(
+    ("m", "n", "k"), [(1, 300, 300), (5, 300, 300), (20, 20, 300), (1, 1, 9000)]
+)
+def test_a_sum_that_underflows_keeps_its_sign_on_every_path(target, m, n, k):
+    a, b = np.full((m, k), -1e-30, np.float32), np.full((k, n), 1e-30, np.float32)
     expected = np.full((m, n), -0.0 if target in FMA_TARGETS else 0.0, np.float32)
     for right in (b, np.asfortranarray(b), tw.pack(b)):
         assert_same_bits(tw.matmul(a, right), expected)

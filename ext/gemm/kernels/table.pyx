@@ -1,15 +1,16 @@
-"""The kernels of matrix multiply: three ways to multiply blocks, and copies in and out.
+"""The kernels of matrix multiply: four ways to multiply blocks, and copies in and out.
 
 All add in one order, so that the choice among them changes no bit: a chain of FMAs from +0
 along CHAIN values of k, then `finish`, which adds the chain to the sum of the earlier ones.
 """
 
 from gemm.block cimport CHAIN, GemmKernels
+from gemm.kernels.interleaved cimport add_up, multiply_interleaved
 from gemm.kernels.shape cimport CHAINS_IN_FLIGHT, MR, NR_VECTORS, STREAM_ROWS
 from gemm.kernels.stack cimport multiply_stack
 from gemm.kernels.stream cimport multiply_stream
 from gemm.kernels.tiles cimport multiply_tiles
-from math.copy cimport PADDED, PANEL, read_matrix, write_matrix
+from math.copy cimport ACROSS, PADDED, PANEL, read_matrix, write_matrix
 from math.matrix cimport Matrix, Panels
 from simd cimport LANES, real
 from tiling.gemm cimport KernelShape
@@ -20,13 +21,13 @@ cdef GemmKernels table
 cdef void read_block(
     const Panels* to, const Matrix* source, Py_ssize_t rows, Py_ssize_t columns
 ) noexcept nogil:
-    read_matrix(to, source, rows, columns, PADDED)
+    read_matrix(to, source, rows, columns, PADDED | ACROSS)
 
 
 cdef void write_block(
     const Matrix* to, const Matrix* source, Py_ssize_t rows, Py_ssize_t columns
 ) noexcept nogil:
-    write_matrix(to, source.data, source.row_step, rows, columns, 0)
+    write_matrix(to, source.data, source.row_step, rows, columns, ACROSS)
 
 
 cdef extern const void* kernel_table() noexcept nogil:
@@ -36,6 +37,7 @@ cdef extern const void* kernel_table() noexcept nogil:
         chain=CHAIN, real_size=sizeof(real), stream_rows=STREAM_ROWS,
     )
     table = GemmKernels(
-        shape, multiply_tiles, multiply_stream, multiply_stack, read_block, write_block,
+        shape, multiply_tiles, multiply_stream, multiply_stack, multiply_interleaved, add_up,
+        read_block, write_block,
     )
     return &table

@@ -14,6 +14,7 @@ from simd cimport LANES, fma, keep_order, opaque, prefetch, prefetch_far, real, 
 
 cdef enum:
     STEPS_BETWEEN_PREFETCHES = 64
+    MOST_LINES_AT_A_TIME = 16
     B_BYTES_AHEAD = 512  # panels stream in from L2
 
 # Fetches an `Ahead` a few lines at a time, so that waiting for memory overlaps the arithmetic.
@@ -28,20 +29,22 @@ cdef inline Prefetcher spread(Ahead ahead, const Block* block, Py_ssize_t rows) 
         <float>(rows * block.columns * block.depth)
         * (1.0 / (MR * NR_VECTORS * LANES * STEPS_BETWEEN_PREFETCHES))
     )
-    return Prefetcher(ahead, 0, min(<int>(ahead.runs * (ahead.length >> 6) / chances) + 1, 16))
+    cdef float lines = ahead.runs * ((ahead.length >> 6) + 1)
+    return Prefetcher(ahead, 0, <int>min(lines / chances + 1, <float>MOST_LINES_AT_A_TIME))
 
 
 cdef inline void prefetch_more(Prefetcher* fetcher) noexcept nogil:
-    cdef Py_ssize_t end = fetcher.offset + 64 * fetcher.lines_at_a_time, offset = fetcher.offset
-    while offset < end:
+    cdef Py_ssize_t offset = fetcher.offset, _line
+    for _line in range(fetcher.lines_at_a_time):
         prefetch_far(fetcher.ahead.start + offset)
         offset += 64
+        if offset > fetcher.ahead.length:
+            fetcher.ahead.start += fetcher.ahead.step
+            fetcher.ahead.runs -= 1
+            offset = 0
+            if fetcher.ahead.runs == 0:
+                break
     fetcher.offset = offset
-    if offset >= fetcher.ahead.length:
-        prefetch_far(fetcher.ahead.start + fetcher.ahead.length - 1)
-        fetcher.ahead.start += fetcher.ahead.step
-        fetcher.ahead.runs -= 1
-        fetcher.offset = 0
 
 
 cdef inline void run_chains(
@@ -203,13 +206,13 @@ cdef inline void multiply_tiles(const Block* block) noexcept nogil:
     cdef Py_ssize_t row = 0, rows
     cdef Prefetcher fetcher
     fetcher.ahead.runs = 0
-    if block.next_b.runs:
-        fetcher = spread(block.next_b, block, block.rows)
+    if block.ahead.runs:
+        fetcher = spread(block.ahead, block, block.rows)
     if block.columns <= LANES and block.rows >= CHAINS_IN_FLIGHT:
         row = narrow_strips(block)
     while row < block.rows:
         rows = even_height(block.rows - row)
-        if block.depth >= 64 and block.columns > LANES and not block.next_b.runs:
+        if block.depth >= 64 and block.columns > LANES and not block.ahead.runs:
             fetcher = spread(next_a(block, row + rows), block, rows)
         any_strip(block, &fetcher, rows, row)
         row += rows

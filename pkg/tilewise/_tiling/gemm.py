@@ -19,6 +19,9 @@ TRANSPOSE_PADDING = 4  # ...about this many unused rows and columns
 GATHER_ROW_CYCLES = 20
 GATHER_CYCLES = 1.5
 DOT_CYCLES = 0.15  # for each element of b that the stream transposes
+ITEM_CYCLES = 60  # for the walk by blocks to reach another item
+INTERLEAVE_CYCLES = 4  # for each vector that is transposed
+TILE_CYCLES = 16  # to start and end an interleaved tile
 LATENCY_CYCLES = 4  # of an FMA
 FMA_CYCLES = 0.5  # for each vector
 LOAD_B_ROWS = 2  # loading b takes as long as this many more rows of a
@@ -35,6 +38,11 @@ FEW_ROWS = 192  # up to here, b takes about as long to arrive as to multiply
 SELF_FETCHING_ROWS = 2  # up to here, the tiles ask for b fast enough themselves...
 CACHED_SELF_FETCHING_ROWS = 8  # ...and further, if it is in cache
 NARROW_B = 128  # columns
+SMALLEST_MIRROR = 128
+SHALLOWEST_MIRROR = 32  # or else copying an element costs more than computing it
+INTERLEAVED_SIDE = 16  # of the results that may be interleaved
+FEWEST_CHAINS = 4  # that are worth interleaving
+ROUND_CHAINS = 4096  # for each core, between two additions of them
 STREAMED_RUN = 1024  # columns of a row of b, for the hardware to prefetch
 TALL_SHARE = 512  # rows, over which packing b hardly shows
 
@@ -68,6 +76,7 @@ class Storage(NamedTuple):
 
 class Product(NamedTuple):
     items: int
+    run: int  # items along the stack's innermost axis
     m: int
     n: int
     k: int
@@ -78,6 +87,7 @@ class Product(NamedTuple):
     has_addend: bool
     has_function: bool  # an activation that runs on finished rows
     plain: bool  # no alpha, addend or activation
+    symmetric: bool  # b is a's transpose, and there is no addend
     packed_ahead: bool
     shape: KernelShape
 
@@ -90,13 +100,16 @@ class Grid(NamedTuple):
 
 
 class Path(NamedTuple):
-    stream: bool  # the kernel, or else it is the tiles
+    interleave: bool  # these two name the kernel; with neither, it is the tiles
+    stream: bool
     dots: bool  # the stream runs along b's columns, and transposes them
     pack_a: bool
     pack_b: bool
     stage_addend: bool
     stage_out: bool
-    prefetch_b: bool  # rather than a
+    prefetch_a: bool  # before it is packed
+    prefetch_b: bool
+    mirror: bool  # compute the lower triangle, and copy it to the upper
 
 
 class Scratch(NamedTuple):
@@ -107,6 +120,7 @@ class Scratch(NamedTuple):
     sums: int
     addend: int
     chains: int
+    shared: int  # once for all cores
 
 
 class GemmPlan(NamedTuple):
@@ -115,7 +129,8 @@ class GemmPlan(NamedTuple):
     grid: Grid
     path: Path
     keep_b: bool  # all k x NC stay packed for the regions further down
-    items_at_a_time: int  # more than 1 for the kernel of small stacks
+    items_at_a_time: int  # more than 1 for the kernels of small stacks
+    chains_at_a_time: int  # if not 0, the chains of each product are interleaved instead
     mc: int
     nc: int
     kc: int
@@ -123,7 +138,7 @@ class GemmPlan(NamedTuple):
     group: int  # columns that the stream takes along k together
     a_step: int  # bytes between packed rows of a
     panel_step: int  # between packed panels of b
-    sums_step: int  # between rows of sums, and of a staged addend
+    sums_step: int  # between rows of sums, of a staged addend, and of all that is interleaved
     scratch: Scratch
 
 
@@ -134,8 +149,8 @@ def flip(storage: Storage) -> Storage:
 def transpose_product(p: Product) -> Product:
     a, b, out, addend = flip(p.b), flip(p.a), flip(p.out), flip(p.addend)
     return Product(
-        p.items, p.n, p.m, p.k, a, b, out, addend,
-        p.has_addend, p.has_function, p.plain, p.packed_ahead, p.shape,
+        p.items, p.run, p.n, p.m, p.k, a, b, out, addend,
+        p.has_addend, p.has_function, p.plain, p.symmetric, p.packed_ahead, p.shape,
     )  # fmt: skip
 
 
@@ -150,6 +165,10 @@ def can_stream(p: Product) -> bool:
 
 def suits_dots(p: Product) -> bool:
     return can_stream(p) and p.b.by_columns and not p.b.by_rows
+
+
+def suits_mirror(p: Product) -> bool:
+    return p.symmetric and p.m >= SMALLEST_MIRROR and p.k >= SHALLOWEST_MIRROR
 
 
 def is_small(p: Product) -> bool:
@@ -181,7 +200,28 @@ def estimate_cycles(p: Product) -> float:
         step = max(DOT_CYCLES * p.shape.lanes + FMA_CYCLES * p.m, LATENCY_CYCLES)
         return cycles + n / p.shape.lanes * (step * p.k + p.m * STORE_DEPTH)
     fmas = n / p.shape.lanes * (p.m + LOAD_B_ROWS) * (p.k + STORE_DEPTH)
-    return cycles + copy_cycles(p.b, p.k, p.n) + FMA_CYCLES * fmas
+    return cycles + copy_cycles(p.b, p.k, p.n) + max(FMA_CYCLES * fmas, LATENCY_CYCLES * float(p.k))
+
+
+def interleaved_cycles(p: Product, run: int, k: int) -> float:
+    """For each of a run of products that are k deep."""
+    lanes = p.shape.lanes
+    elements = float(k + lanes // 2) * (p.m + p.n) + p.m * p.n
+    tiles = (p.m + 1) // 2 * ((p.n + 3) // 4) * (LATENCY_CYCLES * float(k) + TILE_CYCLES)
+    vectors = ((run + lanes - 1) & -lanes) / lanes
+    return (vectors * (INTERLEAVE_CYCLES * elements + tiles) + 4 * CALL_CYCLES) / run
+
+
+def stack_cycles(p: Product, cycles: float) -> float:
+    """For each matrix of a stack that is not interleaved, if one alone takes `cycles`."""
+    return cycles - CALL_CYCLES if fits_stack_kernel(p) else cycles + ITEM_CYCLES
+
+
+def split_cycles(p: Product) -> float:
+    """With the chains of each product interleaved. The last runs alone."""
+    chains = (p.k - 1) // p.shape.chain
+    last = interleaved_cycles(p, 1, p.k - chains * p.shape.chain)
+    return chains * interleaved_cycles(p, chains, p.shape.chain) + last
 
 
 def choose_grid(p: Product, cores: int) -> Grid:
@@ -271,30 +311,65 @@ def choose_path(p: Product, machine: Machine, m: int, n: int) -> Path:
     tiles_read_b = usable_in_place(p.b) and (p.packed_ahead or b_in_l1 or m <= p.shape.mr)
     self_fetching = CACHED_SELF_FETCHING_ROWS if b_in_cache else SELF_FETCHING_ROWS
     waits_for_b = self_fetching < m <= FEW_ROWS and m < n
+    prefetch_b = waits_for_b and p.b.by_rows and not (stream or b_in_l1)
     return Path(
+        interleave=False,
         stream=stream,
         dots=dots,
         pack_a=not usable_in_place(p.a) or (stream and p.m > 1),
         pack_b=not (stream or tiles_read_b),
         stage_addend=p.has_addend and not usable_in_place(p.addend),
         stage_out=not usable_in_place(p.out),
-        prefetch_b=waits_for_b and p.b.by_rows and not (stream or b_in_l1),
+        prefetch_a=not prefetch_b and m > STAGED_STRIPS * p.shape.row_unit and p.k >= SHALLOWEST,
+        prefetch_b=prefetch_b,
+        mirror=suits_mirror(p),
     )
 
 
-def plan_gemm(p: Product, machine: Machine) -> GemmPlan:
-    """For a result that is not empty."""
-    cycles, transposed = estimate_cycles(p), False
-    if not p.packed_ahead:
-        other = estimate_cycles(transpose_product(p))
-        if other < CLEARLY_QUICKER * cycles:
-            p, cycles, transposed = transpose_product(p), other, True
+def interleaved_plan(p: Product, machine: Machine, cycles: float, split: bool) -> GemmPlan:
+    transposed = p.out.by_columns and not p.out.by_rows
+    if transposed:
+        p = transpose_product(p)
+    kc, results = min(p.k, p.shape.chain), p.m * p.n
+    run = (p.k - 1) // p.shape.chain if split else p.run
+    # A batch takes half of L1, or else a single cache line of each element.
+    lines = max(machine.l1 // 2 // CACHE_LINE // ((p.m + p.n) * kc + 2 * results), 1)
+    batch = min(lines * p.shape.panel, run)
+    step = odd_lines(batch * p.shape.real_size)
+    nanoseconds = cycles * (1 if split else p.items) * CYCLE_NANOSECONDS
+    batches = ceil_div(run if split else p.items, batch)
+    cores = min(useful_cores(machine, nanoseconds), batches)
+    shares = min(useful_shares(machine, cores, nanoseconds), batches)
+    chains = round_up(min(run, cores * ROUND_CHAINS), p.shape.panel) if split else 0
+    scratch = Scratch(
+        a=p.m * kc * step,
+        b=kc * p.n * step,
+        sums=results * step,
+        addend=results * step if p.has_addend else 0,
+        chains=results * CACHE_LINE,
+        shared=results * chains * p.shape.real_size,
+    )
+    path = Path(
+        interleave=True, stream=False, dots=False, pack_a=True, pack_b=True,
+        stage_addend=p.has_addend, stage_out=True, prefetch_a=False, prefetch_b=False, mirror=False,
+    )  # fmt: skip
+    return GemmPlan(
+        transposed, cores, Grid(shares, 1, 1, p.shape.panel), path, False, batch, chains,
+        p.m, p.n, kc, p.m, 0, step, 0, step, scratch,
+    )  # fmt: skip
+
+
+def blocked_plan(p: Product, machine: Machine, cycles: float, transposed: bool) -> GemmPlan:
+    """`p` is as it will run."""
     nanoseconds = cycles * p.items * CYCLE_NANOSECONDS
     grid = choose_grid(p, useful_cores(machine, nanoseconds))
     cores = grid.items * grid.rows * grid.columns
     if cores > 1:
         grid = refine_grid(p, grid, useful_shares(machine, cores, nanoseconds))
     m = largest_share(p.m, grid.rows, p.shape.mr)
+    if suits_mirror(p):  # shares of rows, with equal parts of the triangle
+        shares = min(grid.rows * grid.columns, ceil_div(p.m, p.shape.mr))
+        grid, m = Grid(grid.items, shares, 1, grid.column_unit), p.m
     n = largest_share(p.n, grid.columns, grid.column_unit)
     path = choose_path(p, machine, m, n)
 
@@ -319,13 +394,13 @@ def plan_gemm(p: Product, machine: Machine) -> GemmPlan:
     b_fits = path.pack_b and float(k_blocks) * b_block <= 8 * l2
     if path.stream:
         mc = m
-    elif b_fits and nc <= NARROW_B and not path.prefetch_b:
+    elif b_fits and nc <= NARROW_B and not (path.prefetch_b or path.mirror):
         mc = even_block(m, sums_step + column_bytes, l2 // 8, p.shape.row_unit)
     else:
         mc = even_block(m, max(sums_step, column_bytes), 5 * l2, p.shape.row_unit)
-    keep_b = b_fits and mc < m
+    keep_b = b_fits and mc < m and not path.mirror
     a_rows = mc
-    if not path.stream and (path.pack_a or path.stage_addend or p.has_function):
+    if not path.stream and (path.pack_a or path.stage_addend or p.has_function or path.mirror):
         a_rows = min(mc, STAGED_STRIPS * p.shape.row_unit)
 
     group = min(stream_group(p, machine, path.dots, nc), nc) if path.stream else 0
@@ -341,8 +416,32 @@ def plan_gemm(p: Product, machine: Machine) -> GemmPlan:
         sums=mc * sums_step if p.k > p.shape.chain or path.stage_out else 0,
         addend=a_rows * sums_step if path.stage_addend else 0,
         chains=mc * odd_lines(group * size) if path.stream else 0,
+        shared=0,
     )
     return GemmPlan(
-        transposed, cores, grid, path, keep_b, items_at_a_time,
+        transposed, cores, grid, path, keep_b, items_at_a_time, 0,
         mc, nc, kc, a_rows, group, a_step, panel_step, sums_step, scratch,
     )  # fmt: skip
+
+
+def plan_gemm(p: Product, machine: Machine) -> GemmPlan:
+    """For a result that is not empty."""
+    cycles = estimate_cycles(p)
+    if p.packed_ahead:
+        return blocked_plan(p, machine, cycles, False)
+    other = estimate_cycles(transpose_product(p))
+    transposed = other < CLEARLY_QUICKER * cycles
+    cycles = other if transposed else cycles
+    oriented = transpose_product(p) if transposed else p
+    deep = p.k > FEWEST_CHAINS * p.shape.chain
+    if (deep or p.run > 1) and p.k > 0 and max(p.m, p.n) <= INTERLEAVED_SIDE:
+        apart = stack_cycles(oriented, cycles)
+        together = interleaved_cycles(p, p.run, p.k) if p.run > 1 else apart
+        split = split_cycles(p) if deep else apart
+        # Products that are split run one after another, so each must occupy the cores.
+        occupies = useful_cores(machine, split * CYCLE_NANOSECONDS) >= min(machine.cores, p.items)
+        if occupies and split < apart and (split < together or p.k // p.shape.chain > p.items):
+            return interleaved_plan(p, machine, split, True)
+        if together < apart:
+            return interleaved_plan(p, machine, together, False)
+    return blocked_plan(oriented, machine, cycles, transposed)
