@@ -170,7 +170,7 @@ def test_interleaving_follows_a_stack_of_several_axes(target, capsys, rng):
 def test_splitting_k_changes_no_bit(target, guarded, capsys, rng, dtype, m, n, k):
     a, b = (guarded(rng.standard_normal(s, np.float32).astype(dtype)) for s in [(m, k), (k, n)])
     bias = rng.standard_normal(n)
-    assert "a block of k in each lane" in kernel_of(capsys, a, b) or target == "portable"
+    assert "a block of k in each lane" in kernel_of(capsys, a, b) or m > 1
     expected = tw.matmul(a, tw.pack(b), bias=bias)  # which is never split
     for threads, left in (1, a), (3, a), (2, np.asfortranarray(a)), (2, reversed_view(a)):
         with tw.num_threads(threads):

@@ -20,7 +20,7 @@ GATHER_ROW_CYCLES = 20
 GATHER_CYCLES = 1.5
 DOT_CYCLES = 0.15  # for each element of b that the stream transposes
 ITEM_CYCLES = 60  # for the walk by blocks to reach another item
-INTERLEAVE_CYCLES = 4  # for each vector that is transposed
+INTERLEAVE_CYCLES = 0.25  # for each element that is transposed
 TILE_CYCLES = 16  # to start and end an interleaved tile
 LATENCY_CYCLES = 4  # of an FMA
 FMA_CYCLES = 0.5  # for each vector
@@ -209,7 +209,7 @@ def interleaved_cycles(p: Product, run: int, k: int) -> float:
     elements = float(k + lanes // 2) * (p.m + p.n) + p.m * p.n
     tiles = (p.m + 1) // 2 * ((p.n + 3) // 4) * (LATENCY_CYCLES * float(k) + TILE_CYCLES)
     vectors = ((run + lanes - 1) & -lanes) / lanes
-    return (vectors * (INTERLEAVE_CYCLES * elements + tiles) + 4 * CALL_CYCLES) / run
+    return (vectors * (INTERLEAVE_CYCLES * lanes * elements + tiles) + 4 * CALL_CYCLES) / run
 
 
 def stack_cycles(p: Product, cycles: float) -> float:
