@@ -22,6 +22,7 @@ cdef enum:
     ONWARD = 2  # the rows that follow these come next, so a transposing copy prefetches them
     INDICES = 4  # INT32 deserves loops of its own
     ACROSS = 8  # a transposing copy prefetches the columns that it takes next
+    SHORT_COLUMNS = 16  # writing transposes columns of `real` that fill only part of a vector
 
 
 cdef inline Py_ssize_t panel_offset(
@@ -189,7 +190,10 @@ cdef inline void write_matrix(
     cdef Panels source = Panels(<char*>reals, row_step, PANEL_BYTES)
     cdef Py_ssize_t size = item_size(to.format), row
     cdef char* run
-    if to.row_step != size or rows < LANES or (to.column_step == size and columns > 1):
+    cdef bint few = rows < LANES
+    if style & SHORT_COLUMNS and to.format == real_format():
+        few = 3 * rows <= LANES or rows == 1
+    if to.row_step != size or few or (to.column_step == size and columns > 1):
         for row in range(rows):
             run = starting_at(to[0], row, 0).data
             prefetch(run + ROWS_AHEAD * to.row_step)

@@ -23,14 +23,17 @@ cdef inline char* address(const Matrix* matrix, Py_ssize_t row, Py_ssize_t colum
 
 
 cdef inline void add_scaled(
-    vec* sums, int rows, int vectors, Py_ssize_t tail, const char* source, Py_ssize_t step, real by
+    vec* sums, int rows, int vectors, Py_ssize_t tail, Py_ssize_t back, const char* source,
+    Py_ssize_t step, real by,
 ) noexcept nogil:
     cdef int i, j
     cdef vec term
     for i in range(rows):
         for j in range(vectors):
-            if j < vectors - 1 or tail >= LANES:
+            if j < vectors - 1:
                 term = load(source + j * sizeof(vec))
+            elif tail >= LANES:
+                term = load(source + j * sizeof(vec) - back)
             else:
                 term = load_first(source + j * sizeof(vec), tail)
             sums[i * vectors + j] = fma(splat(by), term, sums[i * vectors + j])
@@ -50,17 +53,21 @@ cdef inline void store_ragged(
         store_first(out + i * step, edge[i], count)
 
 
-cdef inline void finish_to(
+cdef inline void finish(
     const Block* block, vec* sums, int rows, int vectors, Py_ssize_t row, Py_ssize_t column,
-    Py_ssize_t tail,
+    Py_ssize_t tail, Py_ssize_t back,
 ) noexcept nogil:
+    """Stores a tile of chains as `Block` describes, reading all before it writes any.
+
+    Its last vector has `tail` lanes, or else is whole and starts `back` bytes early.
+    """
     cdef Py_ssize_t out_step = block.out.row_step
     cdef char* out = address(&block.out, row, column)
     cdef const Matrix* term = &block.partial
     cdef vec edge[CHAINS_IN_FLIGHT]
     cdef int i, j
     if term.data != NULL:
-        add_scaled(sums, rows, vectors, tail, address(term, row, column), term.row_step, 1)
+        add_scaled(sums, rows, vectors, tail, back, address(term, row, column), term.row_step, 1)
     if block.finishes:
         if block.alpha != 1:
             for i in range(rows):
@@ -69,7 +76,7 @@ cdef inline void finish_to(
         term = &block.addend
         if term.data != NULL:
             add_scaled(
-                sums, rows, vectors, tail, address(term, row, column), term.row_step,
+                sums, rows, vectors, tail, back, address(term, row, column), term.row_step,
                 <real>block.beta,
             )
         if block.relu:
@@ -78,23 +85,25 @@ cdef inline void finish_to(
                     sums[i * vectors + j] = relu(sums[i * vectors + j])
     for i in range(rows):
         for j in range(vectors):
-            if j < vectors - 1 or tail >= LANES:
+            if j < vectors - 1:
                 store(out + i * out_step + j * sizeof(vec), sums[i * vectors + j])
+            elif tail >= LANES:
+                store(out + i * out_step + j * sizeof(vec) - back, sums[i * vectors + j])
+            elif sizeof(vec) == 64:  # a single instruction
+                store_first(out + i * out_step + j * sizeof(vec), sums[i * vectors + j], tail)
             else:
                 edge[i] = sums[i * vectors + j]
-    if tail < LANES:
+    if tail < LANES and sizeof(vec) < 64:
         store_ragged(out + (vectors - 1) * sizeof(vec), out_step, edge, rows, tail)
 
 
-cdef inline void finish(
-    const Block* block, vec* sums, int rows, int vectors, Py_ssize_t row, Py_ssize_t column
+cdef inline void finish_vector(
+    const Block* block, vec* sums, int rows, Py_ssize_t row, Py_ssize_t column
 ) noexcept nogil:
-    """Stores a tile of chains as `Block` describes. Only its last vector may be ragged."""
-    cdef Py_ssize_t tail = block.columns - column - (vectors - 1) * LANES
-    if tail >= LANES:
-        finish_to(block, sums, rows, vectors, row, column, LANES)
+    if block.columns - column >= LANES:
+        finish(block, sums, rows, 1, row, column, LANES, 0)
     else:
-        finish_to(block, sums, rows, vectors, row, column, tail)
+        finish(block, sums, rows, 1, row, column, block.columns - column, 0)
 
 
 cdef inline void finish_columns(
@@ -109,7 +118,7 @@ cdef inline void finish_columns(
     while block.rows == 1 and column + 4 * LANES <= stop:
         for i in range(4):
             sums[i] = chains[i]
-        finish_to(&block, sums, 1, 4, 0, column, LANES)
+        finish(&block, sums, 1, 4, 0, column, LANES, 0)
         chains += 4
         column += 4 * LANES
     while column < stop:
@@ -117,11 +126,11 @@ cdef inline void finish_columns(
         while row + 4 <= block.rows:
             for i in range(4):
                 sums[i] = chains[row + i]
-            finish(&block, sums, 4, 1, row, column)
+            finish_vector(&block, sums, 4, row, column)
             row += 4
         while row < block.rows:
             sums[0] = chains[row]
-            finish(&block, sums, 1, 1, row, column)
+            finish_vector(&block, sums, 1, row, column)
             row += 1
         chains += block.rows
         column += LANES

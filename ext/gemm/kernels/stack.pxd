@@ -8,12 +8,13 @@ from gemm.kernels.finish cimport address
 from gemm.kernels.shape cimport MAX_ACCUMULATORS, MR
 from gemm.kernels.tiles cimport Prefetcher, even_height, run_chains
 from gemm.problem cimport StackAxis
+from math.convert cimport bytes_of
 from simd cimport LANES, store, store_first, vec
 
 
 cdef inline void stacked_tile(
     const Block* first, const StackAxis* axis, int rows, int vectors, Py_ssize_t row,
-    Py_ssize_t column, Py_ssize_t tail,
+    Py_ssize_t column, Py_ssize_t tail, Py_ssize_t back,
 ) noexcept nogil:
     cdef Block block = first[0]
     cdef StackAxis steps = axis[0]
@@ -25,12 +26,14 @@ cdef inline void stacked_tile(
     cdef int i, j
     idle.ahead.runs = 0
     for _item in range(steps.size):
-        run_chains(&block, &idle, sums, rows, vectors, row, column, tail)
+        run_chains(&block, &idle, sums, rows, vectors, row, column, tail, back)
         for i in range(rows):
             for j in range(vectors):
                 to = out + i * block.out.row_step + j * sizeof(vec)
-                if j < vectors - 1 or tail == LANES:
+                if j < vectors - 1:
                     store(to, sums[i * vectors + j])
+                elif tail == LANES:
+                    store(to - back, sums[i * vectors + j])
                 else:
                     store_first(to, sums[i * vectors + j], tail)
         block.a.data += steps.a_step
@@ -42,14 +45,12 @@ cdef inline void stacked_strip(
     const Block* block, const StackAxis* axis, int rows, Py_ssize_t row
 ) noexcept nogil:
     cdef Py_ssize_t column = 0, left = block.columns
-    while left >= 2 * LANES:
-        stacked_tile(block, axis, rows, 2, row, column, LANES)
+    while left > LANES:
+        stacked_tile(block, axis, rows, 2, row, column, LANES, bytes_of(max(2 * LANES - left, 0)))
         column += 2 * LANES
         left -= 2 * LANES
-    if left > LANES:
-        stacked_tile(block, axis, rows, 2, row, column, left - LANES)
-    elif left:
-        stacked_tile(block, axis, rows, 1, row, column, left)
+    if left > 0:
+        stacked_tile(block, axis, rows, 1, row, column, left, 0)
 
 
 cdef inline void multiply_stack(const Block* block, const StackAxis* axis) noexcept nogil:

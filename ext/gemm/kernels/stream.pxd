@@ -253,6 +253,7 @@ cdef inline void load_ragged(
             load_square(square, <char*>(b + q), sizeof(vec), LANES, LANES, real_format())
         for i in range(LANES):
             b[q + i] = square[i]
+            keep_order()  # a memcpy would be slow to start
         q += LANES
 
 

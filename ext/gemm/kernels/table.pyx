@@ -10,7 +10,7 @@ from gemm.kernels.shape cimport CHAINS_IN_FLIGHT, MR, NR_VECTORS, STREAM_ROWS
 from gemm.kernels.stack cimport multiply_stack
 from gemm.kernels.stream cimport multiply_stream
 from gemm.kernels.tiles cimport multiply_tiles
-from math.copy cimport ACROSS, PADDED, PANEL, read_matrix, write_matrix
+from math.copy cimport ACROSS, PADDED, PANEL, SHORT_COLUMNS, read_matrix, write_matrix
 from math.matrix cimport Matrix, Panels
 from simd cimport LANES, real
 from tiling.gemm cimport KernelShape
@@ -27,7 +27,7 @@ cdef void read_block(
 cdef void write_block(
     const Matrix* to, const Matrix* source, Py_ssize_t rows, Py_ssize_t columns
 ) noexcept nogil:
-    write_matrix(to, source.data, source.row_step, rows, columns, ACROSS)
+    write_matrix(to, source.data, source.row_step, rows, columns, ACROSS | SHORT_COLUMNS)
 
 
 cdef extern const void* kernel_table() noexcept nogil:

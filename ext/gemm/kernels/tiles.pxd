@@ -10,7 +10,7 @@ from gemm.kernels.shape cimport CHAINS_IN_FLIGHT, MAX_ACCUMULATORS, MR, NR_VECTO
 from math.convert cimport bytes_of, load_some, real_format
 from math.copy cimport panel_offset
 from runtime.inlining cimport out_of_line
-from simd cimport LANES, fma, keep_order, opaque, prefetch, prefetch_far, real, splat, vec
+from simd cimport LANES, fma, keep_order, load, opaque, prefetch, prefetch_far, real, splat, vec
 
 cdef enum:
     STEPS_BETWEEN_PREFETCHES = 64
@@ -49,13 +49,15 @@ cdef inline void prefetch_more(Prefetcher* fetcher) noexcept nogil:
 
 cdef inline void run_chains(
     const Block* block, Prefetcher* fetcher, vec* sums, int rows, int vectors, Py_ssize_t row,
-    Py_ssize_t column, Py_ssize_t tail,
+    Py_ssize_t column, Py_ssize_t tail, Py_ssize_t back,
 ) noexcept nogil:
+    """The last vector has `tail` lanes, and starts `back` bytes early."""
     cdef Py_ssize_t a_step = block.a.row_step, b_step = block.b.row_step, left = block.depth, steps
     cdef Py_ssize_t panel_step = block.panel_step
     cdef const char* b = block.b.data + panel_offset(column, panel_step, real_format())
     cdef const char* a[3]  # every third row, since x86 can address the two between
     cdef const char* stop
+    cdef const char* source
     cdef vec b_row[CHAINS_IN_FLIGHT]
     cdef vec a_value
     cdef int i, j
@@ -74,10 +76,11 @@ cdef inline void run_chains(
         stop = a[0] + bytes_of(steps)
         while True:
             for j in range(vectors):
-                b_row[j] = load_some(
-                    real_format(), b + panel_offset(j * LANES, panel_step, real_format()),
-                    tail if j == vectors - 1 else LANES,
-                )
+                source = b + panel_offset(j * LANES, panel_step, real_format())
+                if j < vectors - 1:
+                    b_row[j] = load(source)
+                else:
+                    b_row[j] = load_some(real_format(), source - back, tail)
             for i in range(rows):
                 a_value = broadcast(a[i // 3] + i % 3 * a_step)
                 for j in range(vectors):
@@ -97,11 +100,21 @@ cdef inline void tile(
 ) noexcept nogil:
     cdef Py_ssize_t tail = block.columns - column - (vectors - 1) * LANES
     cdef vec sums[MAX_ACCUMULATORS]
-    if tail >= LANES or block.padded or vectors > NR_VECTORS:
-        run_chains(block, fetcher, sums, rows, vectors, row, column, LANES)
+    cdef Py_ssize_t back = 0
+    if vectors > NR_VECTORS:
+        tail = LANES
+    elif vectors > 1 and tail < LANES and not block.padded:
+        # A masked load in the loop would make GCC store every sum at every step. So the last vector
+        # overlaps the one before, and both write the same values.
+        back, tail = bytes_of(LANES - tail), LANES
+    if vectors > 1 or tail >= LANES or block.padded:
+        run_chains(block, fetcher, sums, rows, vectors, row, column, LANES, back)
     else:
-        run_chains(block, fetcher, sums, rows, vectors, row, column, tail)
-    finish(block, sums, rows, vectors, row, column)
+        run_chains(block, fetcher, sums, rows, vectors, row, column, tail, 0)
+    if tail >= LANES:
+        finish(block, sums, rows, vectors, row, column, LANES, back)
+    else:
+        finish(block, sums, rows, vectors, row, column, tail, 0)
 
 
 cdef inline void strip(

@@ -33,6 +33,10 @@ B_COLUMN_COST = 8
 
 # Where each kernel wins, as measured.
 SMALL_SIDE = 32  # of the matrices that the stack kernel takes
+RAGGED_VECTORS = 4
+SHORT_CHAIN = 128
+REREADING_ROWS = 32
+REREADING_DEPTH = 24  # rows of b that the hardware prefetches side by side
 STREAM_COLUMNS = 128  # of a row-major b
 FEW_ROWS = 192  # up to here, b takes about as long to arrive as to multiply
 SELF_FETCHING_ROWS = 2  # up to here, the tiles ask for b fast enough themselves...
@@ -164,7 +168,19 @@ def can_stream(p: Product) -> bool:
 
 
 def suits_dots(p: Product) -> bool:
-    return can_stream(p) and p.b.by_columns and not p.b.by_rows
+    if p.b.by_rows or not (p.b.by_columns and can_stream(p)):
+        return False
+    # Packing b is quicker where many slices would be ragged, or chains end soon after they start.
+    ragged = p.n < RAGGED_VECTORS * p.shape.lanes and p.n & (p.shape.lanes - 1) != 0
+    return not ((ragged and p.m > 2) or (p.m >= p.shape.lanes and p.k <= SHORT_CHAIN))
+
+
+def tiles_stay_in_cache(p: Product, machine: Machine) -> bool:
+    """Whether a row-major b is cheaper to read again for each strip of a than to copy or stream."""
+    b_row = float(p.n) * p.shape.real_size
+    if b_row * min(p.k, p.shape.chain) <= machine.l1:
+        return True
+    return p.m <= REREADING_ROWS and (3 * b_row * p.k <= 2 * machine.l2 or p.k <= REREADING_DEPTH)
 
 
 def suits_mirror(p: Product) -> bool:
@@ -282,12 +298,11 @@ def suits_stream(p: Product, machine: Machine, n: int) -> bool:
         return False
     if p.b.half:
         return p.packed_ahead or n >= STREAM_COLUMNS
-    b_row = float(p.n) * p.shape.real_size
     if 2 * p.m > p.shape.stream_rows:  # there is nothing to widen or transpose
         return False
     if p.packed_ahead:  # a single strip of tiles reads b just as evenly
-        return p.m > p.shape.mr and b_row * p.k > machine.l2
-    return n >= STREAM_COLUMNS and b_row * min(p.k, p.shape.chain) > machine.l1
+        return p.m > p.shape.mr and float(p.n) * p.k * p.shape.real_size > machine.l2
+    return n >= STREAM_COLUMNS and not tiles_stay_in_cache(p, machine)
 
 
 def stream_group(p: Product, machine: Machine, dots: bool, nc: int) -> int:
@@ -304,14 +319,17 @@ def stream_group(p: Product, machine: Machine, dots: bool, nc: int) -> int:
 def choose_path(p: Product, machine: Machine, m: int, n: int) -> Path:
     """For a share of m x n."""
     b_row = float(p.n) * p.shape.real_size
-    b_in_l1 = b_row * min(p.k, p.shape.chain) <= machine.l1
+    rereads = tiles_stay_in_cache(p, machine)
     b_in_cache = b_row * p.k <= machine.l3 // 2
     dots = suits_dots(p)
     stream = dots or suits_stream(p, machine, n)
-    tiles_read_b = usable_in_place(p.b) and (p.packed_ahead or b_in_l1 or m <= p.shape.mr)
+    # Tiles of one ragged vector are slow, except the tallest.
+    masked = p.n < p.shape.lanes and m > 2 and m & 7 != 0 and m < p.k // 16
+    in_place = p.packed_ahead or ((rereads or m <= p.shape.mr) and not masked)
+    tiles_read_b = usable_in_place(p.b) and in_place
     self_fetching = CACHED_SELF_FETCHING_ROWS if b_in_cache else SELF_FETCHING_ROWS
     waits_for_b = self_fetching < m <= FEW_ROWS and m < n
-    prefetch_b = waits_for_b and p.b.by_rows and not (stream or b_in_l1)
+    prefetch_b = waits_for_b and p.b.by_rows and not (stream or rereads)
     return Path(
         interleave=False,
         stream=stream,
