@@ -16,8 +16,8 @@ from math.matrix cimport PANEL_BYTES
 from runtime.formats cimport BFLOAT16, FLOAT16, Format, item_size
 from runtime.inlining cimport out_of_line
 from simd cimport (
-    BLOCK_LANES, LANES, bits, fma, from_bits, isplat, keep_order, load_transposed_blocks, opaque,
-    prefetch, real, splat, vec,
+    BLOCK_LANES, LANES, bits, fma, from_bits, isplat, keep_order, load_first,
+    load_transposed_blocks, opaque, prefetch, real, splat, vec,
 )
 
 cdef extern from *:
@@ -258,13 +258,13 @@ cdef inline void load_ragged(
 
 
 cdef inline void ragged_slices(
-    const Block* block, vec* chains, Py_ssize_t p, Py_ssize_t depth, Py_ssize_t column,
-    Py_ssize_t stop,
+    const Block* block, Py_ssize_t p, Py_ssize_t depth, Py_ssize_t column, Py_ssize_t stop
 ) noexcept nogil:
     """Slices that are too shallow or too narrow, side by side."""
     out_of_line()
     cdef Py_ssize_t step = block.b.column_step, rows = block.rows, by_blocks = 0, q
     cdef const char* a = a_at(block, p)
+    cdef vec* chains = <vec*>block.chains
     cdef const char* source
     cdef vec b[SLICE]
     # Columns that end inside a block are read on into the next, if that follows with no gap.
@@ -290,25 +290,37 @@ cdef inline void ragged_slices(
 cdef inline void run_group(
     const Block* block, Py_ssize_t p, Py_ssize_t stop, Py_ssize_t first, Py_ssize_t width
 ) noexcept nogil:
-    """One chain for each row, in each of `width` columns."""
-    cdef Py_ssize_t vectors = <size_t>(width + LANES - 1) // LANES, i
-    cdef Py_ssize_t whole = vectors * LANES if block.padded else width & -LANES
+    """One chain for each row, in each of `width` columns: whole vectors, or else part of one."""
+    cdef Py_ssize_t vectors = <size_t>(width + LANES - 1) // LANES, depth, i
     cdef Py_ssize_t rest = stop - <size_t>(stop - p) % SLICE
     cdef vec* chains = <vec*>block.chains
     for i in range(vectors * block.rows):
         chains[i] = splat(0)
         keep_order()  # a memset would be slow to start
-    if is_transposed(block):
-        whole_dots(block, p, rest, first, whole)
-    else:
-        whole_rows(block, p, rest, first, whole)
-    while whole < width and p < rest:
-        ragged_slices(
-            block, chains + (vectors - 1) * block.rows, p, SLICE, first + whole, first + width
-        )
-        p += SLICE
-    if rest < stop:
-        ragged_slices(block, chains, rest, stop - rest, first, first + width)
+    if width >= LANES or block.padded:
+        if is_transposed(block):
+            whole_dots(block, p, rest, first, vectors * LANES)
+        else:
+            whole_rows(block, p, rest, first, vectors * LANES)
+        p = rest
+    while p < stop:
+        depth = min(stop - p, <Py_ssize_t>SLICE)
+        ragged_slices(block, p, depth, first, first + width)
+        p += depth
+
+
+cdef inline void run_columns(
+    const Block* block, const Block* ending, Py_ssize_t p, Py_ssize_t stop, Py_ssize_t column,
+    Py_ssize_t width,
+) noexcept nogil:
+    """A ragged vector is run as the whole one that ends with it, and then shifted."""
+    out_of_line()
+    cdef Py_ssize_t back = LANES - width if width < LANES <= column and not block.padded else 0, i
+    cdef vec* chains = <vec*>block.chains
+    run_group(block, p, stop, column - back, width + back)
+    for i in range(block.rows if back else 0):
+        chains[i] = load_first(<char*>(chains + i) + bytes_of(back), width)
+    finish_columns(ending, chains, column, column + width)
 
 
 cdef inline void multiply_stream(const Block* block) noexcept nogil:
@@ -316,13 +328,13 @@ cdef inline void multiply_stream(const Block* block) noexcept nogil:
     cdef Py_ssize_t column = 0, width, p
     while column < block.columns:
         width, p = min(block.group, block.columns - column), 0
+        if width > LANES and not block.padded:
+            width &= -LANES
         ending.partial, ending.out, ending.finishes = block.partial, block.totals, False
         while p + CHAIN < block.depth:
-            run_group(block, p, p + CHAIN, column, width)
-            finish_columns(&ending, <vec*>block.chains, column, column + width)
+            run_columns(block, &ending, p, p + CHAIN, column, width)
             ending.partial = block.totals
             p += CHAIN
-        run_group(block, p, block.depth, column, width)
         ending.out, ending.finishes = block.out, block.finishes
-        finish_columns(&ending, <vec*>block.chains, column, column + width)
+        run_columns(block, &ending, p, block.depth, column, width)
         column += width

@@ -33,7 +33,6 @@ B_COLUMN_COST = 8
 
 # Where each kernel wins, as measured.
 SMALL_SIDE = 32  # of the matrices that the stack kernel takes
-RAGGED_VECTORS = 4
 SHORT_CHAIN = 128
 REREADING_ROWS = 32
 REREADING_DEPTH = 24  # rows of b that the hardware prefetches side by side
@@ -171,7 +170,7 @@ def suits_dots(p: Product) -> bool:
     if p.b.by_rows or not (p.b.by_columns and can_stream(p)):
         return False
     # Packing b is quicker where many slices would be ragged, or chains end soon after they start.
-    ragged = p.n < RAGGED_VECTORS * p.shape.lanes and p.n & (p.shape.lanes - 1) != 0
+    ragged = p.n < p.shape.lanes
     return not ((ragged and p.m > 2) or (p.m >= p.shape.lanes and p.k <= SHORT_CHAIN))
 
 
