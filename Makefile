@@ -20,7 +20,7 @@ stress: build $(VENV)/.with-test
 accuracy: build $(VENV)/.with-test
 	$(RUN) -m tools.accuracy
 
-bench: build $(VENV)/.with-bench $(VENV)/.torch
+bench: build $(VENV)/.with-bench $(VENV)/.with-models
 	$(RUN) -m pytest bench
 
 bench-compare: build $(VENV)/.with-test
@@ -47,6 +47,9 @@ $(VENV)/.tools: pyproject.toml
 $(VENV)/.torch: $(VENV)/.tools
 	$(RUN) -m pip show --quiet torch 2>/dev/null || $(PIP) torch==2.13.0
 	@touch $@
+
+# Otherwise they would bring the latest torch with them.
+$(VENV)/.with-models: $(VENV)/.torch
 
 $(VENV)/.with-%: $(VENV)/.tools | build
 	$(PIP) --no-build-isolation --editable '.[$*]'

@@ -1,4 +1,4 @@
-"""Views a DLPack capsule as an ndarray.
+"""Views a DLPack capsule, or a tensor, as an ndarray.
 
 `numpy.from_dlpack` takes several times as long, refuses bfloat16, and may give a read-only view.
 """
@@ -6,7 +6,7 @@
 cimport numpy as cnp
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from cpython.ref cimport Py_INCREF, PyTypeObject
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 from runtime.settings cimport tw_private_note_pytorch
 
@@ -38,6 +38,15 @@ cdef struct Exported:
     int64_t* strides
     uint64_t byte_offset
 
+# DLPack's `DLPackExchangeAPI`, of major version 1, as far as it is used here.
+cdef struct Exchange:
+    uint32_t major, minor
+    void* older
+    void* owning_functions[3]
+    int (*describe)(void* tensor, Exported* described) except -1
+
+cdef const Exchange* exchange = NULL
+
 cdef dict DTYPES = {
     code << 8 | 8 * numpy.dtype(kind).itemsize: numpy.dtype(kind)
     for code, kinds in {
@@ -49,7 +58,26 @@ cdef dict DTYPES = {
 
 def view(capsule):
     """A writable view, which keeps the capsule, and through it the memory, alive."""
-    cdef const Exported* tensor = <const Exported*>PyCapsule_GetPointer(capsule, "dltensor")
+    return array_of(<const Exported*>PyCapsule_GetPointer(capsule, "dltensor"), capsule)
+
+
+def view_tensor(tensor):
+    """The same without a capsule, and so far quicker, for the PyTorch that the switch needs."""
+    global exchange
+    cdef Exported described
+    if exchange == NULL:
+        table = type(tensor).__dlpack_c_exchange_api__
+        exchange = <const Exchange*>PyCapsule_GetPointer(table, "dlpack_exchange_api")
+    if exchange.major != 1 or exchange.describe == NULL:
+        raise BufferError("its version of DLPack is unknown")
+    try:
+        exchange.describe(<void*>tensor, &described)
+    except RuntimeError as error:
+        raise BufferError(error) from None
+    return array_of(&described, tensor)
+
+
+cdef array_of(const Exported* tensor, owner):
     cdef cnp.npy_intp strides[MAX_AXES]
     cdef bint is_empty = False
     cdef int axis
@@ -74,5 +102,5 @@ def view(capsule):
         &strides[0] if tensor.strides != NULL else NULL, tensor.data + tensor.byte_offset,
         cnp.NPY_ARRAY_WRITEABLE, NULL
     )
-    cnp.set_array_base(array, capsule)
+    cnp.set_array_base(array, owner)
     return array

@@ -1,6 +1,7 @@
 """tilewise for PyTorch. Importing it imports torch, and registers the `tilewise::` operators."""
 
-from tilewise.torch import _products, _vision  # noqa: F401 (they list their overrides)
+from tilewise.torch import _attention, _functions, _products, _rows, _vision  # noqa: F401 (overrides)
+from tilewise.torch._audit import audit
 from tilewise.torch._border import BorderAlign, border_align
 from tilewise.torch._packing import pack_weights
 from tilewise.torch._roi import RoIAlign, RoIAlignRotated, roi_align, roi_align_rotated
@@ -10,6 +11,7 @@ __all__ = [
     "BorderAlign",
     "RoIAlign",
     "RoIAlignRotated",
+    "audit",
     "border_align",
     "disable",
     "enable",

@@ -6,61 +6,72 @@ The model itself is never altered, so saving, copying, tying and training know n
 import sys
 import weakref
 from functools import partial
+from typing import Any
 
+import ml_dtypes
+import numpy as np
 import torch
 from torch import Tensor
 
 from tilewise._arrays import Array
+from tilewise._native.dlpack import view_tensor as view
 from tilewise._native.gemm import PackedPanels
-from tilewise._tensors import view
+from tilewise._native.switch import place_of, samples_of
 from tilewise.torch._results import FLOATS
-
-# PyTorch counts no write through `.data`. This many values are compared at each use, to catch those
-# that change a whole weight, such as the merging of an adapter.
-SAMPLES = 16
 
 
 class _Packing:
     """One weight at one address, as the `b` of a product."""
 
+    __slots__ = ("address", "panels", "place", "state", "storage", "transposed", "weight")
+
     def __init__(self, weight: Tensor, transposed: bool) -> None:
         b = view(weight).T if transposed else view(weight)
-        self.transposed = transposed
-        self.layout = b.shape, b.strides, b.dtype
-        self.step = max(b.size // SAMPLES - 1, 0) | 1  # odd, to meet many rows and columns
-        self.state = weight._version, b.ravel("K")[:: self.step].tobytes()
-        self.panels: PackedPanels | None = PackedPanels(b)
+        self.transposed, self.address, self.place = transposed, weight.data_ptr(), place_of(b)
+        # The version counts no write through `.data`. The samples catch those that change a whole
+        # weight, such as the merging of an adapter.
+        self.state = weight._version, samples_of(b)
+        self.panels: PackedPanels | None = PackedPanels(_narrowest(b))
         # An entry ends with the weight, or with its memory, whose address may then be reused.
-        self.key = weight.data_ptr(), b.strides
-        self.weight = weakref.ref(weight, partial(_forget, self.key))
-        self.storage = weakref.ref(weight.untyped_storage(), partial(_forget, self.key))
+        self.weight = weakref.ref(weight, partial(_forget, self.place))
+        self.storage = weakref.ref(weight.untyped_storage(), partial(_forget, self.place))
 
     def current_panels(self, b: Array) -> PackedPanels | None:
         weight = self.weight()
-        if weight is None or (b.shape, b.strides, b.dtype) != self.layout:
+        if weight is None or weight.data_ptr() != self.address:  # it no longer counts writes here
+            _forget(self.place)
             return None
-        if weight.data_ptr() != self.key[0]:  # it has moved, and no longer counts writes to here
-            _forget(self.key)
-            return None
-        state = weight._version, b.ravel("K")[:: self.step].tobytes()
+        state = weight._version, samples_of(b)
         if state != self.state:
             # Packing waits for a second use, so that training does not pay for it at every step.
             self.panels, self.state = None, state
         elif self.panels is None:
-            self.panels = PackedPanels(b)
+            self.panels = PackedPanels(_narrowest(b))
         return self.panels
 
 
-_Key = tuple[int, tuple[int, ...]]
+def _narrowest(b: Array) -> Array:
+    """Many float32 weights were published in 16 bits. Kept so, they are half as much to read."""
+    if b.dtype == np.float32:
+        for dtype in (ml_dtypes.bfloat16, np.float16):
+            if _fits(b[:8, :8], dtype) and _fits(b, dtype):
+                return b.astype(dtype)
+    return b
 
-_packings: dict[_Key, _Packing] = {}
+
+def _fits(b: Array, dtype: Any) -> bool:
+    with np.errstate(all="ignore"):
+        return np.array_equal(b.astype(dtype).astype(b.dtype).view(np.uint32), b.view(np.uint32))
+
+
+_packings: dict[bytes, _Packing] = {}
 _moved: list[tuple["weakref.ref[Tensor]", bool]] = []  # weights to pack again where they now are
 
 
 def pack_weights(model: torch.nn.Module) -> None:
     """Keep a packed copy of each `nn.Linear` and transformers `Conv1D` weight, for the switch.
 
-    Products are faster and have the same bits. The copies take as much memory as those weights.
+    Products are faster and have the same bits. The copies at most double those weights' memory.
     Call it again after changing part of a weight through `.data` or NumPy.
     """
     if not isinstance(model, torch.nn.Module):
@@ -72,15 +83,15 @@ def pack_weights(model: torch.nn.Module) -> None:
             _pack(module._parameters.get("weight"), isinstance(module, torch.nn.Linear))
 
 
-def packed_or_plain(tensor: Tensor, b: Array) -> Array | PackedPanels:
-    """What a product should read for the matrix `b`, which starts where `tensor` does."""
+def packed_or_plain(b: Array) -> Array | PackedPanels:
+    """What a product should read for the matrix `b`."""
     while _moved:
         try:
             weight, transposed = _moved.pop()
         except IndexError:  # another thread took it
             break
         _pack(weight(), transposed)
-    packing = _packings.get((tensor.data_ptr(), b.strides))
+    packing = _packings.get(place_of(b))
     return (packing and packing.current_panels(b)) or b
 
 
@@ -97,9 +108,9 @@ def _pack(weight: Tensor | None, transposed: bool) -> None:
         and not weight.is_inference()  # it would count no writes at all
     ):
         packing = _Packing(weight, transposed)
-        _packings[packing.key] = packing
+        _packings[packing.place] = packing
 
 
-def _forget(key: _Key, _: object = None) -> None:
-    if packing := _packings.pop(key, None):
+def _forget(place: bytes, _: object = None) -> None:
+    if packing := _packings.pop(place, None):
         _moved.append((packing.weight, packing.transposed))

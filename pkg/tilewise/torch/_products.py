@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from tilewise._native import runtime
+from tilewise._native.dlpack import view_tensor as view
 from tilewise._native.gemm import BUILT_IN_ACTIVATIONS, Call
-from tilewise._tensors import view
 from tilewise._tiling.gemm import plan_gemm
 from tilewise.torch._packing import packed_or_plain
-from tilewise.torch._results import FLOATS, HALVES, check_out, delivered, empty
+from tilewise.torch._results import FLOATS, broadcasts, check_out, delivered, empty, working_dtype
 from tilewise.torch._switch import Unsupported, overrides, overrides_composite
 
 _NO_ACTIVATION = BUILT_IN_ACTIVATIONS[None]
@@ -30,14 +30,17 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if dtype not in FLOATS or weight.dtype is not dtype:
         raise Unsupported
     a, b, addend = view(x), view(weight).T, None
-    if a.ndim < 2 or b.ndim != 2 or a.shape[-1] != len(b):
+    if not a.ndim or b.ndim != 2 or a.shape[-1] != len(b):
         raise Unsupported
     if bias is not None:
         addend = view(bias)
         if bias.dtype is not dtype or addend.shape != b.shape[1:]:
             raise Unsupported
     result = empty(a.shape[:-1] + b.shape[1:], dtype)
-    _run(Call(a, packed_or_plain(weight, b), view(result), addend, 1.0, 1.0, _NO_ACTIVATION))
+    c = view(result)
+    if a.ndim == 1:
+        a, c = a[None], c[None]
+    _run(Call(a, packed_or_plain(b), c, addend, 1.0, 1.0, _NO_ACTIVATION))
     return result
 
 
@@ -81,7 +84,7 @@ def _product(
         a, c = a[None], c[None]
     if b.ndim == 3 and len(b) and (len(b) == 1 or not b.strides[0]):  # a weight, expanded
         b = b[0]
-    operand = packed_or_plain(right, b) if b.ndim == 2 else b
+    operand = packed_or_plain(b) if b.ndim == 2 else b
     _run(Call(a, operand, c, addend, alpha, beta, _NO_ACTIVATION))
     return delivered(result, out)
 
@@ -89,11 +92,7 @@ def _product(
 def _check_term(
     term: Tensor, shape: tuple[int, ...], dtype: torch.dtype, beta: Any, alpha: Any
 ) -> None:
-    if term.dtype is not dtype or term.ndim > len(shape):
-        raise Unsupported
-    if any(
-        size not in (1, full) for size, full in zip(term.shape[::-1], shape[::-1], strict=False)
-    ):
+    if term.dtype is not dtype or not broadcasts(term.shape, shape):
         raise Unsupported
     for factor in (alpha, beta):
         if isinstance(factor, complex) or (
@@ -142,7 +141,7 @@ def baddbmm(
     if a.ndim != 3 or b.ndim != 3 or a.dtype not in FLOATS or b.dtype is not a.dtype:
         raise Unsupported
     _check_term(term, (*a.shape[:2], b.shape[2]), a.dtype, beta, alpha)
-    wide = torch.float32 if a.dtype in HALVES else a.dtype
+    wide = working_dtype(a.dtype)
     result = bmm(a.to(wide), b.to(wide))
     if alpha != 1:
         result.mul_(alpha) if alpha else result.zero_()

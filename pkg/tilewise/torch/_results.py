@@ -1,10 +1,11 @@
-"""The tensors that overrides write to."""
+"""What overrides share: dtypes, shapes, and the tensors that they write to."""
 
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
+from tilewise._native.switch import dense_strides
 from tilewise.torch._switch import Unsupported
 
 FLOATS = frozenset({torch.float16, torch.bfloat16, torch.float32, torch.float64})
@@ -14,13 +15,28 @@ HALVES = frozenset({torch.float16, torch.bfloat16})
 _empty_strided = torch._C._dynamo.guards._empty_strided_cpu  # type: ignore[attr-defined]
 
 
-def empty(shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
-    strides, step = [], 1
-    for size in shape[::-1]:
-        strides.append(step)
-        step *= size or 1
-    result: Tensor = _empty_strided(tuple(shape), tuple(strides[::-1]), dtype)
+def working_dtype(dtype: torch.dtype) -> torch.dtype:
+    return torch.float64 if dtype is torch.float64 else torch.float32
+
+
+def broadcasts(shape: Sequence[int], full: Sequence[int]) -> bool:
+    if len(shape) > len(full):
+        return False
+    for axis in range(-len(shape), 0):
+        if shape[axis] != full[axis] and shape[axis] != 1:
+            return False
+    return True
+
+
+def empty(shape: Sequence[int], dtype: torch.dtype) -> Tensor:
+    shape = tuple(shape)
+    result: Tensor = _empty_strided(shape, dense_strides(shape), dtype)
     return result
+
+
+def empty_like(x: Tensor) -> Tensor:
+    """With the strides of an elementwise result."""
+    return empty(x.shape, x.dtype) if x.is_contiguous() else torch.empty_like(x)
 
 
 def check_out(out: Tensor, shape: Sequence[int], dtype: torch.dtype) -> None:

@@ -60,7 +60,7 @@ def overrides_composite(name: str) -> Callable[[Decorated], Decorated]:
 
 def enable() -> None:
     """Run PyTorch's operators on CPU floats with tilewise's kernels, in the whole process."""
-    if not hasattr(torch.library, "get_kernel"):
+    if not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):  # the newest thing that it uses
         raise RuntimeError(f"the switch needs a newer PyTorch than {torch.__version__}: use 2.13")
     with _lock, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")

@@ -1,0 +1,79 @@
+"""Overrides of the elementwise functions."""
+
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from tilewise._function_table import FUNCTIONS
+from tilewise._native import runtime
+from tilewise._native.dlpack import view_tensor as view
+from tilewise._native.elementwise import Call
+from tilewise._tiling.elementwise import plan_elementwise
+from tilewise.torch._results import FLOATS, HALVES, check_out, delivered, empty_like
+from tilewise.torch._switch import Unsupported, overrides, overrides_composite
+
+_GELUS = {"none": "gelu", "tanh": "gelu_tanh"}
+_TORCH_NAMES = {"ndtri": "special_ndtri", "log_ndtr": "special_log_ndtr"}
+_WITHOUT_HALVES = frozenset(_TORCH_NAMES)  # PyTorch refuses 16-bit floats for these
+
+
+def _apply(name: str, x: Tensor, *, out: Tensor | None = None) -> Tensor:
+    dtype = x.dtype
+    if dtype not in FLOATS or (name in _WITHOUT_HALVES and dtype in HALVES):
+        raise Unsupported
+    call = Call(name, (view(x),), False)
+    if out is not None:
+        check_out(out, call.shape, dtype)
+    if out is not None and out.shape == call.shape:
+        if call.would_overwrite(view(out)):
+            raise Unsupported
+        result, out = out, None
+    else:
+        result = empty_like(x)
+    call.run(plan_elementwise(call.sizes, runtime.machine()), view(result))
+    return delivered(result, out)
+
+
+def _apply_in_place(name: str, x: Tensor) -> Tensor:
+    return _apply(name, x, out=x)
+
+
+# Some, such as erfcinv, have no operator in PyTorch, and the switch passes over them.
+for _function in FUNCTIONS:
+    if _function.arity == 1 and _function.name not in ("ndtr", *_GELUS.values()):
+        _operator = f"aten::{_TORCH_NAMES.get(_function.name, _function.name)}"
+        overrides(_operator, f"{_operator}.out")(partial(_apply, _function.name))
+        overrides(f"{_operator}_")(partial(_apply_in_place, _function.name))
+
+
+@overrides("aten::gelu", "aten::gelu.out")
+def gelu(x: Tensor, *, approximate: str = "none", out: Tensor | None = None) -> Tensor:
+    if approximate not in _GELUS:
+        raise Unsupported
+    return _apply(_GELUS[approximate], x, out=out)
+
+
+@overrides("aten::gelu_")
+def gelu_(x: Tensor, *, approximate: str = "none") -> Tensor:
+    return gelu(x, approximate=approximate, out=x)
+
+
+@overrides_composite("aten::special_ndtr")
+@overrides_composite("aten::special_ndtr.out")
+def ndtr(x: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Above autograd, only a copy into `out` is counted as a write."""
+    return delivered(_apply("ndtr", x), out)
+
+
+@overrides("aten::pow.Scalar")
+def power_of_number(base: Any, exponent: Tensor) -> Tensor:
+    """Rotary and sinusoidal frequencies. PyTorch's last bit depends on the place in the tensor."""
+    if exponent.dtype is not torch.float32 or isinstance(base, complex):
+        raise Unsupported
+    if not 2.0**-126 < base < 2.0**127 or abs(base - 1) < 2.0**-23:
+        raise Unsupported
+    rounded = torch.tensor(base, dtype=torch.float32, device="cpu").double()
+    # In float64 the product is good to 2⁻⁴⁴ wherever float32 can hold its exponential.
+    return _apply("exp", exponent.double() * _apply("log", rounded)).float().contiguous()
