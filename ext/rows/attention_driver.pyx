@@ -118,7 +118,7 @@ cdef extern Status tw_private_attention(
     if job.sizes.heads == 0 or job.sizes.queries == 0:
         return OK
     blank.problem, blank.spans, blank.group = problem, NULL, head_group(problem)
-    blank.capacity, blank.packs = plan.tile, plan.packs
+    blank.capacity, blank.packs, blank.looks_ahead = plan.tile, plan.packs, plan.looks_ahead
     for i in range(OPERANDS):
         blank.operands[i] = problem.operands[i]
     number_spans(&job)

@@ -32,7 +32,7 @@ cdef struct QueryTile:
     Py_ssize_t head_spans, query_spans  # the steps among them
     Py_ssize_t group, first, count
     Py_ssize_t capacity  # the plan's tile
-    bint packs
+    bint packs, looks_ahead
     char* scratch
 
 # A core's scratch for attention starts with this: the keys that are packed there.

@@ -11,7 +11,7 @@ import math
 import numbers
 import reprlib
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 
@@ -32,6 +32,8 @@ from tilewise._native.rows import RowCall
 from tilewise._plans import describes, unallocated
 from tilewise._tensors import breaks_graph
 from tilewise._tiling.rows import plan_rows
+
+_Prepared = tuple[RowCall, Array, tuple[int, ...]]  # with x, and the shape of the result
 
 
 @breaks_graph
@@ -122,12 +124,6 @@ def _run(
         np.copyto(out, apart)
 
 
-class _Prepared(NamedTuple):
-    call: RowCall
-    x: Array
-    shape: tuple[int, ...]
-
-
 def float_of(array: Array) -> DType:
     dtype = array.dtype
     return native(dtype) if dtype.type in FLOAT_TYPES else FLOAT64
@@ -154,6 +150,8 @@ def _rows_of(x: Any) -> Array:
 
 
 def _checked_axis(axis: Any, ndim: int) -> int:
+    if type(axis) is int and -ndim <= axis < ndim:
+        return axis % ndim
     return checked_integer("axis", axis, -ndim, ndim - 1) % ndim
 
 
@@ -161,19 +159,19 @@ def _prepare_sum(x: Any, axis: int, keepdims: bool) -> _Prepared:
     array = _rows_of(x)
     axis, shape = _checked_axis(axis, array.ndim), array.shape
     kept = (1,) if keepdims else ()
-    return _Prepared(RowCall("sum", array, axis), array, shape[:axis] + kept + shape[axis + 1 :])
+    return RowCall("sum", array, axis), array, shape[:axis] + kept + shape[axis + 1 :]
 
 
 def _prepare_softmax(function: str, x: Any, axis: int) -> _Prepared:
     array = _rows_of(x)
-    return _Prepared(RowCall(function, array, _checked_axis(axis, array.ndim)), array, array.shape)
+    return RowCall(function, array, _checked_axis(axis, array.ndim)), array, array.shape
 
 
 def _prepare_norm(function: str, x: Any, weight: Any, bias: Any, eps: float) -> _Prepared:
     array = _rows_of(x)
     weight, bias = _parameter("weight", weight, x), _parameter("bias", bias, x)
     call = RowCall(function, array, -1, weight, bias, checked_number("eps", eps, 0))
-    return _Prepared(call, array, array.shape)
+    return call, array, array.shape
 
 
 def _parameter(name: str, value: Any, x: Any) -> Array | None:

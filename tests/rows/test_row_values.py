@@ -119,3 +119,15 @@ def test_layer_norms_statistics(dtype, rng):
     assert_same_bits(out, tw.layer_norm(x, eps=0.25))
     assert_within(means, wide(x).mean(-1), 10)
     assert_within(scales, 1 / np.sqrt(wide(x).var(-1) + 0.25), 8)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_norms_over_the_whole_range(target, dtype, rng):
+    limits = np.finfo(dtype)
+    sizes = np.ldexp(1.0, np.linspace(limits.minexp - 10, limits.maxexp - 1, 60).astype(int))
+    x = (rng.uniform(0, 1, (60, 100)) * sizes[:, None]).astype(dtype)
+    for function, centred in [(tw.layer_norm, True), (tw.rms_norm, False)]:
+        z = oracle.standardised(x, 0, centred)
+        assert_within(function(x, eps=0), z, (depth(100) + 8) * (abs(z) + 1))
+        assert_same_bits(function(x), np.stack([function(row) for row in x]))
+    assert not tw.layer_norm(np.full(100, limits.max)).any()

@@ -12,15 +12,19 @@ from rows.kernels.products cimport CHAIN_LENGTH, STRIP, Product, multiply
 from rows.kernels.softmax cimport log_of_sum, scale_row
 from rows.kernels.staging cimport as_reals, is_ready
 from rows.kernels.sums cimport STORED_DECAYS, row_maximum, row_totals
-from rows.kernels.values cimport Reach, mix_alone, mix_values, reach_of
+from rows.kernels.values cimport Reach, join_reaches, mix_alone, mix_values, reach_of
 from rows.kernels.workspace cimport (
     Query, Workspace, key_strip, lay_out, pack_head, pack_key_strip,
 )
-from rows.problem cimport LOG_SUMS, MASK, OUT, AttentionProblem, Q, Vector
+from rows.problem cimport LOG_SUMS, MASK, OUT, AttentionProblem, K, Q, V, Vector
 from rows.tile cimport QueryTile, Span
+from runtime.formats cimport item_size
 from runtime.inlining cimport out_of_line
-from simd cimport LANES, equal, fma, lane_bits, load, real, splat, store, store_first, vec
+from simd cimport (
+    LANES, equal, fma, lane_bits, load, prefetch_far, real, splat, store, store_first, vec,
+)
 from tiling.attention cimport MOST_QUERIES, QUERY_GROUP
+from tiling.machine cimport CACHE_LINE
 
 cdef enum:
     MOST_GROUPS = MOST_QUERIES // QUERY_GROUP
@@ -52,9 +56,8 @@ cdef inline void read_queries(const QueryTile* tile, const Workspace* work) noex
             )
         query.out = row_of(tile, OUT, head, index)
         query.log_sum = row_of(tile, LOG_SUMS, head, index)
-        given = as_reals(
-            scaled, row_of(tile, Q, head, index), q.column_step, problem.key_size, q.format
-        )
+        query.given = row_of(tile, Q, head, index)
+        given = as_reals(scaled, query.given, q.column_step, problem.key_size, q.format)
         scale_row(scaled, given, problem.key_size, <real>problem.scale)
         head += 1
         if head == tile.group:
@@ -74,22 +77,45 @@ cdef inline void find_scores(
     for key from whole.first // STRIP * STRIP <= key < whole.end by STRIP:
         if not tile.packs:
             pack_key_strip(tile, work, key)
-        for row from 0 <= row < tile.count by QUERY_GROUP:
+        row = 0
+        while row < tile.count:
             reach = &reaches[row // QUERY_GROUP]
             first, end = max(key, reach.first // LANES * LANES), min(key + STRIP, reach.end)
-            rows = min(tile.count - row, <Py_ssize_t>QUERY_GROUP)
+            rows = reach.rows
             product.c = work.scores + row * work.score_pitch + first
             for start from 0 <= start < (max(size, 1) if first < end else 0) by CHAIN_LENGTH:
                 product.a = work.scaled + row * work.key_pitch + start
                 product.b = <const char*>(key_strip(tile, work, key) + start * STRIP + first - key)
                 product.depth, product.adds = min(size - start, <Py_ssize_t>CHAIN_LENGTH), start > 0
                 multiply(&product, rows, end - first)
+            row += rows
 
 
 cdef inline void clear(real* row, Py_ssize_t first, Py_ssize_t end) noexcept nogil:
     cdef Py_ssize_t at
     for at from first <= at < end by LANES:
         store_first(row + at, splat(0), min(end - at, <Py_ssize_t>LANES))
+
+
+cdef inline void fetch(const char* start, Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t at
+    for at from 0 <= at < size by CACHE_LINE:
+        prefetch_far(start + at)
+    prefetch_far(start + size - 1)
+
+
+cdef inline void fetch_ahead(
+    const QueryTile* tile, const Query* query, Py_ssize_t number
+) noexcept nogil:
+    """While exponentials keep the core busy: this query's result, and a row of the next head."""
+    cdef const AttentionProblem* problem = tile.problem
+    cdef Py_ssize_t item = item_size(tile.operands[Q].format)
+    fetch(query.out, problem.value_size * item)
+    if tile.looks_ahead:
+        fetch(query.given + tile.group * problem.heads.steps[Q], problem.key_size * item)
+        if number < problem.keys:
+            fetch(row_of(tile, K, 1, number), problem.key_size * item)
+            fetch(row_of(tile, V, 1, number), problem.value_size * item)
 
 
 cdef inline void find_weights(
@@ -111,6 +137,7 @@ cdef inline void find_weights(
     for row in range(first_row, end_row):
         query, scores = &work.queries[row], work.scores + row * work.score_pitch
         first, end = query.span.first, query.span.end
+        fetch_ahead(tile, query, tile.first + row)
         query.total = row_totals(
             STORED_DECAYS, scores + first, scores + first, end - first, query.largest
         ).terms
@@ -174,6 +201,7 @@ cdef inline void attend_tile(const QueryTile* tile) noexcept nogil:
         reach = &reaches[row // QUERY_GROUP]
         reach[0] = reach_of(work.queries + row, min(tile.count - row, <Py_ssize_t>QUERY_GROUP))
         longest = max(longest, reach.end - reach.first)
+    join_reaches(reaches, tile.count)
     if tile.packs:
         pack_head(tile, &work, whole.first, whole.end)
     find_scores(tile, &work, reaches, &whole)

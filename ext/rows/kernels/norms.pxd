@@ -3,12 +3,13 @@
 # Layer norm measures deviations from a first, rounded mean. Their own mean is what that rounding
 # lost, and corrects both them and the variance (Chan, Golub and LeVeque, 1983).
 
+from libc.float cimport DBL_MIN, FLT_MIN
 from libc.string cimport memcpy
 
 from math.convert cimport bytes_of, load_some, real_format, store_some
-from rows.kernels.softmax cimport Rows, result_row, source_row
+from rows.kernels.softmax cimport Rows, result_row, scale_row, source_row
 from rows.kernels.sums cimport DEVIATIONS, SQUARES, VALUES, Totals, row_totals
-from rows.problem cimport LAYER_NORM
+from rows.problem cimport LAYER_NORM, RowProblem
 from rows.tile cimport RowTile
 from runtime.inlining cimport out_of_line
 from simd cimport LANES, fma, load, maximum, real, splat, sqrt, store, vec
@@ -85,26 +86,70 @@ cdef inline void write_rows(
             write_vector(y, x, weight, bias, at, rows.length - at, own, is_centred)
 
 
-cdef inline void write_statistics(const RowTile* tile, const Moments* moments) noexcept nogil:
+cdef inline void measure(
+    const RowTile* tile, const Rows* rows, Moments* moments, real eps
+) noexcept nogil:
+    out_of_line()
+    if tile.problem.function == LAYER_NORM:
+        find_moments(moments, rows[0], eps, True)
+    else:
+        find_moments(moments, rows[0], eps, False)
+
+
+cdef inline void finish(
+    const RowTile* tile, const Rows* rows, const Moments* moments, Py_ssize_t first, real zoom
+) noexcept nogil:
+    """For rows from `first` in the tile, which were multiplied by `zoom`."""
+    out_of_line()
+    cdef const RowProblem* problem = tile.problem
     cdef Py_ssize_t row, offset
-    cdef real mean
-    for row in range(tile.rows):
-        offset = bytes_of(tile.number + row * tile.problem.rows.number)
-        mean = moments.centres[row] + moments.corrections[row]
-        if tile.problem.means != NULL:
-            memcpy(tile.problem.means + offset, &mean, sizeof(real))
-        if tile.problem.scales != NULL:
-            memcpy(tile.problem.scales + offset, &moments.scales[row], sizeof(real))
+    cdef real statistic
+    if problem.function == LAYER_NORM:
+        write_rows(tile, rows[0], moments, True)
+    else:
+        write_rows(tile, rows[0], moments, False)
+    for row in range(rows.count):
+        offset = bytes_of(tile.number + (first + row) * problem.rows.number)
+        if problem.means != NULL:
+            statistic = (moments.centres[row] + moments.corrections[row]) / zoom
+            memcpy(problem.means + offset, &statistic, sizeof(real))
+        if problem.scales != NULL:
+            statistic = moments.scales[row] * zoom
+            memcpy(problem.scales + offset, &statistic, sizeof(real))
+
+
+cdef inline real zoom_for(const Moments* moments, Py_ssize_t row) noexcept nogil:
+    """1, or a power of two that brings back squares that overflowed or underflowed."""
+    cdef real zoom = <real>(2.0 ** 96 if sizeof(real) == 4 else 2.0 ** 768)
+    cdef real largest_scale = <real>(2.0 ** 50 if sizeof(real) == 4 else 2.0 ** 400)
+    if not moments.scales[row] > 0:
+        return <real>1 / zoom
+    return zoom if moments.scales[row] > largest_scale and -1 < moments.centres[row] < 1 else 1
+
+
+cdef inline void norm_alone(
+    const RowTile* tile, Rows rows, Py_ssize_t row, real zoom
+) noexcept nogil:
+    cdef double eps = tile.problem.eps * zoom * zoom
+    cdef Moments moments
+    if zoom < 1 and tile.problem.eps > 0:  # a constant row must still give 0
+        eps = max(eps, <double>(FLT_MIN if sizeof(real) == 4 else DBL_MIN))
+    scale_row(result_row(&rows, row), source_row(&rows, row), rows.length, zoom)
+    rows.y = <char*>result_row(&rows, row)
+    rows.x, rows.count = rows.y, 1
+    measure(tile, &rows, &moments, <real>eps)
+    finish(tile, &rows, &moments, row, zoom)
 
 
 cdef inline void norm_rows(const RowTile* tile, const Rows* rows) noexcept nogil:
-    out_of_line()
     cdef Moments moments
-    if tile.problem.function == LAYER_NORM:
-        find_moments(&moments, rows[0], <real>tile.problem.eps, True)
-        write_rows(tile, rows[0], &moments, True)
+    cdef bint are_in_range = True
+    cdef Py_ssize_t row
+    measure(tile, rows, &moments, <real>tile.problem.eps)
+    for row in range(rows.count):
+        are_in_range &= zoom_for(&moments, row) == 1
+    if are_in_range:
+        finish(tile, rows, &moments, 0, 1)
     else:
-        find_moments(&moments, rows[0], <real>tile.problem.eps, False)
-        write_rows(tile, rows[0], &moments, False)
-    if tile.problem.means != NULL or tile.problem.scales != NULL:
-        write_statistics(tile, &moments)
+        for row in range(rows.count):
+            norm_alone(tile, rows[0], row, zoom_for(&moments, row))

@@ -15,6 +15,7 @@ from tiling.rows cimport SUM_BLOCK
 
 cdef enum:
     LINKS = 4  # of a chain, added in one sweep across the rows
+    NARROW = 4 * LANES
 
 
 cdef inline size_t reduce_scratch(const RowTile* largest) noexcept nogil:
@@ -66,6 +67,20 @@ cdef inline void add_links(
         store(chain + row, total)
 
 
+cdef inline void sum_narrow_chain(
+    const RowTile* tile, real* chain, Py_ssize_t first, Py_ssize_t end
+) noexcept nogil:
+    """With so few rows, each vector of them can keep its sum in a register."""
+    cdef Matrix x = tile.x
+    cdef Py_ssize_t rows = tile.rows, row, at
+    cdef vec total
+    for row from 0 <= row < rows by LANES:
+        total = splat(0)
+        for at from first <= at < end by CHAINS:
+            total = total + load_some(real_format(), starting_at(x, row, at).data, rows - row)
+        store(chain + row, total)
+
+
 cdef inline void sum_chain(
     const RowTile* tile, real* chain, real* staged, Py_ssize_t first, Py_ssize_t end, bint squares
 ) noexcept nogil:
@@ -73,6 +88,9 @@ cdef inline void sum_chain(
     cdef const real* links[LINKS]
     cdef Py_ssize_t at = first
     cdef int count
+    if tile.rows <= NARROW and tile.x.format == real_format() and not squares:
+        sum_narrow_chain(tile, chain, first, end)
+        return
     while True:
         count = 0
         while count < LINKS and at < end:

@@ -22,10 +22,11 @@ from tiling.attention cimport QUERY_GROUP
 cdef struct Reach:
     Py_ssize_t first, end
     Py_ssize_t latest_first
+    Py_ssize_t rows  # from the first of these queries, that can be multiplied in one call
 
 
 cdef inline Reach reach_of(const Query* queries, Py_ssize_t count) noexcept nogil:
-    cdef Reach reach = Reach(0, 0, 0)
+    cdef Reach reach = Reach(0, 0, 0, count)
     cdef const Span* span
     cdef Py_ssize_t i
     for i in range(count):
@@ -36,6 +37,17 @@ cdef inline Reach reach_of(const Query* queries, Py_ssize_t count) noexcept nogi
                 max(reach.end, span.end), max(reach.latest_first, span.first)
             )
     return reach
+
+
+cdef inline void join_reaches(Reach* reaches, Py_ssize_t queries) noexcept nogil:
+    cdef const Reach* following
+    cdef Py_ssize_t i
+    for i in range((queries - 1) // QUERY_GROUP - 1, -1, -1):
+        following = &reaches[i + 1]
+        if reaches[i].end == following.end and (
+            reaches[i].first == reaches[i].latest_first == following.first == following.latest_first
+        ):
+            reaches[i].rows += following.rows
 
 
 cdef inline Product weighing(
@@ -104,16 +116,16 @@ cdef inline void mix_values(
     cdef Py_ssize_t column, offset, row, rows, key
     for column from 0 <= column < tile.problem.value_size by STRIP:
         for offset from 0 <= offset < longest by CHAIN_LENGTH:
-            for row from 0 <= row < tile.count by QUERY_GROUP:
+            row = 0
+            while row < tile.count:
                 reach = &reaches[row // QUERY_GROUP]
-                key, rows = reach.first + offset, min(tile.count - row, <Py_ssize_t>QUERY_GROUP)
-                if key >= reach.end:
-                    continue
-                if reach.latest_first == reach.first:
+                key, rows = reach.first + offset, reach.rows
+                if key < reach.end and reach.latest_first == reach.first:
                     product = weighing(work, row, key, min(key + CHAIN_LENGTH, reach.end), column)
                     mix_chain(tile, work, &product, rows, key, column)
-                else:
+                elif key < reach.end:
                     mix_staggered(tile, work, row, rows, reach, offset, column)
+                row += rows
 
 
 cdef inline void mix_alone(

@@ -21,6 +21,7 @@ cdef enum:
 
 cdef struct Query:
     Span span
+    const char* given
     const char* mask
     char* out
     char* log_sum

@@ -3,12 +3,11 @@
 from typing import NamedTuple
 
 from tilewise._tiling.arithmetic import ceil_div, round_up
-from tilewise._tiling.machine import CACHE_LINE, Machine, useful_cores
+from tilewise._tiling.machine import CACHE_LINE, Machine, useful_cores, useful_shares
 
 SUM_BLOCK = 1024  # part of the order of summation, so no plan may cut a row within one
-SHARES_PER_CORE = 4
-TILE_ROWS = 16  # a vector of the rows' statistics, and the side of a transposed square
-LONGEST_SEGMENT = 1 << 20  # keeps a tile short enough for Ctrl-C
+TILE_ROWS = 16  # normalised together: a vector of the rows' statistics
+MOST_ELEMENTS = 1 << 24  # in a tile of a reduction, so that Ctrl-C is noticed
 ROW_PICOSECONDS = 4000  # that a row takes, however short
 
 
@@ -37,22 +36,24 @@ def tile_rows(sizes: RowSizes, machine: Machine, cores: int) -> int:
         if sizes.length <= SUM_BLOCK * cores:
             tiles = round_up(tiles, ceil_div(cores, max(sizes.sheets, 1)))
         return round_up(ceil_div(sizes.rows, max(tiles, 1)), CACHE_LINE)
-    if sizes.side_by_side:
-        return TILE_ROWS if row_bytes <= machine.l3 // TILE_ROWS else 1
-    return min(machine.l1 // 4 // row_bytes, TILE_ROWS)
+    fitting = machine.l1 // 4 // row_bytes
+    if fitting >= TILE_ROWS:
+        return fitting // TILE_ROWS * TILE_ROWS
+    return TILE_ROWS if sizes.side_by_side and row_bytes <= machine.l3 // TILE_ROWS else fitting
 
 
 def plan_rows(sizes: RowSizes, machine: Machine) -> RowPlan:
     row_time = float(sizes.length) * sizes.picoseconds
     if not (sizes.reduces and sizes.side_by_side):
         row_time += ROW_PICOSECONDS
-    cores = useful_cores(machine, row_time * sizes.sheets * sizes.rows / 1000)
-    wanted = 1 if cores == 1 else cores * SHARES_PER_CORE
+    nanoseconds = row_time * sizes.sheets * sizes.rows / 1000
+    cores = useful_cores(machine, nanoseconds)
+    wanted = useful_shares(machine, cores, nanoseconds)
     tile = max(min(tile_rows(sizes, machine, cores), sizes.rows), 1)
     tiles = max(sizes.sheets * ceil_div(sizes.rows, tile), 1)
     segment, segments = SUM_BLOCK, 1
     if sizes.reduces:
-        longest = min(sizes.length // ceil_div(wanted, tiles), LONGEST_SEGMENT // tile * 16)
+        longest = min(sizes.length // ceil_div(wanted, tiles), MOST_ELEMENTS // tile)
         if tiles >= wanted and sizes.length <= longest:
             longest = 2 * sizes.length
         while 2 * segment <= longest:

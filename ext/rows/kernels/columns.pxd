@@ -1,0 +1,54 @@
+# Softmax of rows that lie side by side, a row in each lane, in the same order as along a row.
+
+from libc.math cimport INFINITY
+
+from math.convert cimport read_run, write_run
+from math.decay cimport decay
+from math.matrix cimport Matrix, starting_at
+from rows.kernels.softmax cimport log_of_sum
+from rows.kernels.sums cimport CHAINS
+from rows.problem cimport SOFTMAX
+from rows.tile cimport RowTile
+from runtime.inlining cimport out_of_line
+from simd cimport LANES, maximum, prefetch_far, real, splat, vec
+
+cdef enum:
+    BYTES_AHEAD = 128
+
+
+cdef inline void softmax_lanes(
+    Matrix x, Matrix out, vec* held, Py_ssize_t rows, Py_ssize_t length, bint is_log
+) noexcept nogil:
+    cdef vec chains[CHAINS]
+    cdef vec largest = splat(-INFINITY), weight, last
+    cdef Py_ssize_t used = min(length, <Py_ssize_t>CHAINS), half = CHAINS // 2, i
+    for i in range(length):
+        held[i] = splat(0)
+        prefetch_far(x.data + i * x.column_step + BYTES_AHEAD)
+        read_run(<real*>&held[i], x.data + i * x.column_step, x.row_step, rows, x.format)
+        largest = maximum(held[i], largest)
+    largest = largest + splat(0)  # never -0
+    for i in range(length):
+        prefetch_far(out.data + i * out.column_step + BYTES_AHEAD)
+        weight = decay(held[i] - largest)
+        held[i] = held[i] - largest if is_log else weight
+        chains[i % CHAINS] = weight if i < CHAINS else chains[i % CHAINS] + weight
+    while half:
+        for i in range(used - half):
+            chains[i] = chains[i] + chains[i + half]
+        used, half = min(used, half), half // 2
+    last = log_of_sum(chains[0]) if is_log else splat(1) / chains[0]
+    for i in range(length):
+        held[i] = held[i] - last if is_log else held[i] * last
+        write_run(out.data + i * out.column_step, out.row_step, <real*>&held[i], rows, out.format)
+
+
+cdef inline void softmax_across(const RowTile* tile) noexcept nogil:
+    """For rows of one block."""
+    out_of_line()
+    cdef Py_ssize_t row
+    for row from 0 <= row < tile.rows by LANES:
+        softmax_lanes(
+            starting_at(tile.x, row, 0), starting_at(tile.out, row, 0), <vec*>tile.scratch,
+            min(tile.rows - row, <Py_ssize_t>LANES), tile.length, tile.problem.function != SOFTMAX,
+        )
