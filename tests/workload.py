@@ -34,6 +34,10 @@ def make_calls(scale=1.0):
         "acosh": lambda: tw.acosh(above_one),
         "ndtri": lambda: tw.ndtri(p),
         "ndtr": lambda: tw.ndtr(tails),
+        "sum": lambda: tw.sum(p),
+        "softmax": lambda: tw.softmax(b),
+        "layer_norm": lambda: tw.layer_norm(b, doubles[0]),
+        "attention": lambda: tw.attention(b, b, a, causal=True),
         "isclose": lambda: tw.isclose(p, p[::-1], rtol=0.1, atol=scale / 7),
         "isclose to a number": lambda: tw.isclose(p, scale / 3, rtol=0.1, atol=0),
     }

@@ -148,7 +148,43 @@ static const ptrdiff_t maps[][5] = { /* channels, height, width, boxes, pool_siz
     ROI_ALIGN(roi_align, T, Position, 5, i % 2)                                                   \
     ROI_ALIGN(roi_align_rotated, T, Position, 6, i % 5 == 0, i % 2)
 
-#define EVERY_KERNEL(T, Position) ELEMENTWISE(T) MATMUL(T) BORDER(T, Position) ROIS(T, Position)
+static const ptrdiff_t sheets[][3] = { /* outer, length, inner */
+    {1, 1, 1}, {19, 7, 1}, {5, 100, 1}, {3, 2100, 1}, {2, 5, 37}, {1, 70, 90}, {1, 1100, 3},
+};
+static const ptrdiff_t heads[][4] = { /* queries, keys, key_size, value_size */
+    {1, 1, 1, 1}, {1, 300, 64, 64}, {5, 33, 7, 19}, {40, 150, 32, 80}, {3, 9, 140, 5},
+};
+
+#define ROWS(T)                                                                                   \
+    for (size_t i = 0; i < COUNT(sheets); i++) {                                                  \
+        const ptrdiff_t *s = sheets[i], rows = s[0] * s[2], n = rows * s[1];                      \
+        void *x = filled(0, T, n, 3000), *y = blank(1, T, n), *sums = blank(2, T, rows);          \
+        void *weight = filled(3, T, s[1], 0), *bias = filled(4, T, s[1], 0);                      \
+        CHECK(tw_sum_##T(x, sums, s[0], s[1], s[2]));                                             \
+        print_digest("sum", T, sums, rows);                                                       \
+        CHECK(tw_softmax_##T(x, y, s[0], s[1], s[2]));                                            \
+        print_digest("softmax", T, y, n);                                                         \
+        CHECK(tw_log_softmax_##T(x, y, s[0], s[1], s[2]));                                        \
+        print_digest("log_softmax", T, y, n);                                                     \
+        CHECK(tw_layer_norm_##T(x, weight, bias, y, rows, s[1], 1e-5));                           \
+        print_digest("layer_norm", T, y, n);                                                      \
+        CHECK(tw_rms_norm_##T(x, weight, y, rows, s[1], 1e-6));                                   \
+        print_digest("rms_norm", T, y, n);                                                        \
+    }
+
+#define ATTENTION(T)                                                                              \
+    for (size_t i = 0; i < 2 * COUNT(heads); i++) {                                               \
+        const ptrdiff_t *s = heads[i / 2], n = 4 * s[0] * s[3];                                   \
+        void *q = filled(0, T, 4 * s[0] * s[2], 0), *k = filled(1, T, 2 * s[1] * s[2], 0);        \
+        void *v = filled(2, T, 2 * s[1] * s[3], 3000), *mask = filled(3, T, s[0] * s[1], 0);      \
+        void *y = blank(4, T, n);                                                                 \
+        CHECK(tw_attention_##T(q, k, v, y, 1, 4, 2, s[0], s[1], s[1], s[2], s[3], 0.2, i % 2,     \
+                               i % 2 ? TW_MASK_NONE : TW_MASK_ADDITIVE, mask, 0, 0, s[1]));       \
+        print_digest("attention", T, y, n);                                                       \
+    }
+
+#define EVERY_KERNEL(T, Position) \
+    ROWS(T) ATTENTION(T) ELEMENTWISE(T) MATMUL(T) BORDER(T, Position) ROIS(T, Position)
 
 int main(void) {
     for (int slot = 0; slot < SLOTS; slot++) {

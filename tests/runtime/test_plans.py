@@ -83,7 +83,22 @@ def comparisons(rng, dtype):
     return [np.frombuffer(str(tw.compare(*pair)).encode(), np.uint8) for pair in layouts]
 
 
-WORKLOADS = [products, borders, rois, functions, comparisons]
+def rows(rng, dtype):
+    x = rng.normal(size=rng.integers(1, [3, 40, rng.choice([40, 3000])])).astype(dtype)
+    columns = x.mT.copy()
+    sums = [tw.sum(x), tw.sum(columns, 1)]
+    return [*sums, tw.softmax(x), tw.log_softmax(columns, 1), tw.layer_norm(x, columns[0, :, 0])]
+
+
+def attention(rng, dtype):
+    heads, queries, keys, size = rng.integers(1, [3, rng.choice([8, 120]), 300, 40])
+    q = rng.normal(size=(2 * heads, queries, size)).astype(dtype)
+    k, v = rng.normal(size=(2, heads, keys, size)).astype(dtype)
+    mask = abs(np.arange(keys) - rng.integers(0, keys, (queries, 1))) < 100
+    return [tw.attention(q, k, v, causal=True), tw.attention(q, k, v, mask=mask)]
+
+
+WORKLOADS = [products, rows, attention, borders, rois, functions, comparisons]
 
 
 @pytest.mark.parametrize("workload", WORKLOADS)
@@ -103,7 +118,7 @@ def interpreted():
     """Each planner's source, run as the plain Python that it is."""
     modules = {}
     with mock.patch.dict(sys.modules):
-        for name in "machine", "elementwise", "slabs", "border", "roi", "gemm":
+        for name in "machine", "elementwise", "slabs", "border", "roi", "gemm", "rows", "attention":
             source = Path(_tiling.__file__).with_name(f"{name}.py")
             spec = importlib.util.spec_from_file_location(f"tilewise._tiling.{name}", source)
             modules[name] = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
@@ -125,6 +140,8 @@ def as_tuple(record, module):
         (borders, "_border", "border", "plan_forward"),
         (borders, "_border", "border", "plan_backward"),
         (rois, "_roi", "roi", "plan_roi_align"),
+        (rows, "_rows", "rows", "plan_rows"),
+        (attention, "_attention", "attention", "plan_attention"),
         (functions, "_elementwise", "elementwise", "plan_elementwise"),
     ],
 )
