@@ -4,12 +4,12 @@ from libc.stdint cimport uint64_t
 
 from roi.problem cimport RoiProblem
 from roi.tile cimport AlignKernels, RoiList, Tile, blank_tile, kernels_for
-from roi.walk cimport Walk, memory_bytes, run_pass
+from roi.walk cimport Walk, expect_full_slabs, memory_bytes, run_pass
 from runtime cimport (
     INVALID_ARGUMENT, OK, OUT_OF_MEMORY, Status, borrow_scratch, return_scratch, run_shares,
 )
 from tiling.arithmetic cimport ceil_div
-from tiling.roi cimport RoiPlan
+from tiling.roi cimport WHOLE_ROW_BITS, RoiPlan
 
 
 cdef void read_rois(void* context, Py_ssize_t share, Py_ssize_t core) noexcept nogil:
@@ -34,6 +34,8 @@ cdef extern Status tw_private_roi_align(
     )
     if walk.memory == NULL:
         return OUT_OF_MEMORY
+    if plan.run_bits == WHOLE_ROW_BITS:
+        expect_full_slabs(&walk)
     rois.order = <uint64_t*>(walk.memory + memory_bytes(&walk))
     rois.frames = rois.order + 2 * boxes
 

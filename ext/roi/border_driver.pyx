@@ -2,7 +2,7 @@
 
 from roi.problem cimport BACKWARD, SAMPLES, BorderProblem
 from roi.tile cimport BorderKernels, TileKernel, blank_tile, kernels_for
-from roi.walk cimport Walk, memory_bytes, run_pass
+from roi.walk cimport Walk, expect_full_slabs, memory_bytes, run_pass
 from runtime cimport OK, OUT_OF_MEMORY, Status, borrow_scratch, return_scratch
 from tiling.border cimport BorderPlan
 
@@ -11,12 +11,13 @@ cdef Status forward(Walk* walk, const BorderKernels* kernels) noexcept nogil:
     cdef const BorderProblem* problem = walk.blank.border
     cdef const BorderPlan* plan = walk.blank.border_plan
     cdef TileKernel kernel = kernels.sample if problem.which == SAMPLES else kernels.pool
+    cdef Py_ssize_t units = problem.box_count * (1 if plan.slabs.packed_bytes else 4)
     cdef Status status = OK
     while status == OK and walk.slabs > 0:
         if plan.slabs.packed_bytes:
             status = run_pass(walk, kernels.pack, problem.features.height, problem.features.height)
         if status == OK:
-            status = run_pass(walk, kernel, problem.box_count, plan.box_tile)
+            status = run_pass(walk, kernel, units, plan.box_tile)
         walk.first_slab += walk.slabs
         walk.slabs = min(plan.wave, plan.slabs.total - walk.first_slab)
     return status
@@ -52,6 +53,7 @@ cdef extern Status tw_private_border(
     walk.memory = borrow_scratch(memory_bytes(&walk))
     if walk.memory == NULL:
         return OUT_OF_MEMORY
+    expect_full_slabs(&walk)
     status = backward(&walk, kernels) if is_backward else forward(&walk, kernels)
     return_scratch(walk.memory)
     return status

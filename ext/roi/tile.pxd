@@ -2,7 +2,7 @@
 
 from libc.stdint cimport uint64_t
 
-from roi.problem cimport FAMILY_roi, BorderProblem, FeatureMap, RoiProblem
+from roi.problem cimport FAMILY_roi, MAXIMA, BorderProblem, FeatureMap, RoiProblem
 from runtime cimport Watch, kernels_of
 from runtime.formats cimport FLOAT32, FLOAT64, item_size
 from tiling.border cimport BorderPlan, BorderSizes
@@ -70,6 +70,7 @@ cdef inline MapSizes map_sizes(const FeatureMap* features) noexcept nogil:
 
 cdef inline BorderSizes border_sizes(const BorderProblem* problem) noexcept nogil:
     cdef const FeatureMap* features = &problem.features
+    cdef Py_ssize_t item = item_size(features.format)
     return BorderSizes(
         features=map_sizes(features),
         boxes=problem.box_count,
@@ -77,6 +78,11 @@ cdef inline BorderSizes border_sizes(const BorderProblem* problem) noexcept nogi
         sample_bytes=kernels_for(features).border.sample_bytes,
         planar_input=is_planar(features, features.channel),
         planar_output=is_planar(features, problem.values.channel),
+        plain_planes=(
+            problem.which == MAXIMA and features.format in (FLOAT32, FLOAT64)
+            and features.column == item and features.row == features.width * item
+            and (<size_t>features.data | features.channel | features.image) % item == 0
+        ),
     )
 
 

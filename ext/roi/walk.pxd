@@ -1,9 +1,13 @@
 # Runs one kernel over slabs: their units are shared evenly, and each share walked a tile at a time.
 
+from os.resources cimport ask_for_huge_pages
 from roi.tile cimport Tile, TileKernel
 from runtime cimport INVALID_ARGUMENT, OK, Status, interrupted, run_shares
 from runtime.flags cimport raise_flag
 from tiling.arithmetic cimport ceil_div, share_start
+
+cdef enum:
+    LARGE_PACKED_BYTES = 4 << 20
 
 cdef struct Walk:
     Tile blank  # what all tiles have in common
@@ -23,6 +27,13 @@ cdef struct Pass:
 cdef inline size_t memory_bytes(const Walk* walk) noexcept nogil:
     cdef Py_ssize_t copies = walk.cores if walk.cores_own_slabs else walk.slabs
     return walk.cores * walk.scratch_bytes + copies * walk.blank.slabs.packed_bytes
+
+
+cdef inline void expect_full_slabs(const Walk* walk) noexcept nogil:
+    """Large slabs, all of which will be written, fault and miss the TLB less in huge pages."""
+    cdef size_t scratch = walk.cores * walk.scratch_bytes, packed = memory_bytes(walk) - scratch
+    if packed >= LARGE_PACKED_BYTES:
+        ask_for_huge_pages(walk.memory + scratch, packed)
 
 
 cdef inline void walk_share(void* context, Py_ssize_t share, Py_ssize_t core) noexcept nogil:

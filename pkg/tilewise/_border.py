@@ -190,7 +190,7 @@ def _describe_forward(
     result = unallocated(shape, dtype) if out is None else as_output("out", out, shape, dtype)
     call = BorderCall("maxima", features, corners, result, None, pool_size, layout == "NHWC")
     plan = plan_forward(call.sizes, runtime.machine())
-    reading = "read in place"
+    reading = "read in place" + ", a plane at a time" * plan.by_plane
     if plan.slabs.packed_bytes:
         reading = f"packed {plan.wave} at a time, {plan.slabs.packed_bytes:,} bytes each"
     return f"{slabs_text(plan.cores, plan.slabs)}, {reading}; tiles of up to {plan.box_tile} boxes"

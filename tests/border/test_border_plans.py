@@ -30,6 +30,7 @@ any_sizes = st.builds(
     sample_bytes=st.just(SAMPLE_BYTES),
     planar_input=st.booleans(),
     planar_output=st.booleans(),
+    plain_planes=st.booleans(),
 )
 
 
@@ -43,7 +44,7 @@ def plan_backward(sizes, cores):
 
 def borderdet(planar, channels=256, height=100, width=168, boxes=16800, pool_size=10):
     features = MapSizes(1, 4, channels, height, width, 4)
-    return border.BorderSizes(features, boxes, pool_size, SAMPLE_BYTES, planar, planar)
+    return border.BorderSizes(features, boxes, pool_size, SAMPLE_BYTES, planar, planar, planar)
 
 
 def input_bytes(sizes):
@@ -70,7 +71,8 @@ def assert_slabs_cover_the_channels(sizes, plan):
     )
     if plan.slabs.packed_bytes:
         assert plan.slabs.row_pixels > sizes.features.width
-        reals = 4 * (sizes.features.height + 1) * plan.slabs.row_pixels * plan.slabs.channels
+        assert plan.slabs.bands == len(range(0, sizes.features.height, plan.slabs.band_rows))
+        reals = 4 * (plan.slabs.band_rows + 2) * plan.slabs.row_pixels * plan.slabs.channels
         assert plan.slabs.packed_bytes >= reals * max(sizes.features.item_bytes, 4)
 
 
@@ -81,15 +83,17 @@ def test_forward_covers_all_work_evenly(sizes, cores):
     assert 1 <= plan.wave <= plan.slabs.total
     assert plan.slabs.packed_bytes or plan.strip_cells >= plan.lines
     assert_slabs_cover_the_channels(sizes, plan)
-    assert_shared_evenly(plan.wave * sizes.boxes, plan.cores)
+    assert_shared_evenly(
+        plan.wave * sizes.boxes * (1 if plan.slabs.packed_bytes else 4), plan.cores
+    )
 
 
 @given(any_sizes, any_cores)
-def test_backward_shares_whole_slabs_evenly(sizes, cores):
+def test_backward_shares_bands_evenly(sizes, cores):
     plan = plan_backward(sizes, cores)
     assert 1 <= plan.cores <= cores
     assert_slabs_cover_the_channels(sizes, plan)
-    assert_shared_evenly(plan.slabs.total, plan.cores)
+    assert_shared_evenly(plan.slabs.total * plan.slabs.bands, plan.cores)
 
 
 @given(any_sizes, any_cores, st.sampled_from([16 * 1024, L1, 128 * 1024]))
@@ -113,6 +117,7 @@ def test_borderdet_uses_the_cores_and_small_work_does_not(planar):
     for cores in range(1, 257):
         assert plan_forward(borderdet(planar), cores, L1).cores == cores
         assert plan_backward(borderdet(planar), cores).cores >= min(cores, 48)
+        assert plan_backward(borderdet(planar), cores).slabs.channels == 16
         assert plan_forward(small, cores, L1).cores == plan_backward(small, cores).cores == 1
 
 

@@ -17,12 +17,28 @@ cdef enum:
     CLEARED_AT_ONCE = 1 << 20  # bytes
 
 
+cdef inline void read_to_scratch(
+    const Matrix* block, real* scratch, Py_ssize_t pitch, Py_ssize_t rows, Py_ssize_t columns,
+    bint onward,
+) noexcept nogil:
+    out_of_line()
+    cdef Panels to = Panels(<char*>scratch, bytes_of(pitch), PANEL_BYTES)
+    read_matrix(&to, block, rows, columns, (ONWARD if onward else 0) | INDICES)
+
+
 cdef inline void read_block(
     Matrix block, real* scratch, Py_ssize_t pitch, Py_ssize_t rows, Py_ssize_t columns
 ) noexcept nogil:
     out_of_line()
-    cdef Panels to = Panels(<char*>scratch, bytes_of(pitch), PANEL_BYTES)
-    read_matrix(&to, &block, rows, columns, ONWARD | INDICES)
+    read_to_scratch(&block, scratch, pitch, rows, columns, True)
+
+
+cdef inline void read_patch(
+    Matrix block, real* scratch, Py_ssize_t pitch, Py_ssize_t rows, Py_ssize_t columns
+) noexcept nogil:
+    """The same, when the rows that follow are not wanted next."""
+    out_of_line()
+    read_to_scratch(&block, scratch, pitch, rows, columns, False)
 
 
 cdef inline void write_block(
@@ -72,19 +88,19 @@ cdef inline bint copy_cells(
         count = min(end - x, <Py_ssize_t>COPIED_AT_ONCE)
         block.data = map_origin(tile, side) + y * features.row + x * features.column
         copy(block, slab_cell(tile, side, y, x), tile.slabs.channels, count, tile.channels)
-        if interrupted(tile.watch):
-            return False
         x += count
+        if x < end and interrupted(tile.watch):
+            return False
     return True
 
 
 cdef inline bint copy_rows(
     BlockCopy copy, const Tile* tile, Py_ssize_t top, Py_ssize_t bottom
 ) noexcept nogil:
-    cdef Py_ssize_t side, y
+    cdef Py_ssize_t width = tile.features.width, side, y
     for side in range(tile.features.sides):
         for y in range(top, bottom):
-            if not copy_cells(copy, tile, side, y, 0, tile.features.width):
+            if interrupted(tile.watch) or not copy_cells(copy, tile, side, y, 0, width):
                 return False
     return True
 

@@ -1,11 +1,11 @@
 """Plans BorderAlign. `slabs.py` explains slabs and bands.
 
-Forward, the unit of work is one box of one slab.
+Forward, the unit of work is one box of one packed slab, or one border of a slab read in place.
 """
 
 from typing import NamedTuple
 
-from tilewise._tiling.arithmetic import ceil_div
+from tilewise._tiling.arithmetic import ceil_div, round_up
 from tilewise._tiling.machine import CACHE_LINE, Machine, useful_cores
 from tilewise._tiling.slabs import (
     SMALL_SCRATCH,
@@ -17,9 +17,13 @@ from tilewise._tiling.slabs import (
     map_bytes,
     pixels,
     real_bytes,
+    rows_to_share,
+    rows_within,
+    share_count,
 )
 
-# The kernels cimport these three.
+# The kernels cimport these four.
+BATCH = 16  # consecutive boxes whose values are transposed together
 GROUP_BYTES = 128  # of channels, whose maxima a kernel holds in registers
 PARTS = 2  # of a wide slab. Taking turns, they read long runs yet each fits the first cache
 PART_BYTES = 512
@@ -29,8 +33,9 @@ FORWARD_STEPS = 1 / 8  # forward takes a vector of channels at a time, where bac
 BORDER_STEPS = 8  # backward, to find a border's winner and add to its four cells
 # Of the input. With the other scratch, and what malloc holds back, that stays under a third.
 SLAB_FRACTION = 0.2
-MOST_BOXES = 32768  # in a tile, so that they and their order stay in the second cache
-MOST_STRIP_CELLS = 512
+MOST_BOXES = 65536  # in a tile, so that they and their order stay in the second cache
+FEWEST_BAND_ROWS = 4
+MOST_STRIP_CELLS = 1024
 BOXES_FOR_A_STRIP_CELL = 8  # with fewer, a longer strip would be replaced before it was read again
 
 
@@ -41,6 +46,7 @@ class BorderSizes(NamedTuple):
     sample_bytes: int  # of each core's scratch, for each sample along a border
     planar_input: bool  # its channels are not adjacent
     planar_output: bool
+    plain_planes: bool  # only maxima are wanted, and each plane is contiguous reals
 
 
 class BorderPlan(NamedTuple):
@@ -51,6 +57,8 @@ class BorderPlan(NamedTuple):
     box_tile: int  # boxes that a core loads at once
     lines: int  # the most cells along a border that are read
     strip_cells: int  # kept from a map read in place
+    whole_rows: bool  # they are kept for sparse borders too
+    by_plane: bool  # a map read in place is taken a plane at a time
 
 
 def scratch_budget(sizes: BorderSizes) -> float:
@@ -89,6 +97,20 @@ def forward_slabs(sizes: BorderSizes, machine: Machine, cells_read: float) -> Sl
     return cut_into_slabs(sizes.features, groups * group, False)
 
 
+def streams_planes(sizes: BorderSizes, machine: Machine, cells_read: float) -> bool:
+    """Whether the boxes read most lines of a plane, and the cache holds two planes and the taps."""
+    plane_bytes = pixels(sizes.features) * real_bytes(sizes.features)
+    taps_bytes = float(sizes.boxes) * (sizes.pool_size + 1) * 8 * real_bytes(sizes.features)
+    return (
+        sizes.plain_planes
+        and sizes.planar_input
+        and sizes.features.width >= 4
+        and 0 < pixels(sizes.features) < 1 << 24  # so that floats count them
+        and 4 * plane_bytes + 4 * taps_bytes <= machine.l2
+        and cells_read * CACHE_LINE >= 2 * plane_bytes
+    )
+
+
 def plan_forward(sizes: BorderSizes, machine: Machine) -> BorderPlan:
     lines = most_lines(sizes)
     cells_read = 2.0 * lines * sizes.boxes
@@ -98,27 +120,37 @@ def plan_forward(sizes: BorderSizes, machine: Machine) -> BorderPlan:
     wave = max(slabs.total, 1)
     if slabs.packed_bytes:
         wave = min(cores, affordable_slabs(sizes, slabs))
-    cores = max(min(cores, min(wave, cores) * sizes.boxes), 1)
-    box_tile = max(min(sizes.boxes, MOST_BOXES, ceil_div(wave * sizes.boxes, cores)), 1)
-    strip_cells = 0
+    units = sizes.boxes if slabs.packed_bytes else 4 * sizes.boxes
+    cores = max(min(cores, min(wave, cores) * units), 1)
+    shares = share_count(cores)
+    if not slabs.packed_bytes:
+        # Shares of one side would read some of the same cells.
+        shares = min(shares, round_up(4 * wave, cores))
+    box_tile = max(min(sizes.boxes, MOST_BOXES, ceil_div(wave * units, shares)), 1)
+    strip_cells, whole_rows = 0, False
     if not slabs.packed_bytes:
         # With many boxes, keep whole rows: each is read again for the borders along the next.
         row = max(sizes.features.height, sizes.features.width) + 1
         strip_cells = max(min(row, box_tile // BOXES_FOR_A_STRIP_CELL, MOST_STRIP_CELLS), lines)
-    return BorderPlan(cores, cores, slabs, wave, box_tile, lines, strip_cells)
+        whole_rows = strip_cells >= row and float(box_tile) * lines >= 4 * pixels(sizes.features)
+    by_plane = slabs.packed_bytes == 0 and streams_planes(sizes, machine, cells_read)
+    return BorderPlan(
+        cores, shares, slabs, wave, box_tile, lines, strip_cells, whole_rows, by_plane
+    )
 
 
 def plan_backward(sizes: BorderSizes, machine: Machine) -> BorderPlan:
-    """Each core sums into a packed slab of its own, so more cores mean narrower slabs."""
-    steps = pixels(sizes.features) + (BORDER_STEPS + sizes.pool_size / 2) * sizes.boxes
+    """Each core sums in a packed slab of its own, so more cores mean thinner bands."""
+    features = sizes.features
+    steps = pixels(features) + (BORDER_STEPS + sizes.pool_size / 2) * sizes.boxes
     cores = cores_for(sizes, machine, steps)
-    slabs = cut_into_bands(
-        sizes.features, CACHE_LINE // real_bytes(sizes.features), sizes.features.height
+    slabs = cut_into_slabs(features, CACHE_LINE // real_bytes(features), True)
+    rows = rows_within(features, slabs.channels, scratch_budget(sizes) / cores)
+    rows = min(rows, rows_to_share(features, slabs, cores))
+    slabs = cut_into_bands(features, slabs.channels, max(rows, FEWEST_BAND_ROWS))
+    affordable = scratch_budget(sizes) / max(slabs.packed_bytes, 1)
+    cores = max(min(int(min(affordable, float(cores))), slabs.total * slabs.bands), 1)
+    wave = max(slabs.total, 1)
+    return BorderPlan(
+        cores, share_count(cores), slabs, wave, BATCH, most_lines(sizes), 0, False, False
     )
-    while slabs.channels > 1 and (
-        affordable_slabs(sizes, slabs) < cores or slabs.packed_bytes > scratch_budget(sizes)
-    ):
-        slabs = cut_into_bands(sizes.features, ceil_div(slabs.channels, 2), sizes.features.height)
-    cores = min(cores, affordable_slabs(sizes, slabs))
-    box_tile = max(min(sizes.boxes, MOST_BOXES), 1)
-    return BorderPlan(cores, cores, slabs, max(slabs.total, 1), box_tile, most_lines(sizes), 0)

@@ -18,6 +18,7 @@ from tilewise._tiling.slabs import (
     map_bytes,
     pixels,
     real_bytes,
+    rows_to_share,
     rows_within,
     share_count,
 )
@@ -27,9 +28,10 @@ CELL_NANOSECONDS = 0.3  # to clear and unpack one channel of a cell
 USUAL_RATIO = 3  # stands for adaptive sampling in estimates
 NARROW_BYTES = 2 * CACHE_LINE  # of a packed slab's channels
 WIDE_BYTES = 4 * CACHE_LINE
+LARGE_SLAB = 8 << 20
 IN_PLACE_BYTES = 1024
 BATCH_BINS = 256  # whose values are transposed together
-SHORT_RUN_BITS = 4
+SHORT_RUN_BITS = 2
 WHOLE_ROW_BITS = 25
 READS_TO_PACK = 4  # of each cell, from which a packed copy in cache beats the map itself
 FEWEST_BAND_ROWS = 8  # a box is set up anew for each band that it crosses
@@ -87,24 +89,28 @@ def most_samples(sizes: RoiSizes) -> int:
 
 def forward_slabs(sizes: RoiSizes, machine: Machine, cores: int) -> Slabs:
     features = sizes.features
-    narrow = cut_into_slabs(features, NARROW_BYTES // real_bytes(features), True)
-    if sizes.readable and (
-        reads_of_a_cell(sizes) < READS_TO_PACK or features.channels < VECTOR_CHANNELS
-    ):
+    reused = reads_of_a_cell(sizes) >= READS_TO_PACK
+    if sizes.readable and (not reused or features.channels < VECTOR_CHANNELS):
         return cut_into_slabs(features, IN_PLACE_BYTES // real_bytes(features), False)
-    if narrow.packed_bytes <= machine.l2 // 2:
-        return cut_into_slabs(features, WIDE_BYTES // real_bytes(features), True)
-    if float(narrow.packed_bytes) * cores > scratch_budget(sizes):
-        return cut_into_slabs(features, CACHE_LINE // real_bytes(features), True)
-    return narrow
+    # Wide slabs share a box's taps among more channels, and narrow ones are packed in cache.
+    width = WIDE_BYTES
+    slabs = cut_into_slabs(features, width // real_bytes(features), True)
+    while width > CACHE_LINE and (
+        float(slabs.packed_bytes) * cores > scratch_budget(sizes)
+        or (width > NARROW_BYTES and slabs.packed_bytes > (LARGE_SLAB if reused else machine.l2))
+    ):
+        width //= 2
+        slabs = cut_into_slabs(features, width // real_bytes(features), True)
+    return slabs
 
 
 def backward_slabs(sizes: RoiSizes, machine: Machine, cores: int) -> Slabs:
     """Bands that fit the second cache, and enough of them to go round."""
     features = sizes.features
     slabs = cut_into_slabs(features, NARROW_BYTES // real_bytes(features), True)
-    rows = rows_within(features, slabs.channels, machine.l2 * 0.6)
-    rows = min(rows, ceil_div(features.height, ceil_div(2 * cores - 1, max(slabs.total, 1))))
+    share_of_cache = 1.1 if reads_of_a_cell(sizes) >= READS_TO_PACK else 0.6
+    rows = rows_within(features, slabs.channels, machine.l2 * share_of_cache)
+    rows = min(rows, rows_to_share(features, slabs, cores))
     return cut_into_bands(features, slabs.channels, max(rows, FEWEST_BAND_ROWS))
 
 
@@ -124,8 +130,8 @@ def plan_roi_align(sizes: RoiSizes, machine: Machine) -> RoiPlan:
     cores = max(min(cores, units), 1)
     shares = share_count(cores)
     if not sizes.backward and cores > 1 and units:
-        # No share then straddles two blocks, whose cells it would both have to pack.
-        shares = round_up(shares, units // sizes.boxes)
+        # Shares of one block pack some of the same cells, so they are few, and straddle no two.
+        shares = round_up(2 * cores, units // sizes.boxes)
 
     samples = most_samples(sizes)
     cells = 0 if sizes.rotated else min(2 * samples, max(features.height, features.width) + 1)

@@ -79,3 +79,8 @@ def rows_within(features: MapSizes, channels: int, size: float) -> int:
     """The most rows in a band whose packed slab has about `size` bytes, and at least one."""
     row = float(features.sides) * (features.width + 2) * channels * real_bytes(features)
     return int(min(max(size / row - 2, 1.0), features.height + 1.0))
+
+
+def rows_to_share(features: MapSizes, slabs: Slabs, cores: int) -> int:
+    """The most rows in a band if several cores are to have about two bands each."""
+    return ceil_div(features.height, ceil_div(2 * cores - 1, max(slabs.total, 1)))

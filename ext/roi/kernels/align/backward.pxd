@@ -7,9 +7,9 @@ from math.convert cimport bytes_of
 from roi.kernels.align.frames cimport Frame, image_of
 from roi.kernels.align.rotated cimport list_rotated_samples, spread_rotated_row
 from roi.kernels.align.upright cimport bin_rows_in_band, find_upright_taps, spread_upright_row
-from roi.kernels.align.values cimport Runs, copy_bins, fetch_runs, runs_of
+from roi.kernels.align.values cimport aim_ahead, copy_bins
 from roi.kernels.align.workspace cimport BinWork, Range, aim_at_slab, lay_out_bins, must_stop
-from roi.kernels.slabs cimport read_block, sum_band
+from roi.kernels.slabs cimport read_patch, sum_band
 from roi.kernels.sorting cimport number_of
 from roi.problem cimport Sampling
 from roi.tile cimport RoiList, Tile
@@ -43,7 +43,6 @@ cdef inline void spread_box(BinWork* work, Py_ssize_t box, Py_ssize_t next_box) 
     cdef const Sampling* sampling = work.sampling
     cdef Py_ssize_t row_reals = sampling.columns * work.pitch, rows, row
     cdef Range left = Range(0, sampling.rows)
-    cdef Runs next_grads = runs_of(work, next_box)
     work.frame = <const Frame*>work.tile.rois.frames + box
     if sampling.rotated:
         list_rotated_samples(work)
@@ -52,9 +51,9 @@ cdef inline void spread_box(BinWork* work, Py_ssize_t box, Py_ssize_t next_box) 
         left = bin_rows_in_band(work)
     while not must_stop(work, row_reals // LANES) and left.first < left.end:
         rows = min(<Py_ssize_t>(left.end - left.first), work.tile.rois.plan.batch_rows)
-        copy_bins(read_block, work, box, left.first, rows)
+        copy_bins(read_patch, work, box, left.first, rows)
         for row in range(rows):
-            fetch_runs(&next_grads)
+            aim_ahead(work, next_box, left.first + row)
             if sampling.rotated:
                 spread_rotated_row(work, work.values + row * row_reals, left.first + row)
             else:

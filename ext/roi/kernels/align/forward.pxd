@@ -7,7 +7,7 @@ from libc.string cimport memset
 from roi.kernels.align.frames cimport Frame, image_of
 from roi.kernels.align.rotated cimport list_rotated_samples, pack_rotated, pool_rotated_row
 from roi.kernels.align.upright cimport find_upright_taps, pack_upright, pool_upright_row
-from roi.kernels.align.values cimport Runs, copy_bins, fetch_runs, runs_of
+from roi.kernels.align.values cimport aim_ahead, copy_bins
 from roi.kernels.align.workspace cimport BinWork, aim_at_slab, lay_out_bins, must_stop, run_count
 from roi.kernels.slabs cimport write_block
 from roi.kernels.sorting cimport number_of
@@ -21,7 +21,6 @@ cdef inline void pool_box(BinWork* work, Py_ssize_t box) noexcept nogil:
     cdef const Sampling* sampling = work.sampling
     cdef Py_ssize_t row_reals = sampling.columns * work.pitch, first = 0, rows, row, i
     cdef bint packs = work.tile.slab != NULL
-    cdef Runs results = runs_of(work, box)
     cdef real* values
     work.frame = <const Frame*>work.tile.rois.frames + box
     if work.frame.finite and sampling.rotated:
@@ -35,7 +34,7 @@ cdef inline void pool_box(BinWork* work, Py_ssize_t box) noexcept nogil:
     while first < sampling.rows and not must_stop(work, row_reals // LANES):
         rows = min(sampling.rows - first, work.tile.rois.plan.batch_rows)
         for row in range(rows):
-            fetch_runs(&results)
+            aim_ahead(work, box, first + row)
             values = work.values + row * row_reals
             if not work.frame.finite:
                 for i in range(row_reals):

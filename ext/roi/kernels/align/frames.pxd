@@ -3,7 +3,7 @@
 # The arithmetic on positions is torchvision's and mmcv's, step for step, because results jump where
 # a bin gains a sample and where a sample leaves the map.
 #
-# An entry of the order is:  | image: 24 | place down the map: 8 | box: 32 |
+# An entry of the order is:  | image: 24 | place on the map: 8 | box: 32 |
 
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memset
@@ -22,7 +22,8 @@ from simd cimport LANES, load, magnitude, real, store, vec
 cdef enum:
     X = 0
     Y = 1
-    PLACES = 256
+    STRIPES = 8
+    STRIPE_PLACES = 32
 
 # A box along one of its own axes.
 cdef struct Extent:
@@ -85,12 +86,18 @@ cdef inline Py_ssize_t image_of(uint64_t entry) noexcept nogil:
     return entry >> 40
 
 
+cdef inline int part_of(real position, Py_ssize_t size, int parts) noexcept nogil:
+    cdef real part = position * parts / <real>(size + 1)
+    return <int>min(part, <real>(parts - 1)) if part > 0 else 0
+
+
 cdef inline uint64_t place_of(const Frame* frame, const RoiProblem* problem) noexcept nogil:
-    """Forward, neighbours follow one another and share cells in cache. Backward keeps box order."""
-    cdef real place = frame.centre[Y] * PLACES / <real>(problem.features.height + 1)
-    if problem.backward or not place > 0:
+    """Forward, boxes wind to and fro down the map, and share cells in cache. Not so backward."""
+    cdef int stripe = part_of(frame.centre[Y], problem.features.height, STRIPES)
+    cdef int along = part_of(frame.centre[X], problem.features.width, STRIPE_PLACES)
+    if problem.backward:
         return 0
-    return <int>min(place, <real>(PLACES - 1))
+    return stripe * STRIPE_PLACES + (STRIPE_PLACES - 1 - along if stripe & 1 else along)
 
 
 cdef inline bint read_rois(const Tile* tile) noexcept nogil:

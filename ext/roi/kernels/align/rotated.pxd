@@ -7,7 +7,7 @@ from math.convert cimport bytes_of
 from roi.kernels.align.frames cimport X, Y, Frame, size_of
 from roi.kernels.align.samples cimport list_samples
 from roi.kernels.align.workspace cimport (
-    WIDEST, Axis, BinWork, Corners, Range, add_to_cell, load_cell, must_stop, pack_run,
+    WIDEST, Axis, BinWork, Corners, Range, add_to_cell, fetch_bin, load_cell, must_stop, pack_cells,
 )
 from roi.kernels.positions cimport clamped, is_inside, whole_part
 from roi.problem cimport FeatureMap
@@ -21,6 +21,9 @@ from simd cimport (
 cdef extern from * nogil:
     int lowest_bit "__builtin_ctz"(unsigned bits)
     int leading_zeros "__builtin_clz"(unsigned bits)
+
+cdef enum:
+    SQUARE = 16  # cells, which take no longer to transpose than one
 
 
 cdef inline void list_rotated_samples(BinWork* work) noexcept nogil:
@@ -88,14 +91,14 @@ cdef inline Range find_corners(
 cdef inline void pack_corners(BinWork* work, Range found) noexcept nogil:
     out_of_line()
     cdef const FeatureMap* features = work.tile.features
-    cdef Py_ssize_t bits = work.tile.rois.plan.run_bits, row, column
+    cdef Py_ssize_t row, column, first, last
     cdef size_t i
-    cdef int k
     for i in range(found.first, found.end):
-        for k in range(4):
-            row = min(work.corners[i // LANES].row[i % LANES] + (k >> 1), features.height - 1)
-            column = min(work.corners[i // LANES].column[i % LANES] + (k & 1), features.width - 1)
-            pack_run(work, row, column >> bits)
+        row = work.corners[i // LANES].row[i % LANES]
+        column = work.corners[i // LANES].column[i % LANES]
+        first, last = column & -SQUARE, min((column + 1) | (SQUARE - 1), features.width - 1)
+        pack_cells(work, row, first, last)
+        pack_cells(work, min(row + 1, features.height - 1), first, last)
 
 
 cdef inline void pack_rotated(BinWork* work) noexcept nogil:
@@ -106,7 +109,7 @@ cdef inline void pack_rotated(BinWork* work) noexcept nogil:
     cdef Py_ssize_t row
     if work.runs == 1 and top <= bottom:
         for row in range(<Py_ssize_t>top, <Py_ssize_t>bottom + 1):
-            pack_run(work, row, 0)
+            pack_cells(work, row, 0, 0)
 
 
 cdef inline void rotated_group(
@@ -129,6 +132,7 @@ cdef inline void rotated_group(
     cdef int k, v
     values += c
     for b in range(work.sampling.columns):
+        fetch_bin(work.ahead, b, c, vectors)
         for v in range(vectors):
             held[v] = load(values + v * LANES) if backward else splat(0)
         for i in range(max(bins[b].first, found.first), min(bins[b].end, found.end)):

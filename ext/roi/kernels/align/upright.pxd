@@ -12,15 +12,15 @@ from math.convert cimport bytes_of
 from roi.kernels.align.frames cimport X, Y
 from roi.kernels.align.samples cimport list_samples
 from roi.kernels.align.workspace cimport (
-    WIDEST, Axis, BinWork, Range, add_to_cell, load_cell, must_stop, pack_run,
+    WIDEST, Ahead, Axis, BinWork, Range, add_to_cell, fetch_bin, load_cell, must_stop, pack_cells,
 )
-from roi.kernels.positions cimport clamped, whole_part
 from roi.problem cimport FeatureMap
 from runtime.inlining cimport out_of_line
-from simd cimport LANES, fma, from_bits, ireal, load, real, splat, store, truncate, vec
+from simd cimport LANES, fma, load, real, splat, store, vec
 
 cdef enum:
     ROWS_AT_ONCE = 4
+    WIDEST_GAP = 24  # of cells between samples that are packed along with them
 
 
 cdef inline void find_axis_taps(
@@ -30,23 +30,18 @@ cdef inline void find_axis_taps(
     cdef Axis* axis = &work.axes[which]
     cdef const FeatureMap* features = work.tile.features
     list_samples(work, which, bins, -1, <real>size if features.height and features.width else -2)
-    cdef vec share = splat(1) / splat(work.frame.extents[which].samples), spot, whole
-    cdef Py_ssize_t i = 0, cell, previous = -2, slot = -2
-    cdef ireal* slots = axis.slots
-    cdef Py_ssize_t* cells = axis.cells
-    while i < axis.count:
-        spot = clamped(load(axis.positions + i), splat(<real>(size - 1)))
-        whole = whole_part(spot)
-        store(slots + i, from_bits(truncate(whole)))
-        store(axis.near + i, (splat(1) - (spot - whole)) * share)
-        store(axis.far + i, (spot - whole) * share)
-        i += LANES
-    for i in range(axis.count):
-        cell = slots[i]
+    cdef real one = 1, share = one / work.frame.extents[which].samples, last = size - 1, spot
+    cdef Py_ssize_t i, cell, previous = -2, slot = -2
+    cdef Axis taps = axis[0]
+    for i in range(taps.count):
+        spot = min(max(taps.positions[i], <real>0), last)
+        cell = <Py_ssize_t>spot
+        spot -= cell
         slot += min(cell - previous, 2)
-        slots[i], previous = slot, cell
+        taps.slots[i], taps.near[i], taps.far[i] = slot, (one - spot) * share, spot * share
         # Past the edge of the map, where the weight is 0, the last cell stands for the next.
-        cells[slot], cells[slot + 1] = cell, min(cell + 1, size - 1)
+        taps.cells[slot], taps.cells[slot + 1] = cell, min(cell + 1, size - 1)
+        previous = cell
     axis.cell_count = slot + 2
 
 
@@ -61,12 +56,12 @@ cdef inline void find_upright_taps(BinWork* work) noexcept nogil:
 cdef inline void pack_upright(BinWork* work) noexcept nogil:
     cdef const Axis* across = &work.axes[X]
     cdef const Axis* down = &work.axes[Y]
-    cdef Py_ssize_t bits = work.tile.rois.plan.run_bits, run = -1, i, j
-    for i in range(across.cell_count if work.runs > 1 else 1):
-        if across.cell_count and across.cells[i] >> bits != run:
-            run = across.cells[i] >> bits
+    cdef Py_ssize_t first = 0, i, j
+    for i in range(across.cell_count):
+        if i + 1 == across.cell_count or across.cells[i + 1] - across.cells[i] > WIDEST_GAP:
             for j in range(down.cell_count):
-                pack_run(work, down.cells[j], run)
+                pack_cells(work, down.cells[j], across.cells[first], across.cells[i])
+            first = i + 1
 
 
 cdef inline Range weigh_rows(BinWork* work, Py_ssize_t bin_row) noexcept nogil:
@@ -111,14 +106,18 @@ cdef inline void blend_rows(
             line += LANES
 
 
-cdef inline void sample_lines(const BinWork* work, real* values, int vectors) noexcept nogil:
+cdef inline void sample_lines(
+    const BinWork* work, real* values, Py_ssize_t c, int vectors
+) noexcept nogil:
     cdef Axis across = work.axes[X]
+    cdef Ahead ahead = work.ahead
     cdef const real* lines = work.lines
     cdef const real* line
     cdef vec totals[WIDEST]
     cdef Py_ssize_t pitch = work.pitch, b, i
     cdef int v
     for b in range(work.sampling.columns):
+        fetch_bin(ahead, b, c, vectors)
         for v in range(vectors):
             totals[v] = splat(0)
         for i in range(across.bins[b].first, across.bins[b].end):
@@ -146,13 +145,14 @@ cdef inline void pool_group(
         else:
             blend_rows(work, origin, slot, 4, slot == slots.first, vectors, lanes)
             slot += 4
-    sample_lines(work, values + c, vectors)
+    sample_lines(work, values + c, c, vectors)
 
 
 cdef inline void spread_to_lines(
-    const BinWork* work, const real* grads, int vectors
+    const BinWork* work, const real* grads, Py_ssize_t c, int vectors
 ) noexcept nogil:
     cdef Axis across = work.axes[X]
+    cdef Ahead ahead = work.ahead
     cdef real* lines = work.lines
     cdef real* line
     cdef vec grad[WIDEST]
@@ -161,6 +161,7 @@ cdef inline void spread_to_lines(
     cdef int v
     memset(lines, 0, across.cell_count * vectors * sizeof(vec))
     for b in range(work.sampling.columns):
+        fetch_bin(ahead, b, c, vectors)
         for v in range(vectors):
             grad[v] = load(grads + b * pitch + v * LANES)
         for i in range(across.bins[b].first, across.bins[b].end):
@@ -182,7 +183,7 @@ cdef inline void spread_group(
     cdef char* cell
     cdef vec weight, line
     cdef int v
-    spread_to_lines(work, grads + c, vectors)
+    spread_to_lines(work, grads + c, c, vectors)
     for slot in range(slots.first, slots.end):
         row = work.axes[Y].cells[slot]
         if not 0 <= row - work.tile.first < work.tile.count or must_stop(work, count):

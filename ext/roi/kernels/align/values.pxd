@@ -6,12 +6,6 @@ from roi.kernels.slabs cimport BlockCopy
 from roi.problem cimport BinValues
 from roi.tile cimport Tile
 from runtime.formats cimport item_size
-from simd cimport prefetch_far
-
-# A box's values in one slab, as runs of adjacent bytes, to prefetch a few at a time.
-cdef struct Runs:
-    const char* next
-    Py_ssize_t left, at_once, stride, size
 
 
 cdef inline char* box_address(const Tile* tile, Py_ssize_t box) noexcept nogil:
@@ -36,24 +30,10 @@ cdef inline void copy_bins(
         row += together
 
 
-cdef inline Runs runs_of(const BinWork* work, Py_ssize_t box) noexcept nogil:
-    cdef const Tile* tile = work.tile
-    cdef const BinValues* values = &tile.rois.problem.values
-    cdef Py_ssize_t rows = work.sampling.rows, bins = rows * work.sampling.columns
+cdef inline void aim_ahead(BinWork* work, Py_ssize_t box, Py_ssize_t bin_row) noexcept nogil:
+    """Planar values are fetched in order of address too, as if their channels were adjacent."""
+    cdef const BinValues* values = &work.tile.rois.problem.values
     cdef Py_ssize_t item = item_size(values.format)
-    cdef const char* start = box_address(tile, box)
-    if rows > tile.rois.plan.batch_rows:  # too many to stay in cache
-        return Runs(start, 0, 0, 0, 0)
-    if values.channel == item:
-        return Runs(start, bins, work.sampling.columns, values.column, tile.channels * item)
-    cdef Py_ssize_t part = work.sampling.columns * tile.channels * item
-    return Runs(start, rows, 1, part, part)
-
-
-cdef inline void fetch_runs(Runs* runs) noexcept nogil:
-    cdef Py_ssize_t offset, _run
-    for _run in range(min(runs.left, runs.at_once)):
-        for offset in range(0, runs.size + 63, 64):
-            prefetch_far(runs.next + min(offset, runs.size - 1))
-        runs.next += runs.stride
-    runs.left -= runs.at_once
+    work.ahead.channel = item
+    work.ahead.bin = values.column if values.channel == item else work.tile.channels * item
+    work.ahead.row = box_address(work.tile, box) + bin_row * work.sampling.columns * work.ahead.bin

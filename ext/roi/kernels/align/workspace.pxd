@@ -4,12 +4,12 @@ from libc.stdint cimport int32_t
 
 from math.convert cimport bytes_of
 from roi.kernels.align.frames cimport Frame
-from roi.kernels.slabs cimport claim, copy_cells, map_origin, read_block, slab_cell
+from roi.kernels.slabs cimport claim, copy_cells, map_origin, read_block, read_patch, slab_cell
 from roi.problem cimport Sampling
 from roi.tile cimport Tile
 from runtime cimport interrupted
 from runtime.inlining cimport out_of_line
-from simd cimport LANES, fma, ireal, load, load_first, real, store, store_first, vec
+from simd cimport LANES, fma, ireal, load, load_first, prefetch_far, real, store, store_first, vec
 from tiling.arithmetic cimport ceil_div, round_up
 from tiling.roi cimport RoiPlan
 
@@ -38,6 +38,11 @@ cdef struct Corners:
     ireal column[LANES]
     real weights[4][LANES]
 
+# The caller's values, to prefetch while a row of bins works in the first cache.
+cdef struct Ahead:
+    const char* row
+    Py_ssize_t bin, channel  # strides
+
 cdef struct BinWork:
     const Tile* tile
     const Sampling* sampling
@@ -51,6 +56,7 @@ cdef struct BinWork:
     Corners* corners
     real* values  # of a batch of bins
     Py_ssize_t pitch  # reals from one bin's values to the next
+    Ahead ahead
     char* packed  # whether each run of each row is in the slab yet
     Py_ssize_t runs  # in a row
     Py_ssize_t steps  # since the last poll
@@ -117,13 +123,29 @@ cdef inline void aim_at_slab(BinWork* work) noexcept nogil:
         work.row_stride = tile.slabs.row_pixels * work.column_stride
 
 
-cdef inline void pack_run(BinWork* work, Py_ssize_t row, Py_ssize_t run) noexcept nogil:
+cdef inline void pack_cells(
+    BinWork* work, Py_ssize_t row, Py_ssize_t first, Py_ssize_t last
+) noexcept nogil:
     """Forward, a run of cells is packed when a box first needs it."""
-    cdef Py_ssize_t bits = work.tile.rois.plan.run_bits, end
-    if not work.packed[row * work.runs + run] and not work.stopped:
-        work.packed[row * work.runs + run] = True
-        end = min((run + 1) << bits, work.tile.features.width)
-        work.stopped = not copy_cells(read_block, work.tile, 0, row, run << bits, end)
+    cdef Py_ssize_t bits = work.tile.rois.plan.run_bits, run = first >> bits, start, end
+    cdef char* packed = work.packed + row * work.runs
+    while run <= last >> bits:
+        start = run << bits
+        while run <= last >> bits and not packed[run]:
+            packed[run] = True
+            run += 1
+        end = min(run << bits, work.tile.features.width)
+        if start < end and not must_stop(work, end - start):
+            work.stopped = not copy_cells(
+                read_block if work.runs == 1 else read_patch, work.tile, 0, row, start, end
+            )
+        run += 1
+
+
+cdef inline void fetch_bin(Ahead ahead, Py_ssize_t b, Py_ssize_t c, int vectors) noexcept nogil:
+    cdef int line
+    for line in range(vectors * sizeof(vec) // 64 + 1):
+        prefetch_far(ahead.row + b * ahead.bin + c * ahead.channel + 64 * line)
 
 
 cdef inline vec load_cell(const char* cell, int v, int vectors, Py_ssize_t lanes) noexcept nogil:

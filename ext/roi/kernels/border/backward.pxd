@@ -1,19 +1,19 @@
-# The backward pass: sums each gradient into a packed slab, box after box, then unpacks the slab.
+# The backward pass: checks the argmax, and adds the boxes to a band, one after another.
 
 from libc.stdlib cimport labs
+from libc.string cimport memset
 
 from math.convert cimport gather
-from roi.kernels.border.taps cimport Tap
+from roi.kernels.border.scatter cimport add_batch
 from roi.kernels.border.values cimport border_address, copy_boxes
-from roi.kernels.border.workspace cimport (
-    BATCH, Workspace, find_consecutive_taps, lay_out, load_boxes,
-)
-from roi.kernels.slabs cimport read_block, slab_cell, sum_band
+from roi.kernels.border.workspace cimport BATCH_BORDERS, Workspace, lay_out, load_boxes
+from roi.kernels.slabs cimport read_block, sum_band
 from roi.problem cimport BorderProblem, BorderValues
 from roi.tile cimport Tile
 from runtime cimport interrupted
 from runtime.inlining cimport out_of_line
-from simd cimport LANES, ireal, real
+from simd cimport ireal, real
+from tiling.border cimport BATCH
 
 cdef enum:
     CHECKED_AT_ONCE = 1024
@@ -55,50 +55,37 @@ cdef inline bint check_argmax_tile(const Tile* tile) noexcept nogil:
     return True
 
 
-cdef inline void add_border(
-    const Workspace* work, const Tile* tile, Py_ssize_t lane, Py_ssize_t side, const real* grads,
-    const real* argmax,
+cdef inline bint misses_band(
+    const Workspace* work, const Tile* band, Py_ssize_t count
 ) noexcept nogil:
-    """Each channel has its own winner, so this is scalar. The slab's margin takes weights of 0."""
-    cdef Py_ssize_t column = tile.slabs.channels, row = tile.slabs.row_pixels * column, c
-    cdef Py_ssize_t along = row if side & 1 else column, across = column if side & 1 else row
-    cdef Py_ssize_t fixed = <Py_ssize_t>work.spans.fixed_cell[lane]
-    cdef real* origin = slab_cell(tile, side, 0, 0) + fixed * across
-    cdef real fixed_far = work.spans.fixed_far[lane], fixed_near = 1 - fixed_far, near, far
-    cdef size_t winner, last = tile.border.pool_size
-    cdef const Tap* taps = work.taps
-    cdef real* cell
-    for c in range(tile.channels):
-        winner = <Py_ssize_t>argmax[c]
-        # It was checked, but another thread may have written to it since.
-        if winner > last or not taps[winner].line[lane]:
-            continue
-        cell = origin + <Py_ssize_t>taps[winner].cell[lane] * along + c
-        near, far = grads[c] * taps[winner].near[lane], grads[c] * taps[winner].far[lane]
-        cell[0] += near * fixed_near
-        cell[across] += near * fixed_far
-        cell[along] += far * fixed_near
-        cell[along + across] += far * fixed_far
+    """Whether all the loaded boxes do, however their steps are rounded."""
+    cdef real drift = (band.border.pool_size + 4) * <real>2.0 ** -22
+    cdef real top = band.first, bottom = band.first + band.count, low, high, slack
+    cdef Py_ssize_t box
+    for box in range(count):
+        low = min(work.boxes[4 * box + 1], work.boxes[4 * box + 3])
+        high = max(work.boxes[4 * box + 1], work.boxes[4 * box + 3])
+        slack = 2 + drift * max(high, -low)
+        if not (high + slack < top or low - slack > bottom):
+            return False
+    return True
 
 
 cdef inline bint add_borders(const Tile* tile) noexcept nogil:
     out_of_line()
     cdef const BorderProblem* problem = tile.border
     cdef Workspace work
-    cdef Py_ssize_t done = 0, count, i, lane
+    cdef Py_ssize_t done = 0, count
     lay_out(&work, tile)
+    # Padding is computed too, and subnormals can be slow.
+    memset(work.values, 0, BATCH_BORDERS * work.pitch * sizeof(real))
     while done < problem.box_count and not interrupted(tile.watch):
         count = min(problem.box_count - done, <Py_ssize_t>BATCH)
         load_boxes(&work, tile, done, count)
-        copy_boxes(read_block, tile, &problem.values, done, count, work.values, work.pitch)
-        copy_boxes(read_block, tile, &problem.argmax, done, count, work.argmax, work.pitch)
-        for i in range(4 * count):
-            lane = <size_t>i % LANES
-            if lane == 0:
-                find_consecutive_taps(&work, tile, i, 4 * count)
-            add_border(
-                &work, tile, lane, i & 3, work.values + i * work.pitch, work.argmax + i * work.pitch
-            )
+        if not misses_band(&work, tile, count):
+            copy_boxes(read_block, tile, &problem.values, done, count, work.values, work.pitch)
+            copy_boxes(read_block, tile, &problem.argmax, done, count, work.argmax, work.pitch)
+            add_batch(&work, tile, 4 * count)
         done += count
     return done == problem.box_count
 

@@ -1,28 +1,34 @@
-# The forward pass: walks a tile's borders, and for each blends its lines and takes its samples.
+# The forward pass: walks a tile's borders, and takes the samples of each.
 
 from libc.stdint cimport uint64_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
-from math.convert cimport real_format, write_run
+from math.convert cimport real_format, scatter, write_run
 from math.matrix cimport Matrix
 from roi.kernels.border.lines cimport (
-    GROUP_VECTORS, Side, blend_any_border, blend_border, describe_sides,
+    GROUP_VECTORS, Rows, Side, blend_any_border, blend_border, describe_sides,
 )
 from roi.kernels.border.maxima cimport NextCells, pool_any_border, pool_border, sample_of
 from roi.kernels.border.order cimport ordered_borders
+from roi.kernels.border.planes cimport find_spots, pool_plane
 from roi.kernels.border.taps cimport ZERO_LINES, find_taps
 from roi.kernels.border.values cimport border_address, copy_boxes
 from roi.kernels.border.workspace cimport (
-    BATCH, BATCH_BORDERS, Workspace, find_consecutive_taps, lay_out, load_boxes,
+    BATCH_BORDERS, Workspace, find_consecutive_taps, lay_out, load_boxes,
 )
-from roi.kernels.slabs cimport copy_rows, read_block, write_block
+from roi.kernels.slabs cimport copy_rows, map_origin, read_block, slab_cell, write_block
 from roi.kernels.sorting cimport number_of
 from roi.problem cimport BorderProblem, BorderValues
 from roi.tile cimport Tile
 from runtime cimport interrupted
+from runtime.formats cimport item_size
 from runtime.inlining cimport out_of_line
-from simd cimport LANES, ireal, real, store
-from tiling.border cimport PARTS
+from simd cimport LANES, ireal, prefetch_far, real, store, vec
+from tiling.arithmetic cimport ceil_div
+from tiling.border cimport BATCH, PARTS
+
+cdef enum:
+    SHORT_POOL = 16  # up to which a packed slab's lines may not be worth storing
 
 
 cdef inline void start_tile(Workspace* work, const Tile* tile) noexcept nogil:
@@ -32,34 +38,54 @@ cdef inline void start_tile(Workspace* work, const Tile* tile) noexcept nogil:
     memset(work.lines, 0, ZERO_LINES * work.pitch * sizeof(real))
 
 
+cdef inline const char* first_cell(
+    const Workspace* work, const Side* side, Py_ssize_t lane
+) noexcept nogil:
+    return (
+        side.data + <Py_ssize_t>work.spans.fixed_cell[lane] * side.across
+        + <Py_ssize_t>work.spans.first[lane] * side.along
+    )
+
+
 cdef inline void pool_batch(
     Workspace* work, const Side* sides, const Tile* tile, Py_ssize_t first, Py_ssize_t borders
 ) noexcept nogil:
     out_of_line()
-    cdef const BorderProblem* problem = tile.border
     cdef Py_ssize_t full = GROUP_VECTORS * LANES, i, lane, next_lane
+    cdef const BorderProblem* problem = tile.border
+    cdef bint usual_width = tile.channels == full and work.pitch == full
+    # Only the widest vectors are so slow to store that arithmetic is cheaper.
+    cdef bint afresh = sizeof(vec) == 64 and problem.pool_size <= SHORT_POOL
     cdef char* values
     cdef real* argmax
-    cdef const Side* next_side
+    cdef const char* near
+    cdef const Side* side
     cdef NextCells ahead
+    cdef Rows rows
     for i in range(borders):
         lane = <size_t>i % LANES
         if lane == 0:
             find_consecutive_taps(work, tile, first + i, first + borders)
         values, argmax = <char*>(work.values + i * work.pitch), work.argmax + i * work.pitch
         next_lane = min(lane + 1, <Py_ssize_t>LANES - 1)
-        next_side = &sides[(i + next_lane - lane) & 3]
-        ahead.cells[0] = (
-            next_side.data + <Py_ssize_t>work.spans.fixed_cell[next_lane] * next_side.across
-            + <Py_ssize_t>work.spans.first[next_lane] * next_side.along
-        )
-        ahead.cells[1], ahead.channel = ahead.cells[0] + next_side.across, sizeof(real)
-        if tile.channels == full and work.pitch == full:  # the usual width, as a constant
-            blend_border(work, &sides[i & 3], lane, problem.pool_size, full, full, True)
-            pool_border(values, argmax, work, lane, problem, full, full, ahead, next_side.along)
+        side = &sides[(i + next_lane - lane) & 3]
+        ahead.cells[0] = first_cell(work, side, next_lane)
+        ahead.cells[1], ahead.channel = ahead.cells[0] + side.across, sizeof(real)
+        ahead.step = 0 if work.spans.sparse >> next_lane & 1 or not usual_width else side.along
+        side = &sides[i & 3]
+        if not usual_width:
+            pool_any_border(values, argmax, work, side, lane, tile, &ahead)
+        elif afresh and work.spans.whole >> lane & 1:
+            near = first_cell(work, side, lane)
+            rows = Rows(
+                <const real*>near, <const real*>(near + side.across), side.along // sizeof(real),
+                work.spans.fixed_far[lane],
+            )
+            pool_border(values, argmax, rows, work.taps, lane, problem, full, True, ahead, True)
         else:
-            blend_any_border(work, &sides[i & 3], lane, tile)
-            pool_any_border(values, argmax, work, lane, tile, &ahead)
+            blend_border(work, side, lane, problem.pool_size, full, full, True)
+            rows = Rows(work.lines, work.lines, full, 0)
+            pool_border(values, argmax, rows, work.taps, lane, problem, full, False, ahead, True)
 
 
 cdef inline bint pool_packed_tile(const Tile* tile) noexcept nogil:
@@ -89,28 +115,45 @@ cdef inline void write_border(
     write_run(to, values.channel, row, tile.channels, values.format)
 
 
+cdef inline const char* next_row_cell(Side* side, Py_ssize_t row) noexcept nogil:
+    """With a border for each cell, a cell at each call covers the row that is read next."""
+    if side.fetched_row != row:
+        side.fetched_row, side.fetched_cells = row, 0
+    side.fetched_cells += 1
+    return (
+        side.data + min(row + 2, side.last_across) * side.across
+        + min(side.fetched_cells - 1, side.last_along) * side.along
+    )
+
+
 cdef inline void write_maxima(
-    const Workspace* work, const Tile* tile, Py_ssize_t lane, Py_ssize_t border, Py_ssize_t later
+    const Workspace* work, Side* side, const Tile* tile, Py_ssize_t lane, Py_ssize_t border,
+    Py_ssize_t later,
 ) noexcept nogil:
-    """Meanwhile fetches the place of a `later` border's results."""
+    """Meanwhile fetches the place of a `later` border's results, and cells of the map."""
     out_of_line()
     cdef const BorderValues* values = &tile.border.values
+    cdef const BorderValues* argmax = &tile.border.argmax
+    cdef char* pooled = <char*>work.values
+    cdef Py_ssize_t line
     cdef NextCells ahead
     ahead.cells[0] = ahead.cells[1] = border_address(tile, values, later)
-    ahead.cells[1] += 64
-    ahead.channel = values.channel
-    if tile.border.argmax.data != NULL:
-        ahead.cells[1] = border_address(tile, &tile.border.argmax, later)
+    ahead.channel = item_size(values.format)
+    ahead.step = <int>(256 * ahead.channel + 255) // <int>tile.border.pool_size
+    if tile.border_plan.whole_rows:
+        ahead.cells[1] = next_row_cell(side, <Py_ssize_t>work.spans.fixed_cell[lane])
     if (
         values.format == real_format() and values.channel == sizeof(real)
         and tile.channels % LANES == 0
     ):
-        pool_any_border(border_address(tile, values, border), work.argmax, work, lane, tile, &ahead)
-    else:
-        pool_any_border(<char*>work.values, work.argmax, work, lane, tile, &ahead)
+        pooled = border_address(tile, values, border)
+    pool_any_border(pooled, work.argmax, work, side, lane, tile, &ahead)
+    if pooled == <char*>work.values:
         write_border(tile, values, border, work.values)
-    if tile.border.argmax.data != NULL:
-        write_border(tile, &tile.border.argmax, border, work.argmax)
+    if argmax.data != NULL:
+        write_border(tile, argmax, border, work.argmax)
+        for line in range(0, 4 * tile.channels + 63, 64):
+            prefetch_far(border_address(tile, argmax, later) + line)
 
 
 cdef inline void write_samples(
@@ -153,17 +196,19 @@ cdef inline Py_ssize_t split_tile(
     return count
 
 
-cdef inline bint walk_borders(const Tile* tile, bint keep_samples) noexcept nogil:
-    """Takes one border at a time, in the order that suits a map read in place."""
+cdef inline bint walk_borders(const Tile* tile, Py_ssize_t side, bint keep_samples) noexcept nogil:
+    """Takes one border at a time: all in turn from a packed slab, or else those of one side."""
     out_of_line()
     cdef Workspace work
     cdef Tile parts[PARTS]
     cdef Side sides[4 * PARTS]
+    cdef Side* seen
     cdef ireal borders[LANES]
-    cdef Py_ssize_t count = 4 * tile.count, base = 4 * tile.first, group, first, part, lane, later
+    cdef Py_ssize_t count = tile.count if tile.slab == NULL else 4 * tile.count
+    cdef Py_ssize_t base = 4 * tile.first, group, first, part, lane, later
     start_tile(&work, tile)
     cdef Py_ssize_t part_count = split_tile(parts, sides, &work, tile)
-    cdef const uint64_t* order = ordered_borders(&work, count) if tile.slab == NULL else NULL
+    cdef const uint64_t* order = ordered_borders(&work, side, count) if tile.slab == NULL else NULL
     for group in range((count + LANES - 1) // LANES):
         first = group * LANES
         for lane in range(LANES):
@@ -173,11 +218,12 @@ cdef inline bint walk_borders(const Tile* tile, bint keep_samples) noexcept nogi
         find_taps(&work.spans, work.taps, work.boxes, borders, &work.limits, tile.border.pool_size)
         for part in range(part_count):
             for lane in range(min(count - first, <Py_ssize_t>LANES)):
-                blend_any_border(&work, &sides[4 * part + (borders[lane] & 3)], lane, &parts[part])
+                seen = &sides[4 * part + (borders[lane] & 3)]
                 if not keep_samples:
-                    later = number_of(order[min(first + lane + LANES, count - 1)])
-                    write_maxima(&work, &parts[part], lane, base + borders[lane], base + later)
+                    later = base + number_of(order[min(first + lane + LANES, count - 1)])
+                    write_maxima(&work, seen, &parts[part], lane, base + borders[lane], later)
                     continue
+                blend_any_border(&work, seen, lane, &parts[part])
                 write_samples(&work, &parts[part], lane, base + borders[lane])
                 if interrupted(tile.watch):
                     return False
@@ -186,16 +232,76 @@ cdef inline bint walk_borders(const Tile* tile, bint keep_samples) noexcept nogi
     return True
 
 
-cdef inline bint pack_tile(const Tile* tile) noexcept nogil:
+cdef inline bint walk_planes(const Tile* tile, Py_ssize_t side) noexcept nogil:
     out_of_line()
-    return copy_rows(read_block, tile, tile.first, tile.first + tile.count)
+    cdef const BorderProblem* problem = tile.border
+    cdef const BorderValues* values = &problem.values
+    cdef const BorderValues* argmax = &problem.argmax
+    cdef Py_ssize_t border = 4 * tile.first + side, stride = tile.features.channel, group, lane, c
+    cdef const char* plane = map_origin(tile, side)
+    cdef ireal borders[LANES]
+    cdef Workspace work
+    start_tile(&work, tile)
+    for group in range(ceil_div(tile.count, LANES)):
+        for lane in range(LANES):
+            borders[lane] = 4 * min(group * LANES + lane, tile.count - 1) + side
+        find_taps(&work.spans, work.taps, work.boxes, borders, &work.limits, problem.pool_size)
+        find_spots(
+            work.spots + group * (problem.pool_size + 1), &work.spans, work.taps, tile, not side & 1
+        )
+    for c in range(tile.channels):
+        pool_plane(work.values, work.argmax, work.spots, tile, plane, plane + stride, not side & 1)
+        plane += stride
+        scatter(
+            border_address(tile, values, border) + c * values.channel, values.box, work.values,
+            tile.count, values.format,
+        )
+        if argmax.data != NULL:
+            scatter(
+                border_address(tile, argmax, border) + c * argmax.channel, argmax.box, work.argmax,
+                tile.count, argmax.format,
+            )
+    return not interrupted(tile.watch)
+
+
+cdef inline bint walk_sides(const Tile* tile, bint keep_samples) noexcept nogil:
+    """In place, the units are every box's top border, then every left one, and so on."""
+    cdef Py_ssize_t boxes = tile.border.box_count, unit = tile.first, end = unit + tile.count
+    cdef Tile one_side = tile[0]
+    while unit < end:
+        one_side.first = unit % boxes
+        one_side.count = min(boxes - one_side.first, end - unit)
+        if not (
+            walk_planes(&one_side, unit // boxes) if tile.border_plan.by_plane
+            else walk_borders(&one_side, unit // boxes, keep_samples)
+        ):
+            return False
+        unit += one_side.count
+    return True
+
+
+cdef inline bint pack_tile(const Tile* tile) noexcept nogil:
+    """Past the edge of the map, where the weight is 0, the last cell stands for the next."""
+    out_of_line()
+    cdef Py_ssize_t width = tile.features.width, height = tile.features.height, side, y
+    cdef Py_ssize_t bottom = tile.first + tile.count, cell = tile.slabs.channels * sizeof(real)
+    cdef char* row
+    if not copy_rows(read_block, tile, tile.first, bottom):
+        return False
+    for side in range(4):
+        for y in range(tile.first, bottom):
+            row = <char*>slab_cell(tile, side, y, 0)
+            memcpy(row + width * cell, row + (width - 1) * cell, cell)
+            if y == height - 1:
+                memcpy(slab_cell(tile, side, height, 0), row, (width + 1) * cell)
+    return True
 
 
 cdef inline bint pool_tile(const Tile* tile) noexcept nogil:
     out_of_line()
-    return walk_borders(tile, False) if tile.slab == NULL else pool_packed_tile(tile)
+    return walk_sides(tile, False) if tile.slab == NULL else pool_packed_tile(tile)
 
 
 cdef inline bint sample_tile(const Tile* tile) noexcept nogil:
     out_of_line()
-    return walk_borders(tile, True)
+    return walk_sides(tile, True) if tile.slab == NULL else walk_borders(tile, 0, True)

@@ -1,14 +1,14 @@
-# Blends the cells along one border into lines. This is the forward pass's only reader of the map.
+# Finds the cells along one border, or blends them into lines.
 
 from math.convert cimport read_run, real_format
-from roi.kernels.border.taps cimport ZERO_LINES
+from roi.kernels.border.taps cimport ZERO_LINES, blend
 from roi.kernels.border.workspace cimport Strip, Workspace
 from roi.kernels.slabs cimport slab_side
 from roi.problem cimport BorderProblem, FeatureMap
 from roi.tile cimport Tile
 from runtime.formats cimport Format, item_size
 from runtime.inlining cimport out_of_line
-from simd cimport LANES, fma, load, load_first, prefetch, real, splat, store, vec
+from simd cimport LANES, load, load_first, prefetch, real, splat, store, vec
 from tiling.border cimport GROUP_BYTES
 
 cdef enum:
@@ -23,6 +23,14 @@ cdef struct Side:
     Py_ssize_t along, across, channel  # strides
     Py_ssize_t last_along, last_across  # cells
     Strip* strips  # for even rows and for odd ones
+    Py_ssize_t fetched_row, fetched_cells
+
+# The two rows (or columns) that a border follows, from its first cell on, in whole vectors.
+cdef struct Rows:
+    const real* near
+    const real* far
+    Py_ssize_t along  # reals
+    real far_weight
 
 
 cdef inline void describe_sides(Side* sides, const Tile* tile, Strip* strips) noexcept nogil:
@@ -46,13 +54,8 @@ cdef inline void describe_sides(Side* sides, const Tile* tile, Strip* strips) no
             source.channel,
             (tile.features.height if side & 1 else tile.features.width) - 1,
             (tile.features.width if side & 1 else tile.features.height) - 1,
-            strips,
+            strips, -1, 0,
         )
-
-
-cdef inline vec blend(vec near_weight, vec near, vec far_weight, vec far) noexcept nogil:
-    """The one formula. Unlike near + t * (far - near), it cannot overflow."""
-    return fma(far_weight, far, near_weight * near)
 
 
 cdef inline void blend_line(
@@ -150,6 +153,28 @@ cdef inline void blend_border(
                 work.lines + work.taps[i].line[lane] * pitch, <Py_ssize_t>work.taps[i].cell[lane],
                 2, work, side, lane, channels, pitch, direct,
             )
+
+
+cdef inline Rows rows_in_strips(
+    const Workspace* work, const Side* side, Py_ssize_t lane, const Tile* tile
+) noexcept nogil:
+    """Null, unless few samples share a cell, and copies of all the border's cells pay."""
+    cdef Py_ssize_t row = <Py_ssize_t>work.spans.fixed_cell[lane], pitch = work.pitch, skipped = 0
+    cdef Py_ssize_t first = <Py_ssize_t>work.spans.first[lane]
+    cdef Py_ssize_t count = <Py_ssize_t>work.spans.cells[lane]
+    cdef bint sparse = work.spans.sparse >> lane & 1
+    if (
+        tile.slab != NULL or not work.spans.whole >> lane & 1
+        or count <= 3 * tile.border.pool_size // 2 or (sparse and not tile.border_plan.whole_rows)
+    ):
+        return Rows(NULL, NULL, 0, 0)
+    if sparse:
+        first, count, skipped = 0, side.last_along + 2, first * pitch
+    return Rows(
+        through_strip(side, row, first, count, tile.channels, pitch) + skipped,
+        through_strip(side, row + 1, first, count, tile.channels, pitch) + skipped,
+        pitch, work.spans.fixed_far[lane],
+    )
 
 
 cdef inline void blend_any_border(

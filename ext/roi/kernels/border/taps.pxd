@@ -13,7 +13,7 @@ from roi.kernels.positions cimport clamped, is_inside, whole_part
 from roi.problem cimport FeatureMap
 from runtime.inlining cimport out_of_line
 from simd cimport (
-    LANES, bits, equal, from_bits, iequal, ireal, isplat, lane_bits, less, load, mask, maximum,
+    LANES, bits, equal, fma, from_bits, iequal, ireal, isplat, lane_bits, less, load, mask, maximum,
     minimum, real, splat, store, truncate, vec, where,
 )
 
@@ -23,6 +23,7 @@ cdef enum:
 # One sample of LANES borders.
 cdef struct Tap:
     ireal line[LANES]
+    ireal offset[LANES]  # of `cell` from the first, in a border that is `whole`
     real cell[LANES]
     real near[LANES]  # the weight of `cell`
     real far[LANES]  # and of the next
@@ -34,6 +35,7 @@ cdef struct Spans:
     real fixed_cell[LANES]
     real fixed_far[LANES]
     unsigned sparse  # a bit for each lane
+    unsigned whole  # wholly on the map, and short enough for `offset`
 
 # For the x and the y axis.
 cdef struct Limits:
@@ -56,6 +58,11 @@ cdef inline Limits limits_of(const FeatureMap* features) noexcept nogil:
         limits.inside[axis] = rounded_down(size) if features.height and features.width else -2
         limits.last[axis] = rounded_down(max(size - 1, 0))
     return limits
+
+
+cdef inline vec blend(vec near_weight, vec near, vec far_weight, vec far) noexcept nogil:
+    """The one formula. Unlike near + t * (far - near), it cannot overflow."""
+    return fma(far_weight, far, near_weight * near)
 
 
 cdef inline void find_taps(
@@ -97,6 +104,9 @@ cdef inline void find_taps(
     store(spans.first, first)
     store(spans.cells, where(crosses, cells, zero))
     spans.sparse = lane_bits(sparse)
+    cdef mask whole = crosses & is_inside(start, limit) & is_inside(end, limit)
+    whole &= less(cells, splat(1 << 23))
+    spans.whole = lane_bits(whole)
 
     cdef vec position = start, own_line = zero, spot, cell, far, line
     for i in range(pool_size + 1):
@@ -106,6 +116,7 @@ cdef inline void find_taps(
         line = where(sparse, own_line, cell - first) + splat(ZERO_LINES)
         line = where(crosses & is_inside(position, limit), line, zero)
         store(taps[i].line, from_bits(truncate(line)))
+        store(taps[i].offset, from_bits(truncate(where(whole, cell - first, zero))))
         store(taps[i].cell, cell)
         store(taps[i].near, one - far)
         store(taps[i].far, far)

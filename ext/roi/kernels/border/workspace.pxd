@@ -4,16 +4,16 @@ from libc.stdint cimport uint64_t
 
 from math.convert cimport gather
 from math.matrix cimport Matrix
+from roi.kernels.border.planes cimport Spot, spots_bytes
 from roi.kernels.border.taps cimport ZERO_LINES, Limits, Spans, Tap, find_taps, limits_of
 from roi.kernels.slabs cimport claim, read_block
 from roi.problem cimport Boxes
 from roi.tile cimport Tile
 from runtime.inlining cimport out_of_line
 from simd cimport LANES, ireal, real
-from tiling.border cimport PARTS, PART_BYTES, BorderPlan
+from tiling.border cimport BATCH, PARTS, PART_BYTES, BorderPlan
 
 cdef enum:
-    BATCH = 16  # consecutive boxes whose values are transposed together
     BATCH_BORDERS = 4 * BATCH
 
 # Copies of consecutive cells of one row (or column) of a map that is read in place. They are real,
@@ -29,6 +29,7 @@ cdef struct Workspace:
     Limits limits
     Spans spans
     Tap* taps
+    Spot* spots
     real* boxes
     uint64_t* order
     real* lines
@@ -41,21 +42,23 @@ cdef inline size_t lay_out(Workspace* work, const Tile* tile) noexcept nogil:
     """Returns the bytes used."""
     out_of_line()
     cdef const BorderPlan* plan = tile.border_plan
-    cdef size_t used = 0, line, i
+    cdef size_t used = 0, line, results, i
     work.pitch = (tile.slabs.channels + LANES - 1) // LANES * LANES
     work.pitch = min(work.pitch, <Py_ssize_t>(PART_BYTES // sizeof(real)))
     work.limits = limits_of(tile.features)
     line = work.pitch * sizeof(real)
+    results = max(BATCH_BORDERS * line, plan.by_plane * (plan.box_tile + LANES) * sizeof(real))
     work.taps = <Tap*>claim(tile, &used, (tile.border.pool_size + 1) * sizeof(Tap))
+    work.spots = <Spot*>claim(tile, &used, spots_bytes(tile))
     work.boxes = <real*>claim(tile, &used, 4 * plan.box_tile * sizeof(real))
-    work.order = <uint64_t*>claim(tile, &used, 2 * 4 * plan.box_tile * sizeof(uint64_t))
+    work.order = <uint64_t*>claim(tile, &used, 2 * plan.box_tile * sizeof(uint64_t))
     work.lines = <real*>claim(tile, &used, (ZERO_LINES + plan.lines) * line)
     for i in range(2 * PARTS):
         work.strips[i] = Strip(
             <real*>claim(tile, &used, plan.strip_cells * line), NULL, NULL, 0, 0, plan.strip_cells
         )
-    work.values = <real*>claim(tile, &used, BATCH_BORDERS * line)
-    work.argmax = <real*>claim(tile, &used, BATCH_BORDERS * line)
+    work.values = <real*>claim(tile, &used, results)
+    work.argmax = <real*>claim(tile, &used, results)
     return used
 
 
