@@ -2,6 +2,8 @@
 #
 # The root s and the sum u are rounded, but both errors can be had exactly, and a Newton step
 # recovers them: log U = log u + (a + s - u + (a**2 + 1 - s**2) / 2s) / u.
+#
+# Largest float32 error: 0.642 ULP at 1.0015248, or 0.648 at 0.060733106 without FMA.
 
 from libc.math cimport INFINITY
 

@@ -2,6 +2,8 @@
 #
 # For a rounded v, a Newton step gives log(V - 1) = log(v - 1) + (2 - v (1 - a)) / (1 + a). One
 # division serves for both quotients.
+#
+# Largest float32 error: 0.629 ULP at 0.030532086, or 0.646 at 0.03041985 without FMA.
 
 from elementwise.kernels.blocks cimport BLOCK_VECTORS, map_blocks
 from math.arithmetic cimport Sum, everywhere, fma_cancelling, ordered_sum, times_sign

@@ -1,4 +1,6 @@
 # cos(x) = sin(|x| + pi / 2): see math/trigonometry.pxd.
+#
+# Largest float32 error: 0.616 ULP at 4.2869116e07.
 
 from elementwise.kernels.blocks cimport map_vectors
 from math.trigonometry cimport shifted_sine

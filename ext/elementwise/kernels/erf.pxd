@@ -1,4 +1,6 @@
 # erf(x) is a piecewise polynomial of |x| in float32, and a step from an anchor in float64.
+#
+# Largest float32 error: 0.770 ULP at 1.0348225e-38, or 0.770 at 1.0348225e-38 without FMA.
 
 from elementwise.kernels.blocks cimport BLOCK_VECTORS, map_blocks, map_vectors
 from math.anchors cimport AnchorTable, Place, place_evenly, value_at

@@ -1,5 +1,7 @@
 # With a = |x|, erfc(a) = exp(-a**2 + piecewise polynomial(a)), and erfc(-a) = 2 - erfc(a).
 # In float64 a step from an anchor is quicker, as far as the anchors go.
+#
+# Largest float32 error: 0.843 ULP at -0.03986559, or 0.841 at -0.03862889 without FMA.
 
 from elementwise.kernels.blocks cimport BLOCK_VECTORS, map_blocks
 from math.anchors cimport ERF_ANCHOR_LIMIT, AnchorTable, Place, place_evenly, value_at

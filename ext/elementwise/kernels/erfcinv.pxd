@@ -1,4 +1,6 @@
 # erfcinv(x) = erfinv(1 - x): see math/inverse_erf.pxd. min(x, 2 - x) is exact.
+#
+# Largest float32 error: 0.666 ULP at 1.1235479e-7, or 0.668 at 1.593516e-28 without FMA.
 
 from elementwise.kernels.blocks cimport BLOCK_VECTORS, map_blocks, map_vectors
 from math.arithmetic cimport exactly, ordered_sum, rounded_product, times_sign

@@ -1,4 +1,6 @@
 # erfinv(x): see math/inverse_erf.pxd.
+#
+# Largest float32 error: 0.752 ULP at 1.3226551e-38, or 0.751 at 1.2550517e-38 without FMA.
 
 from elementwise.kernels.blocks cimport BLOCK_VECTORS, map_blocks, map_vectors
 from math.arithmetic cimport Sum, exactly, ordered_sum, rounded_product, times_sign, two_to

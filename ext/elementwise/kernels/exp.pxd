@@ -1,4 +1,6 @@
 # exp(x): see math/exp.pxd.
+#
+# Largest float32 error: 0.785 ULP at -87.38711, or 0.767 at -87.562164 without FMA.
 
 from elementwise.kernels.blocks cimport map_vectors
 from math.exp cimport exponential

@@ -1,4 +1,6 @@
 # exp(x) - 1: see math/expm1.pxd.
+#
+# Largest float32 error: 0.563 ULP at 0.04363017, or 0.584 at 0.044360444 without FMA.
 
 from elementwise.kernels.blocks cimport map_vectors
 from math.arithmetic cimport MANTISSA_BITS, Sum, clamp, everywhere, exactly, times_sign

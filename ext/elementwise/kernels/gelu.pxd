@@ -1,6 +1,8 @@
 # gelu(x) = x ndtr(x): see math/gates.pxd. With a = |x|:
 #
 #     ndtr(-a) = exp(-a**2 / 2 + piecewise polynomial(a)) / 2
+#
+# Largest float32 error: 0.852 ULP at 0.33380386, or 1.704 at -6.8321404 without FMA.
 
 from elementwise.kernels.blocks cimport BLOCK_VECTORS, map_blocks
 from math.arithmetic cimport Sum, clamp, exactly

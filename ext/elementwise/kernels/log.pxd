@@ -1,4 +1,6 @@
 # log(x): see math/table_log.pxd. Anything tiny or out of range takes a longer way.
+#
+# Largest float32 error: 0.613 ULP at 1.0631742, or 0.593 at 1.0628285 without FMA.
 
 from libc.math cimport INFINITY
 

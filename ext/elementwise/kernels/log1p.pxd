@@ -1,5 +1,7 @@
 # log(1 + x) = log u + (1 + x - u) / u, where u is 1 + x rounded. Near 0, x itself is the reduced
 # argument of the logarithm.
+#
+# Largest float32 error: 0.626 ULP at 0.062651984, or 0.652 at 0.062586494 without FMA.
 
 from libc.math cimport INFINITY
 

@@ -2,6 +2,8 @@
 #
 #     log ndtr(a)  = -exp(-a**2 / 2 + polynomial(a))
 #     log ndtr(-a) = -a**2 / 2 + polynomial(a) - log 2, or an asymptotic series past the table
+#
+# Largest float32 error: 0.781 ULP at 12.960149.
 
 from elementwise.kernels.blocks cimport map_vectors
 from math.arithmetic cimport Sum, exact_product, exact_sum, exactly, is_short, two_to

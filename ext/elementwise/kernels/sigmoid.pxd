@@ -1,4 +1,6 @@
 # With a = |x|, sigmoid(-a) = 1 / (1 + exp(a)), and sigmoid(a) = 1 - sigmoid(-a).
+#
+# Largest float32 error: 0.787 ULP at -87.464066, or 0.805 at -87.466995 without FMA.
 
 from elementwise.kernels.blocks cimport BLOCK_VECTORS, map_blocks
 from math.arithmetic cimport MANTISSA_BITS, clamp, exactly

@@ -1,4 +1,6 @@
 # tanh(x) is a piecewise polynomial of |x|.
+#
+# Largest float32 error: 0.624 ULP at 2.1281037, or 0.727 at 2.1256864 without FMA.
 
 from elementwise.kernels.blocks cimport map_vectors
 from math.small_tables cimport SmallTable, odd_function
