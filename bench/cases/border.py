@@ -1,6 +1,6 @@
 """BorderAlign on BorderDet's workload, beside PyTorch's `grid_sample` and `amax`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Literal
 
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import tilewise as tw
-from bench.case import BOTH, Call, Case, Group, Work, at_least, figure_at_most
+from bench.case import BOTH, Call, Case, Group, Work, at_least, at_most, figure_at_most
 from bench.support import peak_memory
 
 Array = NDArray[Any]
@@ -18,6 +18,7 @@ Size = tuple[int, int]
 POOL_SIZE = 10
 PYRAMID = [(100, 168), (50, 84), (25, 42), (13, 21), (7, 11)]  # of an 800x1344 image
 SCRATCH = "scratch / input"
+TENTH = "a tenth of the size"
 
 
 def scene(size: Size, channels: int, scattered: int = 0) -> tuple[Array, Array]:
@@ -149,10 +150,35 @@ def backward(size: Size, channels: int) -> Work:
     )
 
 
+def growth(layout: Layout, is_backward: bool, anywhere: bool) -> Work:
+    """Ten times the cells and boxes, which are local or else have their corners `anywhere`."""
+    axes = (0, 1, 2, 3) if layout == "NCHW" else (0, 2, 3, 1)
+
+    def prepare(size: Size) -> tuple[Call, Callable[[Array], bool]]:
+        features, boxes = scene(size, 32)
+        if anywhere:
+            corners = np.random.default_rng(0).random((boxes.shape[1], 2, 2), np.float32)
+            boxes = (np.sort(corners, axis=1) * (np.float32(size[::-1]) - 1)).reshape(1, -1, 4)
+        x = np.ascontiguousarray(features.transpose(axes))
+        pool = partial(tw.border_align, x, boxes, POOL_SIZE, layout=layout)
+        if not is_backward:
+            return pool, lambda y: is_right(y.transpose(np.argsort(axes)), features, boxes)
+        y, argmax = pool(return_argmax=True)
+        return (
+            partial(tw.border_align_backward, y, boxes, argmax, x.shape, POOL_SIZE, layout=layout),
+            lambda grad: bool(np.isclose((x * grad).sum(), (y * y).sum(), rtol=1e-4)),
+        )
+
+    ours, check = prepare((316, 531))
+    return Work(ours=ours, check=check, yardsticks={TENTH: lambda: prepare(PYRAMID[0])[0]})
+
+
 DENSE = Group("BorderAlign, a box for each cell")
 SCATTERED = Group("BorderAlign, 100 large boxes")
+GROWTH = Group("BorderAlign, ten times the size")
 LEAN = figure_at_most(1 / 3, of=SCRATCH)
 TARGETS: dict[Layout, int] = {"NHWC": 45, "NCHW": 30}
+AVX512_TARGETS: dict[Layout, int] = {"NHWC": 55, "NCHW": 38}
 
 CASES = [
     *(
@@ -164,6 +190,17 @@ CASES = [
             threads=BOTH,
         )
         for layout, times in TARGETS.items()
+    ),
+    *(
+        Case(
+            f"border_align {layout} 100x168 C=256 {target}",
+            partial(forward, layout, PYRAMID[:1], 256),
+            DENSE,
+            goals=[at_least(times)],
+            target=target,
+        )
+        for target, targets in (("avx2", TARGETS), ("avx512", AVX512_TARGETS))
+        for layout, times in targets.items()
     ),
     Case(
         "forward and backward NCHW 100x168 C=256",
@@ -197,9 +234,21 @@ CASES = [
             f"border_align {layout} 100 large boxes",
             partial(forward, layout, PYRAMID[:1], 256, 100),
             SCATTERED,
+            goals=[at_least(3)],
             threads=BOTH,
             tracked=True,
         )
+        for layout in TARGETS
+    ),
+    *(
+        Case(
+            f"{name} {layout} 316x531 C=32, {'map-sized' if anywhere else 'local'} boxes",
+            partial(growth, layout, name == "backward", anywhere),
+            GROWTH,
+            goals=[at_most(bound if anywhere else 12, of=TENTH)],
+        )
+        for name, bound in (("border_align", 19), ("backward", 15))
+        for anywhere in (False, True)
         for layout in TARGETS
     ),
 ]

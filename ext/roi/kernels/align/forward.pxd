@@ -52,15 +52,19 @@ cdef inline bint pool_rois(const Tile* given) noexcept nogil:
     out_of_line()
     cdef Tile tile = given[0]
     cdef const uint64_t* order = tile.rois.order + tile.first
+    # Cores in step would fault on the same page of a new result, and each would have it zeroed.
+    cdef bint reverse = tile.channel // tile.slabs.channels & 1
+    cdef uint64_t entry
     cdef BinWork work
     cdef Py_ssize_t i
     lay_out_bins(&work, &tile)
     for i in range(tile.count):
-        if i == 0 or image_of(order[i]) != tile.image:
-            tile.image = image_of(order[i])
+        entry = order[tile.count - 1 - i if reverse else i]
+        if i == 0 or image_of(entry) != tile.image:
+            tile.image = image_of(entry)
             aim_at_slab(&work)
             memset(work.packed, False, run_count(&work))
-        pool_box(&work, number_of(order[i]))
+        pool_box(&work, number_of(entry))
         if work.stopped:
             return False
     return True
