@@ -139,7 +139,7 @@ cdef inline RowSizes row_sizes(const RowProblem* problem) noexcept nogil:
     for axis in range(problem.ndim):
         sheets *= problem.axes[axis].extent
     return RowSizes(
-        sheets, problem.rows.extent, problem.length, real, real * (12 if is_reduction else 50),
+        sheets, problem.rows.extent, problem.length, real, real * (20 if is_reduction else 50),
         is_reduction,
         is_side_by_side(&problem.x) or (not is_reduction and is_side_by_side(&problem.out)),
     )

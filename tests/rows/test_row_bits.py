@@ -16,7 +16,7 @@ each_function = pytest.mark.parametrize("function", [*ALONG_ANY_AXIS, tw.layer_n
 @each_float
 @each_function
 def test_layout(target, function, dtype, rng):
-    for shape in [(3, 21, 37), (2, 70, 3), (17, 1100), (1, 5, 1), (2050,)]:
+    for shape in [(3, 21, 37), (2, 70, 3), (35, 27), (17, 1100), (1, 5, 1), (2050,)]:
         x = rng.standard_normal(shape).astype(dtype)
         expected = np.asarray(function(x))
         for view in layouts(x):

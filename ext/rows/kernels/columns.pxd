@@ -1,4 +1,4 @@
-# Softmax of rows that lie side by side, a row in each lane, in the same order as along a row.
+# Softmax of short rows that lie side by side, a row in each lane, in the same order as along a row.
 
 from libc.math cimport INFINITY
 
@@ -17,11 +17,13 @@ cdef enum:
 
 
 cdef inline void softmax_lanes(
-    Matrix x, Matrix out, vec* held, Py_ssize_t rows, Py_ssize_t length, bint is_log
+    Matrix x, Matrix out, Py_ssize_t rows, Py_ssize_t length, bint is_log
 ) noexcept nogil:
+    cdef vec held[CHAINS]
     cdef vec chains[CHAINS]
-    cdef vec largest = splat(-INFINITY), weight, last
-    cdef Py_ssize_t used = min(length, <Py_ssize_t>CHAINS), half = CHAINS // 2, i
+    cdef vec largest = splat(-INFINITY), last
+    cdef Py_ssize_t used = length, half = CHAINS // 2, i
+    chains[0] = splat(0)
     for i in range(length):
         held[i] = splat(0)
         prefetch_far(x.data + i * x.column_step + BYTES_AHEAD)
@@ -30,9 +32,8 @@ cdef inline void softmax_lanes(
     largest = largest + splat(0)  # never -0
     for i in range(length):
         prefetch_far(out.data + i * out.column_step + BYTES_AHEAD)
-        weight = decay(held[i] - largest)
-        held[i] = held[i] - largest if is_log else weight
-        chains[i % CHAINS] = weight if i < CHAINS else chains[i % CHAINS] + weight
+        chains[i] = decay(held[i] - largest)
+        held[i] = held[i] - largest if is_log else chains[i]
     while half:
         for i in range(used - half):
             chains[i] = chains[i] + chains[i + half]
@@ -44,11 +45,11 @@ cdef inline void softmax_lanes(
 
 
 cdef inline void softmax_across(const RowTile* tile) noexcept nogil:
-    """For rows of one block."""
+    """For rows with at most one element in each chain."""
     out_of_line()
     cdef Py_ssize_t row
     for row from 0 <= row < tile.rows by LANES:
         softmax_lanes(
-            starting_at(tile.x, row, 0), starting_at(tile.out, row, 0), <vec*>tile.scratch,
+            starting_at(tile.x, row, 0), starting_at(tile.out, row, 0),
             min(tile.rows - row, <Py_ssize_t>LANES), tile.length, tile.problem.function != SOFTMAX,
         )

@@ -7,17 +7,18 @@ from rows.kernels.columns cimport softmax_across
 from rows.kernels.norms cimport norm_rows
 from rows.kernels.softmax cimport Rows, log_softmax_rows, softmax_rows
 from rows.kernels.staging cimport is_ready, stage, staggered
+from rows.kernels.sums cimport CHAINS
 from rows.problem cimport LOG_SOFTMAX, SOFTMAX, is_side_by_side
 from rows.tile cimport RowTile
 from runtime.inlining cimport out_of_line
 from simd cimport LANES, real
-from tiling.rows cimport SUM_BLOCK, TILE_ROWS
+from tiling.rows cimport TILE_ROWS
 
 
 cdef inline bint runs_across(const RowTile* tile) noexcept nogil:
     return (
         tile.problem.function in (SOFTMAX, LOG_SOFTMAX) and tile.rows >= LANES
-        and 0 < tile.length <= SUM_BLOCK and is_side_by_side(&tile.x) and is_side_by_side(&tile.out)
+        and 0 < tile.length <= CHAINS and is_side_by_side(&tile.x) and is_side_by_side(&tile.out)
     )
 
 

@@ -15,7 +15,7 @@ from tiling.rows cimport SUM_BLOCK
 
 cdef enum:
     LINKS = 4  # of a chain, added in one sweep across the rows
-    NARROW = 4 * LANES
+    NARROW_VECTORS = 4
 
 
 cdef inline size_t reduce_scratch(const RowTile* largest) noexcept nogil:
@@ -67,18 +67,30 @@ cdef inline void add_links(
         store(chain + row, total)
 
 
-cdef inline void sum_narrow_chain(
-    const RowTile* tile, real* chain, Py_ssize_t first, Py_ssize_t end
+cdef inline void sum_narrow_block(
+    const RowTile* tile, real* totals, Py_ssize_t first, Py_ssize_t end
 ) noexcept nogil:
-    """With so few rows, each vector of them can keep its sum in a register."""
+    """With so few rows, all their chains stay in L1, and memory is read in order."""
+    cdef vec chains[CHAINS][NARROW_VECTORS]
     cdef Matrix x = tile.x
-    cdef Py_ssize_t rows = tile.rows, row, at
-    cdef vec total
-    for row from 0 <= row < rows by LANES:
-        total = splat(0)
-        for at from first <= at < end by CHAINS:
-            total = total + load_some(real_format(), starting_at(x, row, at).data, rows - row)
-        store(chain + row, total)
+    cdef Py_ssize_t rows = tile.rows, vectors = ceil_div(rows, LANES), half = CHAINS // 2, at, i
+    cdef const char* source
+    cdef vec* chain
+    for at in range(CHAINS):
+        for i in range(NARROW_VECTORS):
+            chains[at][i] = splat(0)
+    for at in range(first, end):
+        source, chain = starting_at(x, 0, at).data, chains[<size_t>at % CHAINS]
+        for i in range(NARROW_VECTORS):
+            if i < vectors:
+                chain[i] += load_some(real_format(), source + i * sizeof(vec), rows - i * LANES)
+    while half:
+        for at in range(half):
+            for i in range(NARROW_VECTORS):
+                chains[at][i] += chains[at + half][i]
+        half //= 2
+    for i in range(vectors):
+        store(totals + i * LANES, chains[0][i])
 
 
 cdef inline void sum_chain(
@@ -88,9 +100,6 @@ cdef inline void sum_chain(
     cdef const real* links[LINKS]
     cdef Py_ssize_t at = first
     cdef int count
-    if tile.rows <= NARROW and tile.x.format == real_format() and not squares:
-        sum_narrow_chain(tile, chain, first, end)
-        return
     while True:
         count = 0
         while count < LINKS and at < end:
@@ -121,12 +130,21 @@ cdef inline real* sum_across(const RowTile* tile, bint squares) noexcept nogil:
     cdef real* totals = staged + LINKS * pitch
     cdef real* free = totals
     cdef Py_ssize_t start, end, chain, bit, carries
+    cdef bint is_narrow = (
+        tile.rows <= NARROW_VECTORS * LANES and tile.length >= CHAINS and not squares
+        and tile.x.format == real_format()
+    )
+    if is_narrow:  # a whole block is one leaf
+        chains = 1
     while chains // 2 >= tile.length:  # the others would be empty
         chains //= 2
     for start from 0 <= start < tile.length by SUM_BLOCK:
         end, chain = min(start + SUM_BLOCK, tile.length), 0
         for _ in range(chains):
-            sum_chain(tile, free, staged, start + chain, end, squares)
+            if is_narrow:
+                sum_narrow_block(tile, free, start, end)
+            else:
+                sum_chain(tile, free, staged, start + chain, end, squares)
             carries = leaves
             while carries & 1:
                 free, carries = free - pitch, carries >> 1

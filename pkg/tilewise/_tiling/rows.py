@@ -8,7 +8,7 @@ from tilewise._tiling.machine import CACHE_LINE, Machine, useful_cores, useful_s
 SUM_BLOCK = 1024  # part of the order of summation, so no plan may cut a row within one
 TILE_ROWS = 16  # normalised together: a vector of the rows' statistics
 MOST_ELEMENTS = 1 << 24  # in a tile of a reduction, so that Ctrl-C is noticed
-ROW_PICOSECONDS = 4000  # that a row takes, however short
+ROW_PICOSECONDS = 4000  # that a row takes, however short, unless it shares a vector
 
 
 class RowSizes(NamedTuple):
@@ -43,9 +43,8 @@ def tile_rows(sizes: RowSizes, machine: Machine, cores: int) -> int:
 
 
 def plan_rows(sizes: RowSizes, machine: Machine) -> RowPlan:
-    row_time = float(sizes.length) * sizes.picoseconds
-    if not (sizes.reduces and sizes.side_by_side):
-        row_time += ROW_PICOSECONDS
+    overhead = ROW_PICOSECONDS // TILE_ROWS if sizes.side_by_side else ROW_PICOSECONDS
+    row_time = float(sizes.length) * sizes.picoseconds + overhead
     nanoseconds = row_time * sizes.sheets * sizes.rows / 1000
     cores = useful_cores(machine, nanoseconds)
     wanted = useful_shares(machine, cores, nanoseconds)
