@@ -158,7 +158,7 @@ def growth(layout: Layout, is_backward: bool, anywhere: bool) -> Work:
         features, boxes = scene(size, 32)
         if anywhere:
             corners = np.random.default_rng(0).random((boxes.shape[1], 2, 2), np.float32)
-            boxes = (np.sort(corners, axis=1) * (np.float32(size[::-1]) - 1)).reshape(1, -1, 4)
+            boxes = (np.sort(corners, axis=1) * (np.array(size[::-1], "f4") - 1)).reshape(1, -1, 4)
         x = np.ascontiguousarray(features.transpose(axes))
         pool = partial(tw.border_align, x, boxes, POOL_SIZE, layout=layout)
         if not is_backward:

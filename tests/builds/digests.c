@@ -132,10 +132,10 @@ static const ptrdiff_t maps[][5] = { /* channels, height, width, boxes, pool_siz
     for (size_t i = 0; i < 2 * COUNT(maps); i++) {                                                \
         const ptrdiff_t *s = maps[i / 2], cells = 2 * s[0] * s[1] * s[2], n = 20 * s[0] * s[3];   \
         void *input = filled(0, T, cells, 50), *output = blank(2, T, n);                          \
-        char *rois = filled(1, Position, columns * s[3], 40);                                     \
+        void *rois = filled(1, Position, columns * s[3], 40);                                     \
         void *gradient = blank(5, T, cells), *bins = filled(6, T, n, 0);                          \
         for (ptrdiff_t k = 0; k < s[3]; k++) {                                                    \
-            char *image = rois + k * columns * Position.bytes;                                    \
+            char *image = (char *)rois + k * columns * Position.bytes;                            \
             Position.bytes == 4 ? (*(float *)image = k % 2) : (*(double *)image = k % 2);         \
         }                                                                                         \
         CHECK(tw_##function##_##T(input, rois, output, BINS, __VA_ARGS__));                       \
