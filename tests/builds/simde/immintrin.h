@@ -47,7 +47,6 @@ typedef uint32_t sixteen_words __attribute__((vector_size(64)));
 #define _mm512_maskz_loadu_pd(lanes, from) MASKED_LOAD(__m512d, lanes, from)
 #define _mm512_mask_storeu_ps MASKED_STORE
 #define _mm512_mask_storeu_pd MASKED_STORE
-#define _mm512_cvtepu16_epi32(v) __builtin_convertvector((sixteen_halves)(v), sixteen_words)
 #define _mm512_cvtepi32_epi16(v) (__m256i) __builtin_convertvector((sixteen_words)(v), sixteen_halves)
 #define _mm512_cvtph_ps(v) \
     (__m512) JOIN(_mm256_cvtph_ps(_mm256_castsi256_si128(v)), \
