@@ -1,7 +1,7 @@
 """Times matrix multiply over many shapes and draws a heat map: `python -m bench.sweep`.
 
 Each cell is the time of the faster of NumPy and PyTorch over ours, on one thread, called from
-Python. The whole sweep takes about a minute.
+Python. The whole sweep takes under a minute.
 """
 
 import argparse

@@ -34,7 +34,7 @@ B_COLUMN_COST = 8
 # Where each kernel wins, as measured.
 SMALL_SIDE = 32  # of the matrices that the stack kernel takes
 SHORT_CHAIN = 128
-REREADING_ROWS = 32
+REREADING_ROWS = 48
 REREADING_DEPTH = 24  # rows of b that the hardware prefetches side by side
 STREAM_COLUMNS = 128  # of a row-major b
 FEW_ROWS = 192  # up to here, b takes about as long to arrive as to multiply
@@ -297,10 +297,12 @@ def suits_stream(p: Product, machine: Machine, n: int) -> bool:
         return False
     if p.b.half:
         return p.packed_ahead or n >= STREAM_COLUMNS
-    if 2 * p.m > p.shape.stream_rows:  # there is nothing to widen or transpose
+    # With nothing to widen or transpose, the tiles catch up sooner.
+    if p.packed_ahead:  # a single strip of them reads b just as evenly
+        in_l2 = float(p.n) * p.k * p.shape.real_size <= machine.l2
+        return p.m > p.shape.mr and 2 * p.m <= p.shape.stream_rows and not in_l2
+    if 4 * p.m > 3 * p.shape.stream_rows:
         return False
-    if p.packed_ahead:  # a single strip of tiles reads b just as evenly
-        return p.m > p.shape.mr and float(p.n) * p.k * p.shape.real_size > machine.l2
     return n >= STREAM_COLUMNS and not tiles_stay_in_cache(p, machine)
 
 
@@ -441,17 +443,43 @@ def blocked_plan(p: Product, machine: Machine, cycles: float, transposed: bool) 
     )  # fmt: skip
 
 
+def needs_no_weighing(p: Product) -> bool:
+    """For a small product: whether it is best run by the tiles, as it stands."""
+    in_place = usable_in_place(p.a) and usable_in_place(p.out)
+    in_place = in_place and (usable_in_place(p.addend) or not p.has_addend)
+    return in_place and p.n > 1 and (usable_in_place(p.b) or p.m > 2)
+
+
+def small_plan(p: Product, transposed: bool) -> GemmPlan:
+    """One block on one core, with none of the weighing that would take as long as the product."""
+    pack_b = not usable_in_place(p.b)
+    path = Path(
+        interleave=False, stream=False, dots=False, pack_a=False, pack_b=pack_b,
+        stage_addend=False, stage_out=False, prefetch_a=False, prefetch_b=False, mirror=False,
+    )  # fmt: skip
+    panel_step = odd_lines(p.k * CACHE_LINE)
+    b = ceil_div(p.n * p.shape.real_size, CACHE_LINE) * panel_step if pack_b else 0
+    return GemmPlan(
+        transposed, 1, Grid(1, 1, 1, p.shape.panel), path, False, 1, 0,
+        p.m, p.n, p.k, p.m, 0, 0, panel_step, 0, Scratch(0, b, 0, 0, 0, 0),
+    )  # fmt: skip
+
+
 def plan_gemm(p: Product, machine: Machine) -> GemmPlan:
     """For a result that is not empty."""
+    if p.items == 1 and is_small(p) and not p.packed_ahead:
+        if needs_no_weighing(p):
+            return small_plan(p, False)
+        if needs_no_weighing(transpose_product(p)):
+            return small_plan(transpose_product(p), True)
     cycles = estimate_cycles(p)
-    if p.packed_ahead:
-        return blocked_plan(p, machine, cycles, False)
-    other = estimate_cycles(transpose_product(p))
+    other = cycles if p.packed_ahead else estimate_cycles(transpose_product(p))
     transposed = other < CLEARLY_QUICKER * cycles
     cycles = other if transposed else cycles
     oriented = transpose_product(p) if transposed else p
     deep = p.k > FEWEST_CHAINS * p.shape.chain
-    if (deep or p.run > 1) and p.k > 0 and max(p.m, p.n) <= INTERLEAVED_SIDE:
+    tiny_result = max(p.m, p.n) <= INTERLEAVED_SIDE
+    if (deep or p.run > 1) and tiny_result and p.k > 0 and not p.packed_ahead:
         apart = stack_cycles(oriented, cycles)
         together = interleaved_cycles(p, p.run, p.k) if p.run > 1 else apart
         split = split_cycles(p) if deep else apart
