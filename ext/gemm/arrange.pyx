@@ -50,18 +50,16 @@ cdef void fold_stack(Arranged* arranged) noexcept nogil:
     arranged.problem.stack_rank = kept
 
 
-cdef inline Storage classify(
-    Matrix* matrix, Py_ssize_t rows, Py_ssize_t columns, Format real_format
+cdef inline void classify(
+    Storage* storage, Matrix* matrix, Py_ssize_t rows, Py_ssize_t columns, Format real_format
 ) noexcept nogil:
     cdef Py_ssize_t size = item_size(matrix.format)
     if rows == 1:
         matrix.row_step = size
     if columns == 1:
         matrix.column_step = size
-    return Storage(
-        matrix.column_step == size, matrix.row_step == size, matrix.format == real_format,
-        is_half(matrix.format),
-    )
+    storage.by_rows, storage.by_columns = matrix.column_step == size, matrix.row_step == size
+    storage.native, storage.half = matrix.format == real_format, is_half(matrix.format)
 
 
 cdef inline bint is_symmetric(const Arranged* arranged) noexcept nogil:
@@ -80,6 +78,7 @@ cdef extern void tw_private_gemm_arrange(
     Arranged* arranged, const GemmProblem* given
 ) noexcept nogil:
     cdef GemmProblem* p = &arranged.problem
+    cdef Product* sizes = &arranged.sizes
     cdef bint is_double = given.out.format == FLOAT64, is_empty = given.m == 0 or given.n == 0
     cdef Format real_format = FLOAT64 if is_double else FLOAT32
     cdef int i
@@ -112,20 +111,17 @@ cdef extern void tw_private_gemm_arrange(
         for i in range(p.stack_rank):
             arranged.items *= arranged.stack[i].size
 
-    arranged.sizes = Product(
-        items=arranged.items, run=arranged.stack[0].size if p.stack_rank else 1,
-        m=p.m, n=p.n, k=p.k,
-        a=classify(&p.a, p.m, p.k, real_format),
-        b=classify(&p.b, p.k, p.n, real_format),
-        out=classify(&p.out, p.m, p.n, real_format),
-        addend=classify(&p.addend, p.m, p.n, real_format),
-        has_addend=p.addend.data != NULL,
-        has_function=p.activation > NO_ACTIVATION,
-        plain=p.addend.data == NULL and p.alpha == 1 and p.activation == NO_ACTIVATION,
-        symmetric=is_symmetric(arranged),
-        packed_ahead=p.packed != NULL,
-        shape=(<const GemmKernels*>arranged.kernels).shape,
-    )
+    # Field by field: a whole record would be built aside, and its copy would wait for the stores.
+    sizes.items, sizes.run = arranged.items, arranged.stack[0].size if p.stack_rank else 1
+    sizes.m, sizes.n, sizes.k = p.m, p.n, p.k
+    classify(&sizes.a, &p.a, p.m, p.k, real_format)
+    classify(&sizes.b, &p.b, p.k, p.n, real_format)
+    classify(&sizes.out, &p.out, p.m, p.n, real_format)
+    classify(&sizes.addend, &p.addend, p.m, p.n, real_format)
+    sizes.has_addend, sizes.has_function = p.addend.data != NULL, p.activation > NO_ACTIVATION
+    sizes.plain = p.addend.data == NULL and p.alpha == 1 and p.activation == NO_ACTIVATION
+    sizes.symmetric, sizes.packed_ahead = is_symmetric(arranged), p.packed != NULL
+    sizes.shape = (<const GemmKernels*>arranged.kernels).shape
     if is_empty:
         arranged.items = 0
 
