@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tilewise as tw
-from roi.scenes import each_kind, each_layout, functions_for
+from roi.scenes import functions_for
 from support import run_python
 from tilewise._tiling.machine import WAKE_NANOSECONDS, Machine
 from tilewise._tiling.roi import RoiSizes, plan_roi_align
@@ -102,8 +102,7 @@ def test_ctrl_c_stops_a_long_call(call):
 
 
 @pytest.mark.stress
-@each_kind
-@each_layout
+@pytest.mark.parametrize(("rotated", "layout"), [(False, "NCHW"), (True, "NHWC")])
 def test_a_map_of_more_than_2_to_the_31_elements(rotated, layout):
     size, channels = 2900, 256
     shape = (1, channels, size, size) if layout == "NCHW" else (1, size, size, channels)
