@@ -1,6 +1,6 @@
 # cos(x) = sin(|x| + pi / 2): see math/trigonometry.pxd.
 #
-# Largest float32 error: 0.616 ULP at 4.2869116e07.
+# Largest float32 error: 0.616 ULP at 4.2869116e07, or 0.630 at 1.2040466e31 without FMA.
 
 from elementwise.kernels.blocks cimport map_vectors
 from math.trigonometry cimport shifted_sine

@@ -2,7 +2,7 @@
 #
 # An absolute error in z is a relative one in the lower tail, so z is kept to twice the precision.
 #
-# Largest float32 error: 0.781 ULP at 0.30362278.
+# Largest float32 error: 0.781 ULP at 0.30362278, or 1.127 at -1.8214338 without FMA.
 
 from elementwise.kernels.blocks cimport BLOCK_VECTORS, map_blocks
 from math.arithmetic cimport Sum, clamp, exact_product, fma_cancelling

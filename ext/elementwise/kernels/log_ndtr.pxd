@@ -3,7 +3,7 @@
 #     log ndtr(a)  = -exp(-a**2 / 2 + polynomial(a))
 #     log ndtr(-a) = -a**2 / 2 + polynomial(a) - log 2, or an asymptotic series past the table
 #
-# Largest float32 error: 0.781 ULP at 12.960149.
+# Largest float32 error: 0.781 ULP at 12.960149, or 0.781 at 12.979187 without FMA.
 
 from elementwise.kernels.blocks cimport map_vectors
 from math.arithmetic cimport Sum, exact_product, exact_sum, exactly, is_short, two_to

@@ -4,7 +4,7 @@
 #     near x = 0    q = -2 expm1(x)
 #     elsewhere     e = expm1(x + log 2), and in the lower tail -log q = -(x + log 2)
 #
-# Largest float32 error: 0.881 ULP at -1032.012.
+# Largest float32 error: 0.881 ULP at -1032.012, or 0.881 at -1032.012 without FMA.
 
 from elementwise.kernels.blocks cimport map_vectors
 from math.arithmetic cimport (

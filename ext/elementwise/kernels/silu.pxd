@@ -1,6 +1,6 @@
 # silu(x) = x sigmoid(x): see math/gates.pxd.
 #
-# Largest float32 error: 0.778 ULP at 0.73137236.
+# Largest float32 error: 0.778 ULP at 0.73137236, or 1.119 at -11.566291 without FMA.
 
 from elementwise.kernels.blocks cimport BLOCK_VECTORS, map_blocks
 from math.arithmetic cimport MANTISSA_BITS, clamp, exactly

@@ -1,6 +1,6 @@
 # sin(x): see math/trigonometry.pxd.
 #
-# Largest float32 error: 0.622 ULP at 3.2564583e31.
+# Largest float32 error: 0.622 ULP at 3.2564583e31, or 0.628 at 1.2511623e35 without FMA.
 
 from elementwise.kernels.blocks cimport map_vectors
 from math.arithmetic cimport times_sign
