@@ -18,7 +18,7 @@ from bench.support import compile_c, printed_number
 from tilewise._native import runtime
 
 ALL_CORES = tw.get_num_threads()
-PEER_PACKAGES = ("numpy", "scipy", "torch", "jax", "mkl")
+PEER_PACKAGES = ("numpy", "scipy", "torch", "jax", "mkl", "onnxruntime", "transformers")
 
 
 def can_run(entry: Entry) -> bool:

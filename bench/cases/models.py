@@ -126,6 +126,22 @@ def generation(batch_size: int, packed: bool) -> Work:
     )
 
 
+def operator(function: Callable[[Any], Any], shape: tuple[int, ...], repeats: int) -> Work:
+    import torch
+
+    x = torch.rand(shape, generator=torch.Generator().manual_seed(0))
+
+    def call() -> Any:
+        return [function(x) for _ in range(repeats)][-1]
+
+    return Work(
+        timed_with_switch(call),
+        lambda _: torch.allclose(switched_on(call), call()),
+        {"torch": lambda: call},
+    )
+
+
+LOSSES = Group("Operators that the switch slows")
 PACKED = Group("Whole models, weights packed")
 PLAIN = Group("Whole models, weights as they are", floor=1.0)
 
@@ -150,4 +166,6 @@ CASES = [
         Case(f"{name} plain", partial(build, False), PLAIN, threads=BOTH)
         for name, (build, _) in WORKS.items()
     ),
+    Case("1000 products of 2x2", partial(operator, lambda x: x @ x, (2, 2), 1000), LOSSES),
+    Case("10 sums of all 300000x3", partial(operator, lambda x: x.sum(), (300000, 3), 10), LOSSES),
 ]

@@ -1,6 +1,7 @@
 """Runs a transformers model on the same sequences in different ways."""
 
 import torch
+from transformers import DynamicCache
 
 
 def padded(sequences, side, extra=0):
@@ -31,16 +32,15 @@ def with_cache(model, sequences, steps):
     inputs = padded(sequences, "left")
     ids, mask, positions = inputs.values()
     ends = range(ids.shape[1] - steps, ids.shape[1] + 1)
-    cache, pieces = None, []
+    cache, pieces = DynamicCache(), []
     for start, end in zip([0, *ends], ends, strict=False):
         output = model(
             input_ids=ids[:, start:end],
             attention_mask=mask[:, :end],
             position_ids=positions[:, start:end],
-            past_key_values=cache,
+            cache=cache,
             use_cache=True,
         )
-        cache = output.past_key_values
         pieces.append(output.logits)
     return [x[seen.bool()] for x, seen in zip(torch.cat(pieces, 1), mask, strict=True)]
 

@@ -57,7 +57,8 @@ def test_the_function_runs_once_and_the_names_are_sorted():
         twt.audit(x)
 
 
-@pytest.mark.parametrize("capability", ["", pytest.param("avx2", marks=pytest.mark.stress)])
+@pytest.mark.stress
+@pytest.mark.parametrize("capability", ["", "avx2"])
 def test_trusted_arithmetic_is_what_ieee_754_prescribes(capability):
     """In PyTorch's vector loops, in their tails and in its strided loops."""
     source = """

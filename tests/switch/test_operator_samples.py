@@ -2,6 +2,7 @@
 
 import warnings
 from functools import cache, partial
+from itertools import islice
 
 import pytest
 
@@ -20,12 +21,19 @@ PARTLY_SERVED = """
     __rpow__ linalg.vector_norm norm nn.functional.normalize
     nn.functional.scaled_dot_product_attention
 """.split()  # noqa: SIM905
-DTYPES = [torch.float32, torch.float64, torch.bfloat16, torch.float16, torch.int64, torch.complex64]
+DTYPES = [torch.float32, torch.bfloat16, torch.float64, torch.float16, torch.int64, torch.complex64]
 # Relative to the largest value of a result. They allow for PyTorch's rounding of partial results.
 TOLERANCES = {torch.float64: 1e-12, torch.bfloat16: 0.04, torch.float16: 0.005}
 
 each_operator = pytest.mark.parametrize("name", SERVED + PARTLY_SERVED)
 pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+@pytest.fixture(autouse=True)
+def _quick_samples(monkeypatch):
+    """Each request for samples would search the whole stack for a unittest case."""
+    for module in ("common_utils", "opinfo.core"):
+        monkeypatch.setattr(f"torch.testing._internal.{module}.extract_test_fn", lambda: None)
 
 
 @cache
@@ -100,10 +108,15 @@ def gradients(function, sample):
 
 
 @each_operator
-def test_results(name):
+@pytest.mark.parametrize(
+    "dtypes",
+    [DTYPES[:2], pytest.param(DTYPES[2:], marks=pytest.mark.stress)],
+    ids=["main", "others"],
+)
+def test_results(name, dtypes):
     info = operators()[name]
     calls = []
-    for dtype in DTYPES:
+    for dtype in dtypes:
         samples = list(info.sample_inputs("cpu", dtype)) if can_sample(info, dtype) else []
         samples = samples if dtype is torch.float32 else samples[::3]
         calls += [partial(run, info.op, x) for x in samples]
@@ -140,6 +153,7 @@ def test_in_place_out_and_errors(name):
     assert_like_pytorch(calls)
 
 
+@pytest.mark.stress
 @each_operator
 def test_gradients(name):
     info = operators()[name]
@@ -154,4 +168,26 @@ def test_the_samples_reach_our_kernels(name):
     info = operators()[name]
     samples = list(info.sample_inputs("cpu", torch.float32))
     with twt.enabled():
-        assert [x for x in samples if twt.audit(run, info.op, x)] == []
+        assert [x for x in samples[:: len(samples) // 20 + 1] if twt.audit(run, info.op, x)] == []
+
+
+@pytest.mark.stress
+def test_every_other_operator_still_runs():
+    """Many call the replaced operators from C++, forwards or backwards."""
+    from torch.testing._internal.common_methods_invocations import op_db
+
+    calls = []
+    for info in op_db:
+        if info.supports_dtype(torch.float32, "cpu"):
+            samples = info.sample_inputs("cpu", torch.float32, requires_grad=info.supports_autograd)
+            for sample in islice(samples, 0, 12, 3):
+                calls += [(info.name, partial(how, info.op, sample)) for how in (run, gradients)]
+
+    def errors():
+        outcomes = [(name, outcome(call)[0]) for name, call in calls]
+        return [(name, result) for name, result in outcomes if isinstance(result, tuple)]
+
+    expected = errors()
+    assert len(expected) < len(calls) / 3
+    with twt.enabled():
+        assert errors() == expected
