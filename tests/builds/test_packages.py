@@ -30,12 +30,12 @@ def _outside_the_checkout(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
 
 
-def install(requirement, folder, **environment):
+def install(requirement, folder):
     """Returns the new environment's Python, and what its kernels' check printed."""
     run(sys.executable, "-m", "venv", "--without-pip", folder / "venv")
     python = folder / "venv/bin/python"
     pip = sys.executable, "-m", "pip", "--python", python
-    run(*pip, "install", "--no-cache-dir", requirement, timeout=1800, **environment)
+    run(*pip, "install", "--no-cache-dir", requirement, timeout=1800)
     printed = run(python, EVERY_KERNEL)
     assert str(folder) in printed
     return python, printed
@@ -95,23 +95,27 @@ def test_the_oldest_python_with_every_declared_minimum(sdist, tmp_path):
     assert str(tmp_path) in run(python, EVERY_KERNEL)
 
 
-@pytest.mark.stress
-@pytest.mark.parametrize(
-    "packages", ["python=3.13", "python=3.15", "python=3.14 python-freethreading"]
-)
-def test_later_pythons(sdist, packages, tmp_path):
-    python = conda_python(tmp_path, *packages.split())
-    run(python, "-m", "pip", "install", "--no-cache-dir", sdist, timeout=1800, **QUICK_BUILD)
-    assert str(tmp_path) in run(python, "-W", "error", EVERY_KERNEL)
-    has_gil = run(python, "-c", "import sys, tilewise; print(sys._is_gil_enabled())")
-    assert has_gil.strip() == str("freethreading" not in packages)
+def install_quickly(python, requirement, **environment):
+    """Returns what the kernels' check printed."""
+    pip = python, "-m", "pip", "install", "--no-cache-dir"
+    run(*pip, requirement, timeout=1800, **QUICK_BUILD, **environment)
+    printed = run(python, "-W", "error", EVERY_KERNEL)
+    assert str(python.parent.parent) in printed
+    return printed
 
 
 @pytest.mark.stress
-def test_pip_install_from_git_with_clang(tmp_path):
+def test_the_newest_python(sdist, tmp_path):
+    install_quickly(conda_python(tmp_path, "python=3.15"), sdist)
+
+
+@pytest.mark.stress
+def test_free_threaded_python_from_git_with_clang(tmp_path):
     if not (ROOT / ".git").exists():
         pytest.skip("this is not a git checkout")
-    install(f"git+{ROOT.as_uri()}", tmp_path, CC=program("clang"), **QUICK_BUILD)
+    python = conda_python(tmp_path, "python=3.14", "python-freethreading")
+    install_quickly(python, f"git+{ROOT.as_uri()}", CC=program("clang"))
+    assert run(python, "-c", "import sys, tilewise; print(sys._is_gil_enabled())") == "False\n"
 
 
 @pytest.fixture
@@ -125,8 +129,9 @@ def compiler_without_openmp(tmp_path):
 
 
 @pytest.mark.stress
-def test_the_sdist_without_openmp(sdist, compiler_without_openmp, tmp_path):
-    _, printed = install(sdist, tmp_path, CC=compiler_without_openmp, **QUICK_BUILD)
+def test_a_python_between_without_openmp(sdist, compiler_without_openmp, tmp_path):
+    python = conda_python(tmp_path, "python=3.13")
+    printed = install_quickly(python, sdist, CC=compiler_without_openmp)
     assert "threads: 1 (built without OpenMP)" in printed
 
 

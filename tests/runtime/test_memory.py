@@ -121,7 +121,9 @@ def test_ten_times_the_work(prepare, rng):
 
 @pytest.mark.parametrize("step", [1, 2])
 @pytest.mark.parametrize("count", [60_000, 100_000, 300_000])
-def test_repeated_calls_take_no_page_faults(count, step):
+def test_repeated_calls_take_no_page_faults(count, step, monkeypatch):
+    # Dask's tests leave this set, and it makes malloc map every large block afresh.
+    monkeypatch.delenv("MALLOC_TRIM_THRESHOLD_", raising=False)
     source = f"""
         import resource, numpy as np, tilewise as tw
         p = np.full({count * step}, 0.3, np.float32)[::{step}]
