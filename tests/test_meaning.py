@@ -114,6 +114,16 @@ def test_a_list_hides_no_unit_or_mask(quantity):
                 tw.matmul(rows, VALUES)
 
 
+def test_lists_of_quantities_are_compared_with_their_units(quantity):
+    km, m = ([quantity(row, unit) for row in VALUES] for unit in ("km", "m"))
+    assert tw.allclose(km, km)
+    assert tw.isclose([km], km[::-1]).tolist() == [[[False] * 2] * 2]
+    assert tw.compare(km, quantity(VALUES, "km"))
+    assert not tw.allclose([km[0], m[1]], km)
+    with pytest.raises(TypeError, match="must have the unit"):
+        tw.allclose(km, m)
+
+
 def test_astropys_masks_and_columns():
     u = pytest.importorskip("astropy.units")
     from astropy.table import Column

@@ -26,7 +26,7 @@ FLOAT_NAMES = "float16, bfloat16, float32 or float64"
 NUMBERS = (float, int, bool, complex)
 
 _REAL_TYPES = FLOAT_TYPES | {np.dtype(code).type for code in "?bhilqBHILQ"}
-_bare_types: set[type] = {np.ndarray, list, tuple, type(None), *NUMBERS, *_REAL_TYPES}
+_bare_types: set[type] = {np.ndarray, type(None), *NUMBERS, *_REAL_TYPES}
 # Steps that NumPy may take to show that two views with interleaved strides share no element.
 _OVERLAP_EFFORT: Any = 100_000
 

@@ -150,6 +150,7 @@ def in_one_unit(a: Any, b: Any, atol: Any, names: Sequence[str] = "ab") -> tuple
 
     As in the libraries of units, zero is in every unit, and so is a bare tolerance.
     """
+    a, b = _stacked(a), _stacked(b)
     unit = unit_of(b) if unit_of(a) is None else unit_of(a)
     if unit is not None:
         a, b = (
@@ -157,6 +158,16 @@ def in_one_unit(a: Any, b: Any, atol: Any, names: Sequence[str] = "ab") -> tuple
             for name, x in zip(names, (a, b), strict=True)
         )
     return a, b, atol if unit_of(atol) is None else in_unit("atol", atol, unit)
+
+
+def _stacked(rows: Any) -> Any:
+    """A list of quantities as one quantity, which their own library makes."""
+    first = rows
+    while type(first) in (list, tuple) and first:
+        first = first[0]
+    if first is rows or unit_of(first) is None:
+        return rows
+    return np.stack([_stacked(row) for row in rows])
 
 
 def _is_zero(value: Any) -> bool:
