@@ -114,6 +114,12 @@ def test_a_list_hides_no_unit_or_mask(quantity):
                 tw.matmul(rows, VALUES)
 
 
+def test_a_flat_list_hides_no_masked_element():
+    warnings.filterwarnings("ignore", ".*converting a masked element")
+    with pytest.raises(TypeError, match="a must have no masked element"):
+        tw.matmul(list(np.ma.masked_equal(VALUES[0], 2)), VALUES)
+
+
 def test_lists_of_quantities_are_compared_with_their_units(quantity):
     km, m = ([quantity(row, unit) for row in VALUES] for unit in ("km", "m"))
     assert tw.allclose(km, km)

@@ -38,6 +38,8 @@ def bare_numbers(name: str, value: Any) -> NDArray[Any]:
         array = _converted(name, value)
         if array.ndim > 1:
             _check_rows(name, value, array.ndim)
+        elif array.ndim and "numpy.ma" in sys.modules and type(np.ma.masked) in map(type, value):
+            raise TypeError(f"{name} must have no masked element, got a list with some")
         return array
     value = _contents(computed(value))
     kind = type(value).__name__

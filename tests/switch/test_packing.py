@@ -162,3 +162,10 @@ def test_a_weight_is_narrowed_only_if_no_value_changes(layer, dtype):
     layer.weight[39, 298] = 1 + 2**-20
     assert_current(layer)
     assert item_size() == 4
+
+
+@pytest.mark.parametrize("name", ["SGD", "Adam", "Adagrad"])
+def test_a_fused_step_on_one_row_is_noticed(layer, name):
+    layer(torch.randn(3, 300))[:, 1].sum().backward()
+    getattr(torch.optim, name)(layer.parameters(), lr=0.5, fused=True).step()
+    assert_current(layer)

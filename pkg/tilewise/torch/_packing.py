@@ -5,13 +5,14 @@ The model itself is never altered, so saving, copying, tying and training know n
 
 import sys
 import weakref
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import ml_dtypes
 import numpy as np
 import torch
 from torch import Tensor
+from torch.optim.optimizer import Optimizer, register_optimizer_step_post_hook
 
 from tilewise._arrays import Array
 from tilewise._native.dlpack import view_tensor as view
@@ -30,7 +31,7 @@ class _Packing:
         self.transposed, self.address, self.place = transposed, weight.data_ptr(), place_of(b)
         # The version counts no write through `.data`. The samples catch those that change a whole
         # weight, such as the merging of an adapter.
-        self.state = weight._version, samples_of(b)
+        self.state: tuple[int, bytes] | None = weight._version, samples_of(b)
         self.panels: PackedPanels | None = PackedPanels(_narrowest(b))
         # An entry ends with the weight, or with its memory, whose address may then be reused.
         self.weight = weakref.ref(weight, partial(_forget, self.place))
@@ -76,11 +77,25 @@ def pack_weights(model: torch.nn.Module) -> None:
     """
     if not isinstance(model, torch.nn.Module):
         raise TypeError(f"model must be a torch.nn.Module, got {type(model).__name__}")
+    _watch_optimisers()
     conv1d = getattr(sys.modules.get("transformers.pytorch_utils"), "Conv1D", torch.nn.Linear)
     for module in model.modules():
         if isinstance(module, torch.nn.Linear | conv1d):
             # A parametrised weight is not among the parameters: it is made anew at each use.
             _pack(module._parameters.get("weight"), isinstance(module, torch.nn.Linear))
+
+
+@cache
+def _watch_optimisers() -> None:
+    """A fused optimiser's step does not raise the version of what it writes."""
+
+    def drop_stepped(optimiser: Optimizer, *_: object) -> None:
+        stepped = {id(weight) for group in optimiser.param_groups for weight in group["params"]}
+        for packing in list(_packings.values()):
+            if id(packing.weight()) in stepped:
+                packing.panels = packing.state = None
+
+    register_optimizer_step_post_hook(drop_stepped)
 
 
 def packed_or_plain(b: Array) -> Array | PackedPanels:
