@@ -16,7 +16,7 @@ from elementwise.problem cimport (
     Values, compares, count_elements, count_operands, elementwise_kernels, looks_up,
 )
 from elementwise.records cimport Records, add_tile, clear, merge, report, smallest_normal
-from elementwise.tiles cimport Tile, address, advances_by, locate, transfer
+from elementwise.tiles cimport ElementTile, address, advances_by, locate, transfer
 from runtime cimport (
     OK, OUT_OF_MEMORY, FloatMode, Status, Watch, borrow_scratch, enter_float_mode, interrupted,
     leave_float_mode, return_scratch, run_shares,
@@ -69,7 +69,7 @@ cdef inline Records* records_in(const ElementwiseJob* job, char* scratch) noexce
 
 
 cdef inline Values read(
-    const ElementwiseJob* job, const Tile* tile, int operand, Format wanted, char* scratch
+    const ElementwiseJob* job, const ElementTile* tile, int operand, Format wanted, char* scratch
 ) noexcept nogil:
     """An operand's elements in the tile, contiguous. `wanted` is their own format, or reals."""
     cdef Format format = tile.problem.operands[operand].format
@@ -104,7 +104,8 @@ cdef void look_up(const uint16_t* table, const char* x, char* y, Py_ssize_t n) n
 
 
 cdef void read_complex(
-    const ElementwiseJob* job, const Tile* tile, int re, int im, char* scratch, Values* inputs
+    const ElementwiseJob* job, const ElementTile* tile, int re, int im, char* scratch,
+    Values* inputs,
 ) noexcept nogil:
     """Both parts of an operand: in one pass if they alternate in one run, as they usually do."""
     cdef const ElementwiseProblem* problem = tile.problem
@@ -126,7 +127,7 @@ cdef void read_complex(
 
 
 cdef inline bint read_pairs(
-    const ElementwiseJob* job, const Tile* tile, char* scratch, Pairs* pairs
+    const ElementwiseJob* job, const ElementTile* tile, char* scratch, Pairs* pairs
 ) noexcept nogil:
     """Returns whether A and B were left as integers, which float64 would have rounded."""
     cdef const ElementwiseProblem* problem = tile.problem
@@ -149,7 +150,9 @@ cdef inline bint read_pairs(
     return True
 
 
-cdef void compare_tile(const ElementwiseJob* job, const Tile* tile, char* scratch) noexcept nogil:
+cdef void compare_tile(
+    const ElementwiseJob* job, const ElementTile* tile, char* scratch
+) noexcept nogil:
     cdef char* distances = slot(job, scratch, OUT)
     cdef Pairs pairs
     pairs.smallest_normal = smallest_normal(tile.problem)
@@ -162,7 +165,7 @@ cdef void compare_tile(const ElementwiseJob* job, const Tile* tile, char* scratc
 
 
 cdef void compute(
-    const ElementwiseJob* job, const Tile* tile, char* scratch, char* y
+    const ElementwiseJob* job, const ElementTile* tile, char* scratch, char* y
 ) noexcept nogil:
     """Writes the tile's results to `y`, contiguous."""
     cdef const ElementwiseProblem* problem = tile.problem
@@ -187,7 +190,7 @@ cdef void compute(
             job.kernels.scatter(y, reals, tile.count, result)
 
 
-cdef void run_tile(ElementwiseJob* job, const Tile* tile, char* scratch) noexcept nogil:
+cdef void run_tile(ElementwiseJob* job, const ElementTile* tile, char* scratch) noexcept nogil:
     cdef char* results = slot(job, scratch, OUT)
     if tile.problem.function == COMPARE:
         compare_tile(job, tile, scratch)
@@ -207,7 +210,7 @@ cdef void run_block(void* context, Py_ssize_t share, Py_ssize_t core) noexcept n
     cdef Py_ssize_t position = share * job.plan.block, tiles = 0, start, count, row
     cdef Py_ssize_t stop = position + min(job.plan.block, job.count - position)
     cdef const ElementwiseProblem* part
-    cdef Tile tile
+    cdef ElementTile tile
     while position < stop and not read_flag(&job.found_difference):
         count = min(job.plan.tile, stop - position)
         if position < job.first_count:

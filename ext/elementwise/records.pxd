@@ -12,7 +12,7 @@ from elementwise.problem cimport (
     A, ABSOLUTE, B, MEASURES, MISMATCH, NOWHERE, RANK, RELATIVE, STEPS, Axis, Counts,
     ElementwiseKernels, ElementwiseProblem, Findings, Pairs, Peak,
 )
-from elementwise.tiles cimport Tile, address, locate
+from elementwise.tiles cimport ElementTile, address, locate
 from runtime.formats cimport BFLOAT16, FLOAT16, FLOAT32, FLOAT64, SWAPPED, Format
 
 cdef enum:
@@ -55,11 +55,11 @@ cdef inline void clear(Records* records) noexcept nogil:
         records.of[measure] = Record(measure == MISMATCH, <size_t>NOWHERE)
 
 
-cdef inline size_t first_rank(const Tile* tile) noexcept nogil:
+cdef inline size_t first_rank(const ElementTile* tile) noexcept nogil:
     return <size_t>address(tile.problem, tile.index, RANK)
 
 
-cdef inline size_t lowest_rank(const Tile* tile) noexcept nogil:
+cdef inline size_t lowest_rank(const ElementTile* tile) noexcept nogil:
     """No element of the tile has a lower one."""
     cdef size_t rank = <size_t>tile.problem.operands[<int>RANK].data
     cdef int axis
@@ -69,15 +69,15 @@ cdef inline size_t lowest_rank(const Tile* tile) noexcept nogil:
 
 
 cdef inline void settle(
-    Record* record, Peak peak, int measure, const ElementwiseKernels* kernels, const Tile* tile,
-    const Pairs* pairs,
+    Record* record, Peak peak, int measure, const ElementwiseKernels* kernels,
+    const ElementTile* tile, const Pairs* pairs,
 ) noexcept nogil:
     """Ranks rise along each row of a tile, so only a row's first element at the peak can count."""
     cdef int last = tile.problem.ndim - 1
     cdef const Axis* row = &tile.problem.axes[last]
     cdef Py_ssize_t at = peak.start, stop = peak.stop, row_end, found
     cdef size_t lead
-    cdef Tile part
+    cdef ElementTile part
     if peak.key > record.key:
         record[0] = Record(peak.key, <size_t>NOWHERE)
     while at < peak.stop:
@@ -99,7 +99,7 @@ cdef inline void settle(
 
 
 cdef inline void add_tile(
-    Records* records, const ElementwiseKernels* kernels, const Tile* tile, const Pairs* pairs
+    Records* records, const ElementwiseKernels* kernels, const ElementTile* tile, const Pairs* pairs
 ) noexcept nogil:
     cdef Peak peaks[<int>MEASURES]
     cdef int measure

@@ -14,7 +14,7 @@ cdef enum:
     SEVERAL = 4
 
 
-cdef struct Tile:
+cdef struct ElementTile:
     const ElementwiseProblem* problem
     Py_ssize_t start, count
     Py_ssize_t index[MAX_AXES]  # of its first element
@@ -22,7 +22,7 @@ cdef struct Tile:
 
 
 cdef inline void locate(
-    Tile* tile, const ElementwiseProblem* problem, Py_ssize_t start, Py_ssize_t count
+    ElementTile* tile, const ElementwiseProblem* problem, Py_ssize_t start, Py_ssize_t count
 ) noexcept nogil:
     cdef Py_ssize_t first = start, last = start + count - 1, extent
     cdef int axis
@@ -47,7 +47,7 @@ cdef inline char* address(
     return data
 
 
-cdef inline bint advances_by(const Tile* tile, int operand, Py_ssize_t step) noexcept nogil:
+cdef inline bint advances_by(const ElementTile* tile, int operand, Py_ssize_t step) noexcept nogil:
     """Whether each of the operand's elements in the tile lies `step` bytes after the last."""
     cdef int axis
     for axis in range(tile.problem.ndim - 1, tile.outer - 1, -1):
@@ -129,7 +129,7 @@ cdef inline void put_best_run_last(Move* moves, int ndim, bint gathering) noexce
 
 
 cdef inline void transfer(
-    const Tile* tile, int operand, char* scratch, bint gathering
+    const ElementTile* tile, int operand, char* scratch, bint gathering
 ) noexcept nogil:
     """Copy the operand's elements in the tile to scratch, or back, as a few rectangular boxes."""
     out_of_line()

@@ -26,7 +26,7 @@ cdef struct Span:
     Py_ssize_t start, stop
 
 # What one thread knows while it walks its share.
-cdef struct Walk:
+cdef struct GemmWalk:
     const GemmJob* job
     Multiply multiply
     Span rows, columns
@@ -62,7 +62,7 @@ cdef inline Py_ssize_t triangle_start(
     return min(<Py_ssize_t>(ceil_div(m, unit) * sqrt(<double>share / shares)) * unit, m)
 
 
-cdef inline bint must_stop(Walk* walk) noexcept nogil:
+cdef inline bint must_stop(GemmWalk* walk) noexcept nogil:
     cdef const Block* block = &walk.block
     walk.unpolled_fmas += (block.rows + 8) * (block.columns + 8) * (block.depth + 8)
     if walk.unpolled_fmas < FMAS_BETWEEN_POLLS:
@@ -83,7 +83,7 @@ cdef inline Matrix stage(
     return scratch_matrix(job, scratch, row_step)
 
 
-cdef void widen_packed(Walk* walk, Panels to, Py_ssize_t p, Py_ssize_t column) noexcept nogil:
+cdef void widen_packed(GemmWalk* walk, Panels to, Py_ssize_t p, Py_ssize_t column) noexcept nogil:
     cdef const GemmJob* job = walk.job
     cdef Py_ssize_t width = panel_width(job.problem.b.format), done = 0
     cdef Matrix panel
@@ -94,7 +94,7 @@ cdef void widen_packed(Walk* walk, Panels to, Py_ssize_t p, Py_ssize_t column) n
         done += width
 
 
-cdef Ahead next_b(const Walk* walk, Py_ssize_t p, Py_ssize_t column) noexcept nogil:
+cdef Ahead next_b(const GemmWalk* walk, Py_ssize_t p, Py_ssize_t column) noexcept nogil:
     """The block of b that follows the one at `p` and `column`."""
     cdef const GemmJob* job = walk.job
     cdef Py_ssize_t depth, columns
@@ -113,7 +113,7 @@ cdef Ahead next_b(const Walk* walk, Py_ssize_t p, Py_ssize_t column) noexcept no
     return Ahead(b.data, depth, columns * b.column_step, b.row_step)
 
 
-cdef Ahead next_a(const Walk* walk, Py_ssize_t row, Py_ssize_t p) noexcept nogil:
+cdef Ahead next_a(const GemmWalk* walk, Py_ssize_t row, Py_ssize_t p) noexcept nogil:
     """The rows of a, yet to be packed, that follow those at `row` and `p`."""
     cdef Matrix a = starting_at(walk.item.a, row + walk.block.rows, p)
     cdef Py_ssize_t size = item_size(a.format), rows = walk.block.rows, depth = walk.block.depth
@@ -123,7 +123,7 @@ cdef Ahead next_a(const Walk* walk, Py_ssize_t row, Py_ssize_t p) noexcept nogil
 
 
 cdef inline void prepare_b(
-    Walk* walk, Py_ssize_t row, Py_ssize_t p, Py_ssize_t column
+    GemmWalk* walk, Py_ssize_t row, Py_ssize_t p, Py_ssize_t column
 ) noexcept nogil:
     cdef const GemmJob* job = walk.job
     cdef Block* block = &walk.block
@@ -150,7 +150,7 @@ cdef inline void prepare_b(
 
 
 cdef inline void multiply_rows(
-    Walk* walk, Py_ssize_t row, Py_ssize_t p, Py_ssize_t column, char* sums
+    GemmWalk* walk, Py_ssize_t row, Py_ssize_t p, Py_ssize_t column, char* sums
 ) noexcept nogil:
     """Runs some rows of a past the prepared block of b. `sums` has their earlier chains."""
     cdef const GemmJob* job = walk.job
@@ -188,7 +188,7 @@ cdef inline void multiply_rows(
         job.kernels.write(&out, &block.out, block.rows, min(block.columns, row - column))
 
 
-cdef inline bint multiply_region(Walk* walk, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+cdef inline bint multiply_region(GemmWalk* walk, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
     """Returns whether to go on, as the functions below do."""
     cdef const GemmPlan* plan = walk.job.plan
     cdef Py_ssize_t k = walk.job.problem.k, rows = min(plan.mc, walk.rows.stop - row), p = 0, done
@@ -216,7 +216,7 @@ cdef inline bint multiply_region(Walk* walk, Py_ssize_t row, Py_ssize_t column) 
             return True
 
 
-cdef bint multiply_item(Walk* walk) noexcept nogil:
+cdef bint multiply_item(GemmWalk* walk) noexcept nogil:
     cdef Py_ssize_t row, column = walk.columns.start
     while column < walk.columns.stop:
         row = walk.rows.start
@@ -228,7 +228,7 @@ cdef bint multiply_item(Walk* walk) noexcept nogil:
     return True
 
 
-cdef bint multiply_run(Walk* walk, StackAxis axis, Py_ssize_t count) noexcept nogil:
+cdef bint multiply_run(GemmWalk* walk, StackAxis axis, Py_ssize_t count) noexcept nogil:
     """Successive items along the innermost axis of the stack."""
     cdef const GemmJob* job = walk.job
     cdef Block* block = &walk.block
@@ -254,7 +254,7 @@ cdef void multiply_share(void* context, Py_ssize_t index, Py_ssize_t core) noexc
     cdef const GemmPlan* plan = job.plan
     cdef Span items
     cdef Py_ssize_t count
-    cdef Walk walk
+    cdef GemmWalk walk
     walk.job, walk.unpolled_fmas = job, 0
     walk.multiply = job.kernels.stream if plan.path.stream else job.kernels.tiles
     walk.packed_a = job.scratch + core * scratch_size(&plan.scratch)

@@ -16,12 +16,12 @@ from runtime.formats cimport FLOAT32, FLOAT64, Format, item_size
 from tilewise_c cimport TW_INVALID_ARGUMENT, TW_NCHW, TW_NHWC, TW_OK, tw_layout, tw_status
 from tiling.roi cimport RoiPlan, plan_roi_align
 
-cdef struct Extents:
+cdef struct RoiExtents:
     ptrdiff_t images, channels, height, width, roi_count
     tw_layout layout
 
 
-cdef tw_status check_sizes(const Extents* sizes, const Sampling* sampling) noexcept nogil:
+cdef tw_status check_sizes(const RoiExtents* sizes, const Sampling* sampling) noexcept nogil:
     if sampling.scale - sampling.scale != 0:
         return fail(TW_INVALID_ARGUMENT, "spatial_scale must be finite, got %g", sampling.scale)
     return (
@@ -39,7 +39,7 @@ cdef tw_status check_sizes(const Extents* sizes, const Sampling* sampling) noexc
 
 cdef tw_status check_arrays(
     Format format, bint backward, const void* features, const void* rois, const void* values,
-    const Extents* sizes, const Sampling* sampling,
+    const RoiExtents* sizes, const Sampling* sampling,
 ) noexcept nogil:
     cdef ptrdiff_t planes = capped_product(sizes.images, sizes.channels)
     cdef ptrdiff_t cells = capped_product(planes, sizes.height * sizes.width)
@@ -65,7 +65,7 @@ cdef tw_status check_arrays(
 
 cdef tw_status check_and_run(
     Format format, bint backward, const void* features, const void* rois, const void* values,
-    Extents sizes, Sampling sampling,
+    RoiExtents sizes, Sampling sampling,
 ) noexcept nogil:
     cdef Format position = FLOAT64 if format == FLOAT64 else FLOAT32
     cdef Py_ssize_t coordinate = item_size(position), stray = 0
@@ -108,7 +108,7 @@ cdef extern tw_status c_roi_align(
     ptrdiff_t output_height, ptrdiff_t output_width, double spatial_scale, ptrdiff_t sampling_ratio,
     int aligned, tw_layout layout,
 ) noexcept nogil:
-    cdef Extents sizes = Extents(images, channels, height, width, roi_count, layout)
+    cdef RoiExtents sizes = RoiExtents(images, channels, height, width, roi_count, layout)
     cdef Sampling sampling = Sampling(
         output_height, output_width, spatial_scale, sampling_ratio, aligned, False, False
     )
@@ -121,7 +121,7 @@ cdef extern tw_status c_roi_align_backward(
     ptrdiff_t output_height, ptrdiff_t output_width, double spatial_scale, ptrdiff_t sampling_ratio,
     int aligned, tw_layout layout,
 ) noexcept nogil:
-    cdef Extents sizes = Extents(images, channels, height, width, roi_count, layout)
+    cdef RoiExtents sizes = RoiExtents(images, channels, height, width, roi_count, layout)
     cdef Sampling sampling = Sampling(
         output_height, output_width, spatial_scale, sampling_ratio, aligned, False, False
     )
@@ -134,7 +134,7 @@ cdef extern tw_status c_roi_align_rotated(
     ptrdiff_t output_height, ptrdiff_t output_width, double spatial_scale, ptrdiff_t sampling_ratio,
     int aligned, int clockwise, tw_layout layout,
 ) noexcept nogil:
-    cdef Extents sizes = Extents(images, channels, height, width, roi_count, layout)
+    cdef RoiExtents sizes = RoiExtents(images, channels, height, width, roi_count, layout)
     cdef Sampling sampling = Sampling(
         output_height, output_width, spatial_scale, sampling_ratio, aligned, True, clockwise
     )
@@ -147,7 +147,7 @@ cdef extern tw_status c_roi_align_rotated_backward(
     ptrdiff_t output_height, ptrdiff_t output_width, double spatial_scale, ptrdiff_t sampling_ratio,
     int aligned, int clockwise, tw_layout layout,
 ) noexcept nogil:
-    cdef Extents sizes = Extents(images, channels, height, width, roi_count, layout)
+    cdef RoiExtents sizes = RoiExtents(images, channels, height, width, roi_count, layout)
     cdef Sampling sampling = Sampling(
         output_height, output_width, spatial_scale, sampling_ratio, aligned, True, clockwise
     )

@@ -4,7 +4,7 @@ from rows.problem cimport (
     MASK, MAX_AXES, OPERANDS, OUT, AttentionProblem, BatchAxis, K, V, Vector, attention_sizes,
     head_group, masked_queries,
 )
-from rows.tile cimport PackedKeys, QueryTile, RowKernels, Span, row_kernels
+from rows.tile cimport PackedKeys, QueryTile, RowKernels, RowSpan, row_kernels
 from runtime cimport (
     OK, OUT_OF_MEMORY, Status, borrow_scratch, interrupted, return_scratch, run_shares,
 )
@@ -18,7 +18,7 @@ cdef struct AttentionJob:
     AttentionSizes sizes
     QueryTile blank  # what all tiles have in common
     size_t scratch_bytes
-    Span* spans  # in C order, over the axes along which the mask varies
+    RowSpan* spans  # in C order, over the axes along which the mask varies
     Py_ssize_t span_steps[MAX_AXES]
 
 
@@ -124,11 +124,11 @@ cdef extern Status tw_private_attention(
     number_spans(&job)
     job.scratch_bytes = round_up(job.kernels.attention_scratch(blank), CACHE_LINE)
     blank.scratch = borrow_scratch(
-        plan.cores * job.scratch_bytes + job.sizes.mask_rows * sizeof(Span)
+        plan.cores * job.scratch_bytes + job.sizes.mask_rows * sizeof(RowSpan)
     )
     if blank.scratch == NULL:
         return OUT_OF_MEMORY
-    job.spans = <Span*>(blank.scratch + plan.cores * job.scratch_bytes)
+    job.spans = <RowSpan*>(blank.scratch + plan.cores * job.scratch_bytes)
     if job.sizes.mask_rows:
         status = run_shares(plan.mask_cores, plan.mask_cores, find_spans, &job, problem.watch)
     for i in range(plan.cores):

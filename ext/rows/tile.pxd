@@ -19,7 +19,7 @@ cdef struct RowTile:
     char* scratch
 
 # The keys that a query sees lie from `first` up to `end`.
-cdef struct Span:
+cdef struct RowSpan:
     Py_ssize_t first, end
     double lowest  # a key whose mask is at most this is masked
     bint is_plain  # the mask hides none of those keys, and adds nothing to their scores
@@ -28,7 +28,7 @@ cdef struct Span:
 cdef struct QueryTile:
     const AttentionProblem* problem
     Matrix operands[OPERANDS]  # of the group's first head
-    const Span* spans  # the same, or NULL without a mask
+    const RowSpan* spans  # the same, or NULL without a mask
     Py_ssize_t head_spans, query_spans  # the steps among them
     Py_ssize_t group, first, count
     Py_ssize_t capacity  # the plan's tile
@@ -48,7 +48,7 @@ cdef struct RowKernels:
     void (*join)(const RowTile* tile) noexcept nogil  # whose x is the segments' sums
     void (*normalise)(const RowTile* tile) noexcept nogil
     size_t (*attention_scratch)(const QueryTile* largest) noexcept nogil
-    Span (*find_span)(const Vector* mask, Py_ssize_t keys, char* scratch) noexcept nogil
+    RowSpan (*find_span)(const Vector* mask, Py_ssize_t keys, char* scratch) noexcept nogil
     void (*attend)(const QueryTile* tile) noexcept nogil
 
 

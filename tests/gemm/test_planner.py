@@ -76,7 +76,7 @@ def test_blocks_fit_the_caches_and_keep_the_order_of_summation(product, machine)
     n = product.m if plan.transposed else product.n
     assert min(plan.mc, plan.nc, plan.kc, plan.a_rows) >= 1
     assert plan.kc == product.k or plan.kc % product.shape.chain == 0
-    assert plan.nc >= n or plan.nc % product.shape.panel == 0, "blocks start on a panel"
+    assert plan.nc >= n or plan.nc % 16 == 0, "blocks start on a panel"
     if not plan.path.dots:
         assert plan.kc <= product.shape.chain
         assert product.shape.mr * plan.kc * product.shape.real_size <= machine.l1 // 2

@@ -37,6 +37,8 @@ def products(rng, dtype):
         tw.matmul(a, b),
         tw.matmul(a, np.ascontiguousarray(b), bias=b[0], activation="relu"),
         tw.matmul(a, tw.pack(b)),
+        tw.matmul(a.astype(np.float64), tw.pack(b)),
+        tw.matmul(a.astype(np.float32), tw.pack(b)),
         tw.matmul(a, np.broadcast_to(b, (*stack, k, n)).copy()),
     ]
 

@@ -8,16 +8,16 @@ from libc.string cimport memcpy, memset
 from math.convert cimport bytes_of, real_format, write_run
 from math.matrix cimport Matrix
 from rows.kernels.masks cimport apply_mask
-from rows.kernels.products cimport CHAIN_LENGTH, STRIP, Product, multiply
+from rows.kernels.products cimport CHAIN_LENGTH, STRIP, RowProduct, multiply
 from rows.kernels.softmax cimport log_of_sum, scale_row
 from rows.kernels.staging cimport as_reals, is_ready
 from rows.kernels.sums cimport STORED_DECAYS, row_maximum, row_totals
 from rows.kernels.values cimport Reach, join_reaches, mix_alone, mix_values, reach_of
 from rows.kernels.workspace cimport (
-    Query, Workspace, key_strip, lay_out, pack_head, pack_key_strip,
+    Query, AttentionWorkspace, key_strip, lay_out, pack_head, pack_key_strip,
 )
 from rows.problem cimport LOG_SUMS, MASK, OUT, AttentionProblem, K, Q, V, Vector
-from rows.tile cimport QueryTile, Span
+from rows.tile cimport QueryTile, RowSpan
 from runtime.formats cimport item_size
 from runtime.inlining cimport out_of_line
 from simd cimport (
@@ -37,7 +37,7 @@ cdef inline char* row_of(
     return matrix.data + head * tile.problem.heads.steps[operand] + query * matrix.row_step
 
 
-cdef inline void read_queries(const QueryTile* tile, const Workspace* work) noexcept nogil:
+cdef inline void read_queries(const QueryTile* tile, const AttentionWorkspace* work) noexcept nogil:
     out_of_line()
     cdef const AttentionProblem* problem = tile.problem
     cdef const Matrix* q = &tile.operands[Q]
@@ -51,7 +51,7 @@ cdef inline void read_queries(const QueryTile* tile, const Workspace* work) noex
             query.span = tile.spans[head * tile.head_spans + index * tile.query_spans]
             query.mask = row_of(tile, MASK, head, index)
         else:
-            query.span = Span(
+            query.span = RowSpan(
                 0, min(index + 1, problem.keys) if problem.causal else problem.keys, 0, True
             )
         query.out = row_of(tile, OUT, head, index)
@@ -66,12 +66,12 @@ cdef inline void read_queries(const QueryTile* tile, const Workspace* work) noex
 
 
 cdef inline void find_scores(
-    const QueryTile* tile, const Workspace* work, const Reach* reaches, const Reach* whole
+    const QueryTile* tile, const AttentionWorkspace* work, const Reach* reaches, const Reach* whole
 ) noexcept nogil:
     """The groups take turns, so that a strip of keys stays in L1."""
     cdef Py_ssize_t size = tile.problem.key_size, key, row, rows, first, end, start
     cdef const Reach* reach
-    cdef Product product
+    cdef RowProduct product
     product.a_pitch, product.c_pitch = work.key_pitch, work.score_pitch
     product.b_step = bytes_of(STRIP)
     for key from whole.first // STRIP * STRIP <= key < whole.end by STRIP:
@@ -119,7 +119,7 @@ cdef inline void fetch_ahead(
 
 
 cdef inline void find_weights(
-    const QueryTile* tile, const Workspace* work, Py_ssize_t first_row, const Reach* reach
+    const QueryTile* tile, const AttentionWorkspace* work, Py_ssize_t first_row, const Reach* reach
 ) noexcept nogil:
     """For a group: exp(score - largest) within each query's span, and 0 elsewhere in the reach."""
     out_of_line()
@@ -154,7 +154,9 @@ cdef inline bint is_finite(const real* row, Py_ssize_t length) noexcept nogil:
     return lane_bits(equal(zeros, zeros)) == (1 << LANES) - 1
 
 
-cdef inline void write_results(const QueryTile* tile, const Workspace* work) noexcept nogil:
+cdef inline void write_results(
+    const QueryTile* tile, const AttentionWorkspace* work
+) noexcept nogil:
     out_of_line()
     cdef const Matrix* out = &tile.operands[OUT]
     cdef Py_ssize_t size = tile.problem.value_size, row
@@ -173,7 +175,9 @@ cdef inline void write_results(const QueryTile* tile, const Workspace* work) noe
             write_run(query.out, out.column_step, sums, size, out.format)
 
 
-cdef inline void write_log_sums(const QueryTile* tile, const Workspace* work) noexcept nogil:
+cdef inline void write_log_sums(
+    const QueryTile* tile, const AttentionWorkspace* work
+) noexcept nogil:
     out_of_line()
     cdef real logs[MOST_QUERIES + LANES]
     cdef real log_sum
@@ -190,7 +194,7 @@ cdef inline void write_log_sums(const QueryTile* tile, const Workspace* work) no
 
 cdef inline void attend_tile(const QueryTile* tile) noexcept nogil:
     out_of_line()
-    cdef Workspace work = lay_out(tile, tile.scratch)
+    cdef AttentionWorkspace work = lay_out(tile, tile.scratch)
     cdef Reach reaches[MOST_GROUPS]
     cdef Reach* reach
     cdef Reach whole

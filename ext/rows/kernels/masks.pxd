@@ -6,7 +6,7 @@ from libc.math cimport INFINITY
 from math.convert cimport load_some, real_format, store_some
 from rows.kernels.staging cimport as_reals
 from rows.problem cimport Vector
-from rows.tile cimport Span
+from rows.tile cimport RowSpan
 from runtime.formats cimport BFLOAT16, BOOL, FLOAT16, FLOAT64, SWAPPED, Format
 from runtime.inlining cimport out_of_line
 from simd cimport LANES, equal, lane_bits, less_equal, real, splat, vec, where
@@ -41,29 +41,29 @@ cdef inline unsigned open_lanes(
     return ~lane_bits(less_equal(load_within(mask, at, end), splat(lowest))) & lanes_within(at, end)
 
 
-cdef inline Span span_above(
+cdef inline RowSpan span_above(
     const real* mask, Py_ssize_t keys, real lowest, real neutral
 ) noexcept nogil:
     cdef Py_ssize_t first = 0, end = (keys - 1) // LANES * LANES, at
     while first < keys and not open_lanes(mask, first, keys, lowest):
         first += LANES
     if first >= keys:
-        return Span(0, 0, lowest, True)
+        return RowSpan(0, 0, lowest, True)
     first += trailing_zeros(open_lanes(mask, first, keys, lowest))
     while not open_lanes(mask, end, keys, lowest):
         end -= LANES
     end += 32 - leading_zeros(open_lanes(mask, end, keys, lowest))
     for at from first <= at < end by LANES:
         if ~lane_bits(equal(load_within(mask, at, end), splat(neutral))) & lanes_within(at, end):
-            return Span(first, end, lowest, False)
-    return Span(first, end, lowest, True)
+            return RowSpan(first, end, lowest, False)
+    return RowSpan(first, end, lowest, True)
 
 
-cdef inline Span find_span(const Vector* mask, Py_ssize_t keys, char* scratch) noexcept nogil:
+cdef inline RowSpan find_span(const Vector* mask, Py_ssize_t keys, char* scratch) noexcept nogil:
     """The format's minimum hides a key, unless no key would be left."""
     out_of_line()
     cdef const real* row = as_reals(<real*>scratch, mask.data, mask.step, keys, mask.format)
-    cdef Span span = span_above(row, keys, lowest_of(mask.format), mask.format == BOOL)
+    cdef RowSpan span = span_above(row, keys, lowest_of(mask.format), mask.format == BOOL)
     if span.end == 0 and mask.format != BOOL:
         return span_above(row, keys, -INFINITY, 0)
     return span

@@ -5,7 +5,7 @@ from math.copy cimport write_matrix
 from math.matrix cimport starting_at
 from rows.kernels.columns cimport softmax_across
 from rows.kernels.norms cimport norm_rows
-from rows.kernels.softmax cimport Rows, log_softmax_rows, softmax_rows
+from rows.kernels.softmax cimport SoftmaxRows, log_softmax_rows, softmax_rows
 from rows.kernels.staging cimport is_ready, stage, staggered
 from rows.kernels.sums cimport CHAINS
 from rows.problem cimport LOG_SOFTMAX, SOFTMAX, is_side_by_side
@@ -31,7 +31,7 @@ cdef inline size_t normalise_scratch(const RowTile* largest) noexcept nogil:
 
 cdef inline void normalise_along(const RowTile* tile) noexcept nogil:
     cdef Py_ssize_t pitch = staggered(tile.length)
-    cdef Rows rows = Rows(
+    cdef SoftmaxRows rows = SoftmaxRows(
         tile.x.data, tile.out.data, tile.x.row_step, tile.out.row_step, tile.rows, tile.length
     )
     cdef bint writes_directly = is_ready(tile.out.format, tile.out.column_step)

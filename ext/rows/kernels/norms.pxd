@@ -7,7 +7,7 @@ from libc.float cimport DBL_MIN, FLT_MIN
 from libc.string cimport memcpy
 
 from math.convert cimport bytes_of, load_some, real_format, store_some
-from rows.kernels.softmax cimport Rows, result_row, scale_row, source_row
+from rows.kernels.softmax cimport SoftmaxRows, result_row, scale_row, source_row
 from rows.kernels.sums cimport DEVIATIONS, SQUARES, VALUES, Totals, row_totals
 from rows.problem cimport LAYER_NORM, RowProblem
 from rows.tile cimport RowTile
@@ -22,7 +22,7 @@ cdef struct Moments:
 
 
 cdef inline void find_moments(
-    Moments* moments, Rows rows, real eps, bint is_centred
+    Moments* moments, SoftmaxRows rows, real eps, bint is_centred
 ) noexcept nogil:
     cdef const real* x
     cdef Totals totals
@@ -67,7 +67,7 @@ cdef inline void write_vector(
 
 
 cdef inline void write_rows(
-    const RowTile* tile, Rows rows, const Moments* moments, bint is_centred
+    const RowTile* tile, SoftmaxRows rows, const Moments* moments, bint is_centred
 ) noexcept nogil:
     cdef const real* weight = <const real*>tile.weight
     cdef const real* bias = <const real*>tile.bias
@@ -88,7 +88,7 @@ cdef inline void write_rows(
 
 
 cdef inline void measure(
-    const RowTile* tile, const Rows* rows, Moments* moments, real eps
+    const RowTile* tile, const SoftmaxRows* rows, Moments* moments, real eps
 ) noexcept nogil:
     out_of_line()
     if tile.problem.function == LAYER_NORM:
@@ -98,7 +98,8 @@ cdef inline void measure(
 
 
 cdef inline void finish(
-    const RowTile* tile, const Rows* rows, const Moments* moments, Py_ssize_t first, real zoom
+    const RowTile* tile, const SoftmaxRows* rows, const Moments* moments, Py_ssize_t first,
+    real zoom,
 ) noexcept nogil:
     """For rows from `first` in the tile, which were multiplied by `zoom`."""
     out_of_line()
@@ -129,7 +130,7 @@ cdef inline real zoom_for(const Moments* moments, Py_ssize_t row) noexcept nogil
 
 
 cdef inline void norm_alone(
-    const RowTile* tile, Rows rows, Py_ssize_t row, real zoom
+    const RowTile* tile, SoftmaxRows rows, Py_ssize_t row, real zoom
 ) noexcept nogil:
     cdef double eps = tile.problem.eps * zoom * zoom
     cdef Moments moments
@@ -142,7 +143,7 @@ cdef inline void norm_alone(
     finish(tile, &rows, &moments, row, zoom)
 
 
-cdef inline void norm_rows(const RowTile* tile, const Rows* rows) noexcept nogil:
+cdef inline void norm_rows(const RowTile* tile, const SoftmaxRows* rows) noexcept nogil:
     cdef Moments moments
     cdef bint are_in_range = True
     cdef Py_ssize_t row

@@ -11,7 +11,7 @@ cdef enum:
 
 # c = a b, or c += a b, where each element of a b is a chain of fused multiply-adds from +0.
 # `b` has whole vectors and a step in bytes. The pitches are in reals.
-cdef struct Product:
+cdef struct RowProduct:
     const real* a
     const char* b
     real* c
@@ -19,7 +19,7 @@ cdef struct Product:
     bint adds
 
 
-cdef inline void multiply_group(const Product* product, int rows, int vectors) noexcept nogil:
+cdef inline void multiply_group(const RowProduct* product, int rows, int vectors) noexcept nogil:
     cdef vec sums[QUERY_GROUP][STRIP_VECTORS]
     cdef vec b[STRIP_VECTORS]
     cdef const real* a = product.a
@@ -47,7 +47,7 @@ cdef inline void multiply_group(const Product* product, int rows, int vectors) n
             store(c + i * c_pitch + j * LANES, sums[i][j])
 
 
-cdef inline void multiply_rows(Product product, Py_ssize_t rows, int vectors) noexcept nogil:
+cdef inline void multiply_rows(RowProduct product, Py_ssize_t rows, int vectors) noexcept nogil:
     cdef Py_ssize_t done
     while rows > 0:
         if rows >= QUERY_GROUP:
@@ -71,7 +71,7 @@ cdef inline void multiply_rows(Product product, Py_ssize_t rows, int vectors) no
 
 
 cdef inline void multiply(
-    const Product* product, Py_ssize_t rows, Py_ssize_t columns
+    const RowProduct* product, Py_ssize_t rows, Py_ssize_t columns
 ) noexcept nogil:
     """At most STRIP columns, rounded up to whole vectors."""
     out_of_line()

@@ -9,17 +9,17 @@ from simd cimport LANES, bits, equal, load, load_first, real, splat, store, stor
 from tiling.rows cimport TILE_ROWS
 
 # At most TILE_ROWS rows of contiguous reals, with steps in bytes. `y` may be `x`.
-cdef struct Rows:
+cdef struct SoftmaxRows:
     const char* x
     char* y
     Py_ssize_t x_step, y_step, count, length
 
 
-cdef inline const real* source_row(const Rows* rows, Py_ssize_t row) noexcept nogil:
+cdef inline const real* source_row(const SoftmaxRows* rows, Py_ssize_t row) noexcept nogil:
     return <const real*>(rows.x + row * rows.x_step)
 
 
-cdef inline real* result_row(const Rows* rows, Py_ssize_t row) noexcept nogil:
+cdef inline real* result_row(const SoftmaxRows* rows, Py_ssize_t row) noexcept nogil:
     return <real*>(rows.y + row * rows.y_step)
 
 
@@ -38,10 +38,10 @@ cdef inline void scale_row(real* y, const real* x, Py_ssize_t length, real facto
         store_first(y + at, load_first(x + at, length - at) * splat(factor), length - at)
 
 
-cdef inline void softmax_rows(const Rows* given) noexcept nogil:
+cdef inline void softmax_rows(const SoftmaxRows* given) noexcept nogil:
     """Each step is taken for all rows before the next, so that short rows overlap in the CPU."""
     out_of_line()
-    cdef Rows rows = given[0]
+    cdef SoftmaxRows rows = given[0]
     cdef real largest[TILE_ROWS]
     cdef real factors[TILE_ROWS]
     cdef Py_ssize_t row
@@ -55,9 +55,9 @@ cdef inline void softmax_rows(const Rows* given) noexcept nogil:
         scale_row(result_row(&rows, row), result_row(&rows, row), rows.length, factors[row])
 
 
-cdef inline void log_softmax_rows(const Rows* given) noexcept nogil:
+cdef inline void log_softmax_rows(const SoftmaxRows* given) noexcept nogil:
     out_of_line()
-    cdef Rows rows = given[0]
+    cdef SoftmaxRows rows = given[0]
     cdef real largest[TILE_ROWS]
     cdef real logs[TILE_ROWS]
     cdef const real* x

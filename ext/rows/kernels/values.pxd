@@ -9,11 +9,11 @@ from libc.string cimport memcpy, memset
 
 from math.convert cimport bytes_of, gather
 from math.matrix cimport Matrix, starting_at
-from rows.kernels.products cimport CHAIN_LENGTH, STRIP, Product, multiply
+from rows.kernels.products cimport CHAIN_LENGTH, STRIP, RowProduct, multiply
 from rows.kernels.staging cimport is_ready, stage
-from rows.kernels.workspace cimport WINDOW, Query, Workspace, packed_values
+from rows.kernels.workspace cimport WINDOW, Query, AttentionWorkspace, packed_values
 from rows.problem cimport MASK, V
-from rows.tile cimport QueryTile, Span
+from rows.tile cimport QueryTile, RowSpan
 from runtime.inlining cimport out_of_line
 from simd cimport LANES, real
 from tiling.attention cimport QUERY_GROUP
@@ -27,7 +27,7 @@ cdef struct Reach:
 
 cdef inline Reach reach_of(const Query* queries, Py_ssize_t count) noexcept nogil:
     cdef Reach reach = Reach(0, 0, 0, count)
-    cdef const Span* span
+    cdef const RowSpan* span
     cdef Py_ssize_t i
     for i in range(count):
         span = &queries[i].span
@@ -50,10 +50,11 @@ cdef inline void join_reaches(Reach* reaches, Py_ssize_t queries) noexcept nogil
             reaches[i].rows += following.rows
 
 
-cdef inline Product weighing(
-    const Workspace* work, Py_ssize_t row, Py_ssize_t key, Py_ssize_t end, Py_ssize_t column
+cdef inline RowProduct weighing(
+    const AttentionWorkspace* work, Py_ssize_t row, Py_ssize_t key, Py_ssize_t end,
+    Py_ssize_t column,
 ) noexcept nogil:
-    return Product(
+    return RowProduct(
         work.scores + row * work.score_pitch + key, <const char*>work.staged_values,
         work.sums + row * work.value_pitch + column, work.score_pitch, bytes_of(STRIP),
         work.value_pitch, end - key, True,
@@ -61,7 +62,7 @@ cdef inline Product weighing(
 
 
 cdef inline void mix_chain(
-    const QueryTile* tile, const Workspace* work, Product* product, Py_ssize_t rows,
+    const QueryTile* tile, const AttentionWorkspace* work, RowProduct* product, Py_ssize_t rows,
     Py_ssize_t key, Py_ssize_t column,
 ) noexcept nogil:
     cdef Py_ssize_t columns = min(tile.problem.value_size - column, <Py_ssize_t>STRIP)
@@ -77,14 +78,14 @@ cdef inline void mix_chain(
 
 
 cdef inline void mix_staggered(
-    const QueryTile* tile, const Workspace* work, Py_ssize_t row, Py_ssize_t rows,
+    const QueryTile* tile, const AttentionWorkspace* work, Py_ssize_t row, Py_ssize_t rows,
     const Reach* reach, Py_ssize_t offset, Py_ssize_t column,
 ) noexcept nogil:
     """One chain of each query, where they start at different keys, as under a sliding window."""
     out_of_line()
     cdef Py_ssize_t key = reach.first + offset, first, count, i
     cdef Py_ssize_t end = min(reach.latest_first + offset + CHAIN_LENGTH, reach.end)
-    cdef Product product
+    cdef RowProduct product
     if end - key > WINDOW:
         for i in range(row, row + rows):
             first = work.queries[i].span.first + offset
@@ -108,11 +109,11 @@ cdef inline void mix_staggered(
 
 
 cdef inline void mix_values(
-    const QueryTile* tile, const Workspace* work, const Reach* reaches, Py_ssize_t longest
+    const QueryTile* tile, const AttentionWorkspace* work, const Reach* reaches, Py_ssize_t longest
 ) noexcept nogil:
     """Adds to `work.sums`. The groups take turns, so that a chain's values stay in L1."""
     cdef const Reach* reach
-    cdef Product product
+    cdef RowProduct product
     cdef Py_ssize_t column, offset, row, rows, key
     for column from 0 <= column < tile.problem.value_size by STRIP:
         for offset from 0 <= offset < longest by CHAIN_LENGTH:
@@ -129,13 +130,13 @@ cdef inline void mix_values(
 
 
 cdef inline void mix_alone(
-    const QueryTile* tile, const Workspace* work, Py_ssize_t row
+    const QueryTile* tile, const AttentionWorkspace* work, Py_ssize_t row
 ) noexcept nogil:
     """One query's sums, with zeros for the values of its masked keys."""
     out_of_line()
     cdef const Query* query = &work.queries[row]
     cdef const Matrix* mask = &tile.operands[MASK]
-    cdef Product product
+    cdef RowProduct product
     cdef Py_ssize_t key, count, column, columns, i
     memset(work.sums + row * work.value_pitch, 0, bytes_of(work.value_pitch))
     for key from query.span.first <= key < query.span.end by CHAIN_LENGTH:

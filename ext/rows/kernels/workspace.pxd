@@ -11,7 +11,7 @@ from math.matrix cimport starting_at, transposed
 from rows.kernels.products cimport CHAIN_LENGTH, STRIP
 from rows.kernels.staging cimport LINE, stage, staggered
 from rows.problem cimport AttentionProblem, K, V
-from rows.tile cimport PackedKeys, QueryTile, Span
+from rows.tile cimport PackedKeys, QueryTile, RowSpan
 from simd cimport LANES, real
 from tiling.arithmetic cimport ceil_div, round_up
 from tiling.attention cimport QUERY_GROUP
@@ -20,14 +20,14 @@ cdef enum:
     WINDOW = 2 * CHAIN_LENGTH  # keys that cover one chain of each query in a group
 
 cdef struct Query:
-    Span span
+    RowSpan span
     const char* given
     const char* mask
     char* out
     char* log_sum
     real largest, total
 
-cdef struct Workspace:
+cdef struct AttentionWorkspace:
     Query* queries
     real* scaled  # [query][key_pitch]
     real* scores  # [query][score_pitch], and then the weights
@@ -41,11 +41,11 @@ cdef struct Workspace:
     Py_ssize_t key_pitch, score_pitch, value_pitch, value_width
 
 
-cdef inline Workspace lay_out(const QueryTile* tile, char* scratch) noexcept nogil:
+cdef inline AttentionWorkspace lay_out(const QueryTile* tile, char* scratch) noexcept nogil:
     cdef const AttentionProblem* problem = tile.problem
     cdef Py_ssize_t strips = ceil_div(problem.keys, STRIP) if tile.packs else 1
     cdef Py_ssize_t records = ceil_div(tile.capacity * sizeof(Query), sizeof(real))
-    cdef Workspace work
+    cdef AttentionWorkspace work
     work.key_pitch, work.value_pitch = staggered(problem.key_size), staggered(problem.value_size)
     work.score_pitch = staggered(problem.keys + LANES)
     work.value_width = min(round_up(problem.value_size, LANES), <Py_ssize_t>STRIP)
@@ -64,24 +64,24 @@ cdef inline Workspace lay_out(const QueryTile* tile, char* scratch) noexcept nog
 
 
 cdef inline size_t attention_scratch(const QueryTile* largest) noexcept nogil:
-    cdef Workspace work = lay_out(largest, <char*>largest)  # any address will do
+    cdef AttentionWorkspace work = lay_out(largest, <char*>largest)  # any address will do
     return <char*>work.end - <char*>largest
 
 
 cdef inline real* key_strip(
-    const QueryTile* tile, const Workspace* work, Py_ssize_t key
+    const QueryTile* tile, const AttentionWorkspace* work, Py_ssize_t key
 ) noexcept nogil:
     return work.keys + key * tile.problem.key_size if tile.packs else work.keys
 
 
 cdef inline real* packed_values(
-    const QueryTile* tile, const Workspace* work, Py_ssize_t key, Py_ssize_t column
+    const QueryTile* tile, const AttentionWorkspace* work, Py_ssize_t key, Py_ssize_t column
 ) noexcept nogil:
     return work.values + (column // STRIP * tile.problem.keys + key) * work.value_width
 
 
 cdef inline void pack_key_strip(
-    const QueryTile* tile, const Workspace* work, Py_ssize_t key
+    const QueryTile* tile, const AttentionWorkspace* work, Py_ssize_t key
 ) noexcept nogil:
     stage(
         key_strip(tile, work, key), STRIP, transposed(starting_at(tile.operands[K], key, 0)),
@@ -90,7 +90,7 @@ cdef inline void pack_key_strip(
 
 
 cdef inline void pack_head(
-    const QueryTile* tile, const Workspace* work, Py_ssize_t first, Py_ssize_t end
+    const QueryTile* tile, const AttentionWorkspace* work, Py_ssize_t first, Py_ssize_t end
 ) noexcept nogil:
     """Packs those strips of keys from `first` to `end` that an earlier tile has not."""
     cdef const AttentionProblem* problem = tile.problem

@@ -54,6 +54,8 @@ PACKED_GROUP = 4  # panels
 SHALLOW_DOTS = 32  # up to this depth, so little is read of each column that...
 SHALLOW_GROUP = 256  # ...many are taken together
 SHALLOWEST = 16  # a shallower block of b gets no wider, since the result must fit too
+# Blocks start on a panel of a packed b, which in a narrower type has more columns than the sum's.
+WIDEST_PANEL = CACHE_LINE // 4
 STAGED_STRIPS = 2  # of `row_unit` rows, packed or activated at a time, so that they stay in cache
 
 
@@ -241,7 +243,7 @@ def split_cycles(p: Product) -> float:
 
 def choose_grid(p: Product, cores: int) -> Grid:
     """The grid whose largest share is quickest, counting what it reads as well as its FMAs."""
-    unit = max(p.shape.nr, p.shape.panel)
+    unit = max(p.shape.nr, WIDEST_PANEL)
     best = Grid(1, 1, 1, unit)
     if cores == 1:
         return best

@@ -8,7 +8,7 @@ from roi.kernels.align.frames cimport Frame, image_of
 from roi.kernels.align.rotated cimport list_rotated_samples, spread_rotated_row
 from roi.kernels.align.upright cimport bin_rows_in_band, find_upright_taps, spread_upright_row
 from roi.kernels.align.values cimport aim_ahead, copy_bins
-from roi.kernels.align.workspace cimport BinWork, Range, aim_at_slab, lay_out_bins, must_stop
+from roi.kernels.align.workspace cimport BinWork, CellRange, aim_at_slab, lay_out_bins, must_stop
 from roi.kernels.slabs cimport read_patch, sum_band
 from roi.kernels.sorting cimport number_of
 from roi.problem cimport Sampling
@@ -42,7 +42,7 @@ cdef inline Py_ssize_t next_in_band(const Tile* band, Py_ssize_t i, Py_ssize_t e
 cdef inline void spread_box(BinWork* work, Py_ssize_t box, Py_ssize_t next_box) noexcept nogil:
     cdef const Sampling* sampling = work.sampling
     cdef Py_ssize_t row_reals = sampling.columns * work.pitch, rows, row
-    cdef Range left = Range(0, sampling.rows)
+    cdef CellRange left = CellRange(0, sampling.rows)
     work.frame = <const Frame*>work.tile.rois.frames + box
     if sampling.rotated:
         list_rotated_samples(work)

@@ -7,7 +7,8 @@ from math.convert cimport bytes_of
 from roi.kernels.align.frames cimport X, Y, Frame, size_of
 from roi.kernels.align.samples cimport list_samples
 from roi.kernels.align.workspace cimport (
-    WIDEST, Axis, BinWork, Corners, Range, add_to_cell, fetch_bin, load_cell, must_stop, pack_cells,
+    WIDEST, BinAxis, BinWork, Corners, CellRange, add_to_cell, fetch_bin, load_cell, must_stop,
+    pack_cells,
 )
 from roi.kernels.positions cimport clamped, is_inside, whole_part
 from roi.problem cimport FeatureMap
@@ -46,18 +47,18 @@ cdef inline void list_rotated_samples(BinWork* work) noexcept nogil:
         )
 
 
-cdef inline Range find_corners(
+cdef inline CellRange find_corners(
     BinWork* work, real down, Py_ssize_t top, Py_ssize_t bottom
 ) noexcept nogil:
     """For one row of samples. Returns those that touch the map between two of its rows."""
     out_of_line()
     cdef const Frame* frame = work.frame
-    cdef const Axis* across = &work.axes[X]
+    cdef const BinAxis* across = &work.axes[X]
     cdef real width = work.tile.features.width, height = work.tile.features.height
     cdef vec one = splat(1)
     cdef vec share = one / splat(frame.extents[X].samples * frame.extents[Y].samples)
     cdef vec along, x, y, row, column, upper, lower
-    cdef Range found = Range(0, 0)
+    cdef CellRange found = CellRange(0, 0)
     cdef Corners* corners = work.corners
     cdef mask wanted
     cdef unsigned lanes
@@ -88,7 +89,7 @@ cdef inline Range find_corners(
     return found
 
 
-cdef inline void pack_corners(BinWork* work, Range found) noexcept nogil:
+cdef inline void pack_corners(BinWork* work, CellRange found) noexcept nogil:
     out_of_line()
     cdef const FeatureMap* features = work.tile.features
     cdef Py_ssize_t row, column, first, last
@@ -113,14 +114,14 @@ cdef inline void pack_rotated(BinWork* work) noexcept nogil:
 
 
 cdef inline void rotated_group(
-    const BinWork* work, real* values, Range found, Py_ssize_t c, int vectors, bint backward
+    const BinWork* work, real* values, CellRange found, Py_ssize_t c, int vectors, bint backward
 ) noexcept nogil:
     """Adds a row of samples to their bins, or backward the bins to the samples' cells."""
     cdef Py_ssize_t lanes = min(work.tile.channels - c, <Py_ssize_t>LANES), pitch = work.pitch
     cdef Py_ssize_t row_stride = work.row_stride, column_stride = work.column_stride, b
     cdef Py_ssize_t below = row_stride if work.tile.features.height > 1 else 0
     cdef Py_ssize_t beside = column_stride if work.tile.features.width > 1 else 0
-    cdef const Range* bins = work.axes[X].bins
+    cdef const CellRange* bins = work.axes[X].bins
     cdef const Corners* all_corners = work.corners
     cdef const Corners* corners
     cdef char* origin = work.origin + bytes_of(c)
@@ -155,10 +156,10 @@ cdef inline void rotated_row(
     BinWork* work, real* values, Py_ssize_t bin_row, bint backward
 ) noexcept nogil:
     cdef const Tile* tile = work.tile
-    cdef const Axis* down = &work.axes[Y]
+    cdef const BinAxis* down = &work.axes[Y]
     cdef Py_ssize_t top = tile.first if backward else 0, i, c
     cdef Py_ssize_t bottom = top + tile.count if backward else tile.features.height
-    cdef Range found
+    cdef CellRange found
     for i in range(down.bins[bin_row].first, down.bins[bin_row].end):
         found = find_corners(work, down.positions[i], top, bottom)
         if not backward and tile.slab != NULL and work.runs > 1:

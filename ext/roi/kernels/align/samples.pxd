@@ -4,7 +4,7 @@ from libc.math cimport NAN
 from libc.stdint cimport int64_t
 
 from roi.kernels.align.frames cimport Extent
-from roi.kernels.align.workspace cimport Axis, BinWork
+from roi.kernels.align.workspace cimport BinAxis, BinWork
 from runtime.inlining cimport out_of_line
 from simd cimport real, splat, store
 
@@ -17,7 +17,7 @@ cdef inline void list_samples(
 ) noexcept nogil:
     """Keeps those from `low` to `high`, so the time does not grow with a box beyond the map."""
     out_of_line()
-    cdef Axis* axis = &work.axes[which]
+    cdef BinAxis* axis = &work.axes[which]
     cdef Extent extent = work.frame.extents[which]
     cdef bint backwards = extent.bin < 0
     cdef bint jumps = extent.samples > MOST_WALKED and not work.sampling.ratio

@@ -12,7 +12,8 @@ from math.convert cimport bytes_of
 from roi.kernels.align.frames cimport X, Y
 from roi.kernels.align.samples cimport list_samples
 from roi.kernels.align.workspace cimport (
-    WIDEST, Ahead, Axis, BinWork, Range, add_to_cell, fetch_bin, load_cell, must_stop, pack_cells,
+    WIDEST, NextRows, BinAxis, BinWork, CellRange, add_to_cell, fetch_bin, load_cell, must_stop,
+    pack_cells,
 )
 from roi.problem cimport FeatureMap
 from runtime.inlining cimport out_of_line
@@ -27,12 +28,12 @@ cdef inline void find_axis_taps(
     BinWork* work, int which, Py_ssize_t bins, Py_ssize_t size
 ) noexcept nogil:
     out_of_line()
-    cdef Axis* axis = &work.axes[which]
+    cdef BinAxis* axis = &work.axes[which]
     cdef const FeatureMap* features = work.tile.features
     list_samples(work, which, bins, -1, <real>size if features.height and features.width else -2)
     cdef real one = 1, share = one / work.frame.extents[which].samples, last = size - 1, spot
     cdef Py_ssize_t i, cell, previous = -2, slot = -2
-    cdef Axis taps = axis[0]
+    cdef BinAxis taps = axis[0]
     for i in range(taps.count):
         spot = min(max(taps.positions[i], <real>0), last)
         cell = <Py_ssize_t>spot
@@ -54,8 +55,8 @@ cdef inline void find_upright_taps(BinWork* work) noexcept nogil:
 
 
 cdef inline void pack_upright(BinWork* work) noexcept nogil:
-    cdef const Axis* across = &work.axes[X]
-    cdef const Axis* down = &work.axes[Y]
+    cdef const BinAxis* across = &work.axes[X]
+    cdef const BinAxis* down = &work.axes[Y]
     cdef Py_ssize_t first = 0, i, j
     for i in range(across.cell_count):
         if i + 1 == across.cell_count or across.cells[i + 1] - across.cells[i] > WIDEST_GAP:
@@ -64,21 +65,21 @@ cdef inline void pack_upright(BinWork* work) noexcept nogil:
             first = i + 1
 
 
-cdef inline Range weigh_rows(BinWork* work, Py_ssize_t bin_row) noexcept nogil:
+cdef inline CellRange weigh_rows(BinWork* work, Py_ssize_t bin_row) noexcept nogil:
     """Returns the slots of the rows of cells under a row of bins, and sets their weights."""
-    cdef const Axis* down = &work.axes[Y]
-    cdef Range samples = down.bins[bin_row]
+    cdef const BinAxis* down = &work.axes[Y]
+    cdef CellRange samples = down.bins[bin_row]
     cdef real* weights = work.row_weights
     cdef Py_ssize_t i, slot, end
     if samples.first == samples.end:
-        return Range(0, 0)
+        return CellRange(0, 0)
     end = down.slots[samples.first]
     for i in range(samples.first, samples.end):
         slot = down.slots[i]
         weights[slot + 1] = down.far[i] + (weights[slot + 1] if slot + 1 < end else <real>0)
         weights[slot] = down.near[i] + (weights[slot] if slot < end else <real>0)
         end = slot + 2
-    return Range(down.slots[samples.first], end)
+    return CellRange(down.slots[samples.first], end)
 
 
 cdef inline void blend_rows(
@@ -109,8 +110,8 @@ cdef inline void blend_rows(
 cdef inline void sample_lines(
     const BinWork* work, real* values, Py_ssize_t c, int vectors
 ) noexcept nogil:
-    cdef Axis across = work.axes[X]
-    cdef Ahead ahead = work.ahead
+    cdef BinAxis across = work.axes[X]
+    cdef NextRows ahead = work.ahead
     cdef const real* lines = work.lines
     cdef const real* line
     cdef vec totals[WIDEST]
@@ -130,7 +131,7 @@ cdef inline void sample_lines(
 
 
 cdef inline void pool_group(
-    BinWork* work, real* values, Range slots, Py_ssize_t c, int vectors, Py_ssize_t lanes
+    BinWork* work, real* values, CellRange slots, Py_ssize_t c, int vectors, Py_ssize_t lanes
 ) noexcept nogil:
     cdef const char* origin = work.origin + bytes_of(c)
     cdef Py_ssize_t slot = slots.first, left
@@ -151,8 +152,8 @@ cdef inline void pool_group(
 cdef inline void spread_to_lines(
     const BinWork* work, const real* grads, Py_ssize_t c, int vectors
 ) noexcept nogil:
-    cdef Axis across = work.axes[X]
-    cdef Ahead ahead = work.ahead
+    cdef BinAxis across = work.axes[X]
+    cdef NextRows ahead = work.ahead
     cdef real* lines = work.lines
     cdef real* line
     cdef vec grad[WIDEST]
@@ -174,7 +175,7 @@ cdef inline void spread_to_lines(
 
 
 cdef inline void spread_group(
-    BinWork* work, const real* grads, Range slots, Py_ssize_t c, int vectors, Py_ssize_t lanes
+    BinWork* work, const real* grads, CellRange slots, Py_ssize_t c, int vectors, Py_ssize_t lanes
 ) noexcept nogil:
     cdef const Py_ssize_t* offsets = work.offsets
     cdef const real* lines = work.lines
@@ -198,7 +199,7 @@ cdef inline void spread_group(
 
 
 cdef inline void upright_group(
-    BinWork* work, real* values, Range slots, Py_ssize_t c, int vectors, bint backward
+    BinWork* work, real* values, CellRange slots, Py_ssize_t c, int vectors, bint backward
 ) noexcept nogil:
     cdef Py_ssize_t lanes = min(work.tile.channels - c, <Py_ssize_t>LANES)
     if backward:
@@ -210,7 +211,7 @@ cdef inline void upright_group(
 cdef inline void upright_row(
     BinWork* work, real* values, Py_ssize_t bin_row, bint backward
 ) noexcept nogil:
-    cdef Range slots = weigh_rows(work, bin_row)
+    cdef CellRange slots = weigh_rows(work, bin_row)
     cdef Py_ssize_t c = 0, channels = work.tile.channels
     if slots.first == slots.end:
         memset(values, 0, bytes_of(work.sampling.columns * work.pitch))
@@ -236,10 +237,10 @@ cdef inline void spread_upright_row(BinWork* work, real* grads, Py_ssize_t bin_r
     upright_row(work, grads, bin_row, True)
 
 
-cdef inline Range bin_rows_in_band(const BinWork* work) noexcept nogil:
-    cdef const Axis* down = &work.axes[Y]
+cdef inline CellRange bin_rows_in_band(const BinWork* work) noexcept nogil:
+    cdef const BinAxis* down = &work.axes[Y]
     cdef Py_ssize_t top = work.tile.first, bottom = top + work.tile.count
-    cdef Range found = Range(work.sampling.rows, 0), samples
+    cdef CellRange found = CellRange(work.sampling.rows, 0), samples
     cdef int32_t b
     for b in range(work.sampling.rows):
         samples = down.bins[b]
@@ -247,5 +248,5 @@ cdef inline Range bin_rows_in_band(const BinWork* work) noexcept nogil:
             samples.first < samples.end and down.cells[down.slots[samples.first]] < bottom
             and down.cells[down.slots[samples.end - 1] + 1] >= top
         ):
-            found = Range(min(found.first, b), b + 1)
+            found = CellRange(min(found.first, b), b + 1)
     return found

@@ -17,14 +17,14 @@ cdef enum:
     WIDEST = 4  # vectors of channels that a kernel holds at once
     STEPS_BETWEEN_POLLS = 1 << 14
 
-cdef struct Range:
+cdef struct CellRange:
     int32_t first, end
 
 # A box's samples along one of its axes, in ascending order. Most that miss the map are left out.
-cdef struct Axis:
+cdef struct BinAxis:
     Py_ssize_t count
     real* positions
-    Range* bins  # the samples of each
+    CellRange* bins  # the samples of each
     # An upright box's samples blend `cells[slot]` and the next of `cells`, which has no repeats.
     ireal* slots
     real* near
@@ -39,7 +39,7 @@ cdef struct Corners:
     real weights[4][LANES]
 
 # The caller's values, to prefetch while a row of bins works in the first cache.
-cdef struct Ahead:
+cdef struct NextRows:
     const char* row
     Py_ssize_t bin, channel  # strides
 
@@ -49,14 +49,14 @@ cdef struct BinWork:
     const Frame* frame
     char* origin  # of the slab, packed or in place
     Py_ssize_t row_stride, column_stride
-    Axis axes[2]
+    BinAxis axes[2]
     Py_ssize_t* offsets  # of the cells along x
     real* row_weights
     real* lines  # for each of those cells, WIDEST vectors
     Corners* corners
     real* values  # of a batch of bins
     Py_ssize_t pitch  # reals from one bin's values to the next
-    Ahead ahead
+    NextRows ahead
     char* packed  # whether each run of each row is in the slab yet
     Py_ssize_t runs  # in a row
     Py_ssize_t steps  # since the last poll
@@ -75,7 +75,7 @@ cdef inline size_t lay_out_bins(BinWork* work, const Tile* tile) noexcept nogil:
     work.runs = (tile.features.width >> plan.run_bits) + 1
     for i in range(2):
         work.axes[i].positions = <real*>claim(tile, &used, reals)
-        work.axes[i].bins = <Range*>claim(tile, &used, bins * sizeof(Range))
+        work.axes[i].bins = <CellRange*>claim(tile, &used, bins * sizeof(CellRange))
         work.axes[i].slots = <ireal*>claim(tile, &used, reals)
         work.axes[i].near = <real*>claim(tile, &used, reals)
         work.axes[i].far = <real*>claim(tile, &used, reals)
@@ -142,7 +142,7 @@ cdef inline void pack_cells(
         run += 1
 
 
-cdef inline void fetch_bin(Ahead ahead, Py_ssize_t b, Py_ssize_t c, int vectors) noexcept nogil:
+cdef inline void fetch_bin(NextRows ahead, Py_ssize_t b, Py_ssize_t c, int vectors) noexcept nogil:
     cdef int line
     for line in range(vectors * sizeof(vec) // 64 + 1):
         prefetch_far(ahead.row + b * ahead.bin + c * ahead.channel + 64 * line)
