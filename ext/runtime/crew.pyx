@@ -19,8 +19,8 @@ from runtime.work cimport Work, take_shares
 cdef enum:
     MAX_CREWS = 64  # one for each call at a time; further callers work alone
     DISMISSED = -1  # in place of a number of seats
-    # Long enough to bridge the gap between two calls from Python, and about what waking costs.
-    SPIN_MICROSECONDS = 60
+    # Bridges uneven shares and the gap between two calls. Longer would slow a neighbouring pool.
+    SPIN_MICROSECONDS = 200
     WATCH_MILLISECONDS = 20
     REHIRE_MILLISECONDS = 1000  # after no thread at all could be started
 
