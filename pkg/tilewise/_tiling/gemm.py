@@ -45,7 +45,7 @@ SMALLEST_MIRROR = 128
 SHALLOWEST_MIRROR = 32  # or else copying an element costs more than computing it
 INTERLEAVED_SIDE = 16  # of the results that may be interleaved
 FEWEST_CHAINS = 4  # that are worth interleaving
-ROUND_CHAINS = 4096  # for each core, between two additions of them
+ROUND_CHAINS = 4096  # for each core, between two additions of them, if they fit a few L2s
 STREAMED_RUN = 1024  # columns of a row of b, for the hardware to prefetch
 TALL_SHARE = 512  # rows, over which packing b hardly shows
 
@@ -361,7 +361,8 @@ def interleaved_plan(p: Product, machine: Machine, cycles: float, split: bool) -
     batches = ceil_div(run if split else p.items, batch)
     cores = min(useful_cores(machine, nanoseconds), batches)
     shares = min(useful_shares(machine, cores, nanoseconds), batches)
-    chains = round_up(min(run, cores * ROUND_CHAINS), p.shape.panel) if split else 0
+    affordable = max(8 * machine.l2 // (results * p.shape.real_size), batch) if split else 0
+    chains = round_up(min(run, cores * min(ROUND_CHAINS, affordable)), p.shape.panel)
     scratch = Scratch(
         a=p.m * kc * step,
         b=kc * p.n * step,
