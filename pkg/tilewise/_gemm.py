@@ -1,7 +1,6 @@
 """Matrix multiply: `matmul`, `sgemm` and `pack`."""
 
 import math
-from collections.abc import Callable
 from itertools import zip_longest
 from typing import Any, Literal, TypeAlias, get_args
 
@@ -28,13 +27,12 @@ from tilewise._gemm_plan import plan_text
 from tilewise._labels import axes_of, follow
 from tilewise._native import runtime
 from tilewise._native.gemm import BUILT_IN_ACTIVATIONS, Call, PackedPanels
-from tilewise._plans import describes, unallocated
+from tilewise._plans import Allocator, describes, unallocated
 from tilewise._tensors import as_tensor, breaks_graph, is_tensor, is_traced, untraced
 from tilewise._tiling.gemm import plan_gemm
 
 # What `Call` takes: a, b, out, addend, alpha, beta and activation.
 Arguments: TypeAlias = tuple[Array, Array | PackedPanels, Array, Array | None, float, float, int]
-Allocator: TypeAlias = Callable[..., Array]
 
 Activation: TypeAlias = Literal["relu", "gelu", "gelu_tanh", "silu", "tanh", "sigmoid"]
 

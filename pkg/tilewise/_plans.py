@@ -12,6 +12,7 @@ from tilewise._config import target
 from tilewise._tensors import unclaimable
 
 Describer = Callable[..., str]
+Allocator = Callable[..., Array]  # `numpy.empty`, or `unallocated`
 
 _describers: dict[Callable[..., Any], Describer] = {}
 

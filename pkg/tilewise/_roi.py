@@ -14,7 +14,6 @@ import numpy as np
 
 from tilewise._arrays import (
     Array,
-    DType,
     as_output,
     as_real_array,
     checked_integer,
@@ -38,12 +37,11 @@ from tilewise._native.roi import (
     SAMPLING_RATIO_LIMIT,
     RoiCall,
 )
-from tilewise._plans import describes, unallocated
+from tilewise._plans import Allocator, describes, unallocated
 from tilewise._tensors import breaks_graph
 from tilewise._tiling.roi import plan_roi_align
 
 OutputSize: TypeAlias = int | Sequence[int]
-Allocate: TypeAlias = Callable[[tuple[int, ...], DType], Array]
 
 
 class Sampling(NamedTuple):
@@ -117,7 +115,7 @@ def _forward_call(
     sampling: Sampling,
     layout: Layout,
     out: object,
-    allocate: Allocate,
+    allocate: Allocator,
 ) -> tuple[RoiCall, Array]:
     features, boxes = as_float_array("input", input), as_real_array("rois", rois)
     bins, dtype = checked_output_size(output_size), native(features.dtype)
@@ -135,7 +133,7 @@ def _backward_call(
     input_shape: Sequence[int],
     sampling: Sampling,
     layout: Layout,
-    allocate: Allocate,
+    allocate: Allocator,
 ) -> tuple[RoiCall, Array]:
     grad, boxes = as_float_array("grad_output", grad_output), as_real_array("rois", rois)
     sizes = checked_input_shape(input_shape)
