@@ -26,7 +26,7 @@ from tilewise._function_table import NUMBERS
 from tilewise._gemm_plan import plan_text
 from tilewise._labels import axes_of, follow
 from tilewise._native import runtime
-from tilewise._native.gemm import BUILT_IN_ACTIVATIONS, Call, PackedPanels
+from tilewise._native.gemm import BUILT_IN_ACTIVATIONS, Call, PackedPanels, ordinary_call
 from tilewise._plans import Allocator, describes, unallocated
 from tilewise._tensors import as_tensor, breaks_graph, is_tensor, is_traced, untraced
 from tilewise._tiling.gemm import plan_gemm
@@ -36,8 +36,10 @@ Arguments: TypeAlias = tuple[Array, Array | PackedPanels, Array, Array | None, f
 
 Activation: TypeAlias = Literal["relu", "gelu", "gelu_tanh", "silu", "tanh", "sigmoid"]
 
+_FLOATS = frozenset(FLOATS)
 _INTEGERS = int, np.integer, np.bool_
 _ACTIVATIONS = {name: NUMBERS[name] for name in get_args(Activation)[1:]} | BUILT_IN_ACTIVATIONS
+_NO_ACTIVATION = _ACTIVATIONS[None]
 
 
 class PackedMatrix:
@@ -105,6 +107,11 @@ def matmul(
     The dtype is `numpy.result_type(a, b)`, which must be a float. `bias` has one value for each
     column of `b`. 16-bit floats are summed in float32 and rounded once, at the end.
     """
+    if type(a) is np.ndarray and out is None and a.dtype in _FLOATS:
+        right = b._panels if type(b) is PackedMatrix else b
+        number = _NO_ACTIVATION if activation is None else _activation_number(activation)
+        if (call := ordinary_call(a, right, bias, number)) is not None:
+            return call.run(plan_gemm(call.sizes, runtime.machine()))
     if type(a) is np.ndarray and type(b) in _READY and type(bias) in _READY and type(out) in _READY:
         return _matmul(a, b, out, bias, activation)
     return _matmul_of_any(a, b, out, bias, activation)
@@ -146,13 +153,11 @@ def _bare_operands(a: Any, b: Any, bias: Any) -> tuple[Array, Any, Array | None,
 
 
 def _matmul(a: object, b: object, out: Any, bias: object, activation: object) -> Any:
-    call, result = _matmul_call(a, b, out, bias, activation)
-    if out is not None:
-        _multiply_into(*call)
-        return out
-    planned = Call(*call)
-    planned.run(plan_gemm(planned.sizes, runtime.machine()))
-    return result if result.ndim else result[()]
+    call = _matmul_call(a, b, out, bias, activation)
+    if out is None:
+        return _multiply(Call(*call))
+    _multiply_into(*call)
+    return out
 
 
 @breaks_graph
@@ -175,12 +180,11 @@ def sgemm(
     if overwrite_c and c is not None:
         _multiply_into(*call)
         return c
-    _multiply(Call(*call))
-    return returned_like(a, call[2])
+    return returned_like(a, _multiply(Call(*call)))
 
 
-def _multiply(call: Call) -> None:
-    call.run(plan_gemm(call.sizes, runtime.machine()))
+def _multiply(call: Call) -> Any:
+    return call.run(plan_gemm(call.sizes, runtime.machine()))
 
 
 def _multiply_into(
@@ -198,28 +202,28 @@ def _multiply_into(
 
 def _matmul_call(
     a: object, b: object, out: object, bias: object, activation: Any, empty: Allocator = np.empty
-) -> tuple[Arguments, Array]:
-    """The checked call, in which vectors have become matrices, and the array that it fills."""
+) -> Arguments:
     left = as_real_array("a", a)
     right = b if isinstance(b, PackedMatrix) else as_real_array("b", b)
     shape = _product_shape(left.shape, right.shape)
     dtype = _product_dtype(left.dtype, right.dtype)
-    if activation is not None and not (isinstance(activation, str) and activation in _ACTIVATIONS):
-        names = ", ".join(map(repr, _ACTIVATIONS))
-        raise ValueError(f"activation must be one of {names}; got {activation!r}")
+    number = _activation_number(activation)
     addend = None
     if bias is not None:
         addend = as_real_array("bias", bias)
         columns = right.shape[-1:] if len(right.shape) > 1 else (1,)
         if addend.shape != columns:
             raise ValueError(f"bias must have shape {columns}, got {addend.shape}")
-    result = matrices = empty(shape, dtype) if out is None else as_output("out", out, shape, dtype)
-    if isinstance(right, np.ndarray) and right.ndim == 1:
-        right, matrices = right[:, None], matrices[..., None]
-    if left.ndim == 1:
-        left, matrices = left[None], matrices[..., None, :]
+    result = empty(shape, dtype) if out is None else as_output("out", out, shape, dtype)
     operand = right._panels if isinstance(right, PackedMatrix) else right
-    return (left, operand, matrices, addend, 1.0, 1.0, _ACTIVATIONS[activation]), result
+    return left, operand, result, addend, 1.0, 1.0, number
+
+
+def _activation_number(activation: object) -> int:
+    if activation is None or (isinstance(activation, str) and activation in _ACTIVATIONS):
+        return _ACTIVATIONS[activation]
+    names = ", ".join(map(repr, _ACTIVATIONS))
+    raise ValueError(f"activation must be one of {names}; got {activation!r}")
 
 
 def _product_shape(a: tuple[int, ...], b: tuple[int, ...]) -> tuple[int, ...]:
@@ -282,7 +286,7 @@ def _sgemm_call(
             if addend.shape != shape:
                 raise ValueError(f"c must have shape {shape}, got {addend.shape}")
         result = empty(shape, FLOAT32, order="F")
-    return left, right, result, addend, alpha, beta, _ACTIVATIONS[None]
+    return left, right, result, addend, alpha, beta, _NO_ACTIVATION
 
 
 def _lined_up(a: Any, b: Any, c: Any, trans_a: bool, trans_b: bool) -> tuple[Any, Any, Any]:
@@ -332,7 +336,7 @@ def _describe_matmul(
 ) -> str:
     a, b, bias, unit = _bare_operands(a, b, bias)
     out = None if out is None else _meaning.in_unit("out", out, unit)
-    return _describe(_matmul_call(a, b, out, bias, activation, unallocated)[0])
+    return _describe(_matmul_call(a, b, out, bias, activation, unallocated))
 
 
 @describes(sgemm)

@@ -1,3 +1,5 @@
+from typing import Any
+
 from tilewise._arrays import Array
 from tilewise._tiling.gemm import GemmPlan, Product
 
@@ -19,4 +21,6 @@ class Call:
         beta: float,
         activation: int,
     ) -> None: ...
-    def run(self, plan: GemmPlan) -> None: ...
+    def run(self, plan: GemmPlan) -> Any: ...
+
+def ordinary_call(a: Array, b: object, bias: object, activation: int) -> Call | None: ...
