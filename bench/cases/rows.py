@@ -125,6 +125,7 @@ def attention(sizes: Heads) -> Work:
 ROWS = Group("Sums, softmax and norms", mean=1.0, floor=0.9)
 COLUMNS = Group("Sums and softmax down columns", mean=1.0)
 ONE_ROW = Group("Sums, softmax and norms of one row")
+SHORT = Group("Sums and softmax along very short axes")
 ATTENTION = Group("Attention", mean=1.0, floor=0.9)
 
 SHAPES = [
@@ -135,6 +136,7 @@ SHAPES = [
     (ROWS, (256, 768), "bfloat16"),
     (ONE_ROW, (1, 576), "float32"),
 ]
+SHORT_AXES = [((20000, 1), 1), ((1, 20000), 0), ((20000, 3), 1), ((20000, 16), 1)]
 ATTENDED = [
     Heads(8, 12, 12, 32, 32, 64),
     Heads(8, 12, 12, 256, 256, 32),
@@ -167,6 +169,15 @@ CASES = [
         ]
         for group, shape, dtype in SHAPES
         if shape[axis] > 1
+    ),
+    *(
+        Case(
+            f"{name} float32 {shape[0]}x{shape[1]}{' axis 0' * (axis == 0)}",
+            partial(along_axis, name, shape, axis, "float32"),
+            SHORT,
+        )
+        for name in ("sum", "softmax", "log_softmax")
+        for shape, axis in SHORT_AXES
     ),
     *(
         Case(

@@ -5,12 +5,12 @@ Shapes are checked here, since in Python that takes several times as long as a s
 
 cimport cython
 cimport numpy as cnp
-from libc.math cimport sqrt
+from libc.math cimport INFINITY, sqrt
 
 from math.matrix cimport Matrix
 from rows.problem cimport (
-    LAYER_NORM, LOG_SOFTMAX, LOG_SUMS, MASK, MAX_HEAD_SIZE, MAX_KEYS, MEAN, NORM, OUT, RMS_NORM,
-    SOFTMAX, SUM, AttentionProblem, K, Q, RowAxis, RowFunction, RowProblem, V, Vector,
+    LAYER_NORM, LOG_SOFTMAX, LOG_SUMS, MASK, MAX_AXES, MAX_HEAD_SIZE, MAX_KEYS, MEAN, NORM, OUT,
+    RMS_NORM, SOFTMAX, SUM, AttentionProblem, K, Q, RowAxis, RowFunction, RowProblem, V, Vector,
     add_axis, attention_sizes, choose_sheets, real_bytes, reduces, row_sizes, run_attention,
     run_rows,
 )
@@ -20,12 +20,18 @@ from tilewise._native.runtime cimport check_status, format_of, watch_signals
 from tilewise._tiling.attention cimport AttentionPlan, box_AttentionSizes
 from tilewise._tiling.rows cimport RowPlan, box_RowSizes
 
+import ml_dtypes
+import numpy
+
 cnp.import_array()
+
+KEY_LIMIT, HEAD_SIZE_LIMIT = MAX_KEYS, MAX_HEAD_SIZE
 
 cdef enum:
     # Below this many elements, getting the GIL back would take far longer than the work.
     HOLD_GIL_BELOW = 4096
 
+cdef int BFLOAT16_NUMBER = numpy.dtype(ml_dtypes.bfloat16).num
 cdef dict FUNCTIONS = {
     "sum": SUM, "mean": MEAN, "norm": NORM, "softmax": SOFTMAX, "log_softmax": LOG_SOFTMAX,
     "layer_norm": LAYER_NORM, "rms_norm": RMS_NORM,
@@ -77,19 +83,25 @@ cdef int check_precision(str name, cnp.ndarray array, Format out) except -1:
 
 @cython.final
 @cython.no_gc
+@cython.freelist(2)
 @cython.auto_pickle(False)
 cdef class RowCall:
     """A function of the rows of `x` along `axis`. `write_to` comes before `sizes` and `run`."""
 
     cdef RowProblem problem
-    cdef cnp.ndarray x, weight, bias
-    cdef tuple results
+    cdef cnp.ndarray x, weight, bias, out, means, scales
     cdef int axis
 
-    def __cinit__(
+    def __init__(
         self, str function, cnp.ndarray x not None, int axis, cnp.ndarray weight=None,
         cnp.ndarray bias=None, double eps=0,
     ):
+        self.read(function, x, axis, weight, bias, eps)
+
+    cdef int read(
+        self, str function, cnp.ndarray x, int axis, cnp.ndarray weight, cnp.ndarray bias,
+        double eps,
+    ) except -1:
         cdef RowProblem* problem = &self.problem
         cdef int ndim = cnp.PyArray_NDIM(x)
         if not -ndim <= axis < ndim:
@@ -101,12 +113,16 @@ cdef class RowCall:
         problem.x = Matrix(cnp.PyArray_BYTES(x), 0, cnp.PyArray_STRIDE(x, self.axis), format_of(x))
         problem.weight = parameter("weight", weight, problem.length)
         problem.bias = parameter("bias", bias, problem.length)
+        return 0
 
     def write_to(self, cnp.ndarray out not None, cnp.ndarray means=None, cnp.ndarray scales=None):
         """Returns whether that is safe, which it is not if `out` overlaps an input.
 
         A reduction's `out` may keep the axis, with a length of 1.
         """
+        return self.aim(out, means, scales)
+
+    cdef bint aim(self, cnp.ndarray out, cnp.ndarray means, cnp.ndarray scales) except -1:
         cdef RowProblem* problem = &self.problem
         cdef int ndim = cnp.PyArray_NDIM(self.x), axis, own
         cdef bint is_reduction = reduces(problem.function)
@@ -134,7 +150,7 @@ cdef class RowCall:
         problem.scales = self.statistic("scales", scales, rows)
         if problem.length == 0 and not is_reduction and means is None and scales is None:
             problem.rows.extent = 0
-        self.results = out, means, scales
+        self.out, self.means, self.scales = out, means, scales
         is_in_place &= problem.out.data == problem.x.data and problem.out.format == problem.x.format
         return not (
             may_overlap(out, self.weight) or may_overlap(out, self.bias)
@@ -154,6 +170,7 @@ cdef class RowCall:
         return box_RowSizes(row_sizes(&self.problem))
 
     def run(self, RowPlan plan not None):
+        """Returns `out`, or its one number if it has no axes."""
         cdef Watch watch
         cdef Status status
         if 0 < cnp.PyArray_SIZE(self.x) < HOLD_GIL_BELOW:
@@ -164,6 +181,41 @@ cdef class RowCall:
             with nogil:
                 status = run_rows(&self.problem, &plan.value)
         check_status(status)
+        return self.out if cnp.PyArray_NDIM(self.out) else self.out[()]
+
+
+cdef bint is_ordinary(array) noexcept:
+    """A bare, C-ordered array of one of NumPy's own floats or bfloat16."""
+    return (
+        type(array) is cnp.ndarray and cnp.PyArray_IS_C_CONTIGUOUS(array)
+        and cnp.PyArray_ISNOTSWAPPED(array) and cnp.PyArray_TYPE(array)
+        in (cnp.NPY_FLOAT, cnp.NPY_DOUBLE, cnp.NPY_FLOAT16, BFLOAT16_NUMBER)
+    )
+
+
+def ordinary_call(str function, x, axis, keepdims=False, weight=None, bias=None, eps=0.0):
+    """A call into a new array, or None for arguments that need the API's slower checks."""
+    cdef cnp.npy_intp shape[MAX_AXES]
+    cdef int ndim, rank = 0, i
+    cdef RowCall call
+    if not (is_ordinary(x) and type(axis) is int and type(keepdims) is bool and type(eps) is float):
+        return None
+    if not ((weight is None or is_ordinary(weight)) and (bias is None or is_ordinary(bias))):
+        return None
+    ndim = cnp.PyArray_NDIM(x)
+    if not (-ndim <= axis < ndim and 0 <= <double>eps < INFINITY):
+        return None
+    call = RowCall.__new__(RowCall)
+    call.read(function, x, axis, weight, bias, eps)
+    for i in range(ndim):
+        if i != call.axis or not reduces(call.problem.function):
+            shape[rank] = cnp.PyArray_DIM(x, i)
+            rank += 1
+        elif keepdims:
+            shape[rank] = 1
+            rank += 1
+    call.aim(cnp.PyArray_SimpleNew(rank, shape, cnp.PyArray_TYPE(x)), None, None)
+    return call
 
 
 cdef Py_ssize_t extent_of(cnp.ndarray array, int from_end) noexcept:

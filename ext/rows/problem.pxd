@@ -126,6 +126,10 @@ cdef inline void choose_sheets(RowProblem* problem) noexcept nogil:
     if problem.length == 1:
         problem.x.column_step = item_size(problem.x.format)
         problem.out.column_step = item_size(problem.out.format)
+        # Any step is true of one element. With this one, the rows count as lying side by side.
+        if problem.function < LAYER_NORM and problem.rows.x == problem.x.column_step:
+            if reduces(problem.function) or problem.rows.out == problem.out.column_step:
+                problem.x.column_step = problem.out.column_step = 0
 
 
 cdef inline bint is_side_by_side(const Matrix* rows) noexcept nogil:
@@ -135,13 +139,16 @@ cdef inline bint is_side_by_side(const Matrix* rows) noexcept nogil:
 cdef inline RowSizes row_sizes(const RowProblem* problem) noexcept nogil:
     cdef Py_ssize_t sheets = 1, real = real_bytes(problem.out.format)
     cdef bint is_reduction = reduces(problem.function)
+    cdef bint side_by_side = (
+        is_side_by_side(&problem.x) or (not is_reduction and is_side_by_side(&problem.out))
+    )
+    cdef Py_ssize_t byte_picoseconds = 28 if is_reduction else 100 if side_by_side else 50
     cdef int axis
     for axis in range(problem.ndim):
         sheets *= problem.axes[axis].extent
     return RowSizes(
-        sheets, problem.rows.extent, problem.length, real, real * (20 if is_reduction else 50),
-        is_reduction,
-        is_side_by_side(&problem.x) or (not is_reduction and is_side_by_side(&problem.out)),
+        sheets, problem.rows.extent, problem.length, real, real * byte_picoseconds, is_reduction,
+        side_by_side,
     )
 
 

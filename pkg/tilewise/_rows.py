@@ -28,7 +28,7 @@ from tilewise._arrays import (
     returned_like,
 )
 from tilewise._native import runtime
-from tilewise._native.rows import RowCall
+from tilewise._native.rows import RowCall, ordinary_call
 from tilewise._plans import describes, unallocated
 from tilewise._tensors import breaks_graph
 from tilewise._tiling.rows import plan_rows
@@ -36,33 +36,35 @@ from tilewise._tiling.rows import plan_rows
 _Prepared = tuple[RowCall, Array, tuple[int, ...]]  # with x, and the shape of the result
 
 
-@breaks_graph
 def sum(x: Any, axis: int = -1, *, keepdims: bool = False, out: Any = None) -> Any:
     """Sum along one axis, in an order that depends on neither the layout nor the threads.
 
     Floats keep their dtype, and the 16-bit ones are summed in float32. Integers become float64.
     Zeros after a row's end change no bit. `out` must have exactly the result's shape and dtype.
     """
-    return _finish(_prepare_sum(x, axis, keepdims), x, out)
+    if type(x) is np.ndarray and out is None and (call := ordinary_call("sum", x, axis, keepdims)):
+        return call.run(plan_rows(call.sizes, runtime.machine()))
+    return _compute(x, out, _prepare_sum, x, axis, keepdims)
 
 
-@breaks_graph
 def softmax(x: Any, axis: int = -1, *, out: Any = None) -> Any:
     """`exp(x) / sum(exp(x))` along one axis, without overflow.
 
     -inf after a row's end changes no bit. A row that holds NaN or +inf, or only -inf, gives NaN.
     Dtypes are as in `sum`, and `out` may be `x`.
     """
-    return _finish(_prepare_softmax("softmax", x, axis), x, out)
+    if type(x) is np.ndarray and out is None and (call := ordinary_call("softmax", x, axis)):
+        return call.run(plan_rows(call.sizes, runtime.machine()))
+    return _compute(x, out, _prepare_softmax, "softmax", x, axis)
 
 
-@breaks_graph
 def log_softmax(x: Any, axis: int = -1, *, out: Any = None) -> Any:
     """The logarithm of `softmax`, which stays finite where that would round to 0."""
-    return _finish(_prepare_softmax("log_softmax", x, axis), x, out)
+    if type(x) is np.ndarray and out is None and (call := ordinary_call("log_softmax", x, axis)):
+        return call.run(plan_rows(call.sizes, runtime.machine()))
+    return _compute(x, out, _prepare_softmax, "log_softmax", x, axis)
 
 
-@breaks_graph
 def layer_norm(
     x: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5, *, out: Any = None
 ) -> Any:
@@ -71,13 +73,19 @@ def layer_norm(
     The variance is the biased one. `weight` and `bias` are vectors as long as that axis, of any
     dtype. The result's dtype follows `x` as in `sum`, and `out` may be `x`.
     """
-    return _finish(_prepare_norm("layer_norm", x, weight, bias, eps), x, out)
+    return _norm("layer_norm", x, weight, bias, eps, out)
 
 
-@breaks_graph
 def rms_norm(x: Any, weight: Any = None, eps: float = 1e-6, *, out: Any = None) -> Any:
     """`x / sqrt(mean(x**2) + eps) * weight` over the last axis. Otherwise as `layer_norm`."""
-    return _finish(_prepare_norm("rms_norm", x, weight, None, eps), x, out)
+    return _norm("rms_norm", x, weight, None, eps, out)
+
+
+def _norm(function: str, x: Any, weight: Any, bias: Any, eps: float, out: Any) -> Any:
+    is_bare = type(x) is np.ndarray and out is None
+    if is_bare and (call := ordinary_call(function, x, -1, False, weight, bias, eps)):
+        return call.run(plan_rows(call.sizes, runtime.machine()))
+    return _compute(x, out, _prepare_norm, function, x, weight, bias, eps)
 
 
 def reduce_into(function: Literal["sum", "mean", "norm"], x: Array, axis: int, out: Array) -> None:
@@ -189,8 +197,9 @@ def _order_of(x: Array) -> Literal["C", "F"]:
     return "F" if x.flags.fnc else "C"
 
 
-def _finish(prepared: _Prepared, first: Any, out: Any) -> Any:
-    call, x, shape = prepared
+@breaks_graph
+def _compute(first: Any, out: Any, prepare: Callable[..., _Prepared], *arguments: Any) -> Any:
+    call, x, shape = prepare(*arguments)
     if out is not None:
         _run(call, as_output("out", out, shape, float_of(x)))
         return out

@@ -182,3 +182,12 @@ def test_nothing_is_touched_beyond_an_array(target, dtype, guarded, rng):
             out = guarded(np.zeros_like(q))
             tw.attention(guarded(q), guarded(k), guarded(v), mask=guarded(mask), out=out)
             assert_same_bits(out, tw.attention(q, k, v, mask=mask))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("keys", "size"), [(32, 4), (45, 64), (131, 128), (70, 20)])
+def test_a_lone_query_has_the_bits_of_one_among_many(target, dtype, keys, size, guarded, rng):
+    q, k, v = rng.standard_normal((3, 2, keys, size)).astype(dtype)
+    for mask in (None, np.arange(keys) >= 3, np.arange(keys) % 5 != 4):
+        among_many = tw.attention(q, k, v, mask=mask)[:, 7:8]
+        assert_same_bits(tw.attention(q[:, 7:8], guarded(k), guarded(v), mask=mask), among_many)

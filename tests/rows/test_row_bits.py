@@ -6,6 +6,7 @@ import pytest
 import tilewise as tw
 from rows.oracle import layouts
 from support import FLOATS, FMA_TARGETS, assert_same_bits, using_target
+from tilewise._rows import reduce_into
 
 ALONG_ANY_AXIS = [tw.sum, tw.softmax, tw.log_softmax]
 
@@ -78,3 +79,28 @@ def test_nothing_is_touched_beyond_an_array(target, dtype, guarded, rng):
             out = guarded(np.zeros_like(expected))
             function(guarded(x), *map(guarded, parameters), **options, out=out)
             assert_same_bits(out, expected)
+
+
+@each_float
+@pytest.mark.parametrize("function", ["sum", "norm"])
+def test_short_and_narrow_reductions(target, function, dtype, guarded, rng):
+    """Each has a kernel of its own, and must give what a row does alone."""
+    short = [(rows, length) for rows in (16, 19, 20, 53) for length in (1, 2, 3, 4, 5, 8, 15, 16)]
+    narrow = [(2, 32), (3, 1030), (3, 1025), (5, 127), (17, 161), (64, 2100), (65, 130)]
+    for shape in short + narrow:
+        x = rng.standard_normal(shape).astype(dtype)
+        x[1] = -0.0
+        expected, actual = np.empty((2, len(x)), dtype)
+        for i, row in enumerate(x):
+            reduce_into(function, np.pad(row, (0, 40)), 0, expected[i : i + 1])
+        for view in (guarded(x), guarded(x.T.copy()).T, np.tile(x, 2)[:, : shape[1]]):
+            reduce_into(function, view, 1, actual)
+            assert_same_bits(actual, expected)
+
+
+@each_float
+@pytest.mark.parametrize("function", [tw.softmax, tw.log_softmax])
+def test_many_rows_of_one(target, function, dtype, guarded):
+    x = np.tile([3, -0.0, np.inf, -np.inf, np.nan], 9).astype(dtype)[:, None]
+    expected = np.array([function(row) for row in x])
+    np.testing.assert_array_equal(function(guarded(x)).astype(float), expected.astype(float))

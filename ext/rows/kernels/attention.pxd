@@ -7,6 +7,7 @@ from libc.string cimport memcpy, memset
 
 from math.convert cimport bytes_of, real_format, write_run
 from math.matrix cimport Matrix
+from rows.kernels.lone_query cimport mix_lone_query, score_lone_query
 from rows.kernels.masks cimport apply_mask
 from rows.kernels.products cimport CHAIN_LENGTH, STRIP, RowProduct, multiply
 from rows.kernels.softmax cimport log_of_sum, scale_row
@@ -199,6 +200,7 @@ cdef inline void attend_tile(const QueryTile* tile) noexcept nogil:
     cdef Reach* reach
     cdef Reach whole
     cdef Py_ssize_t row, longest = 0
+    cdef bint is_lone = tile.count == 1 and not tile.packs
     read_queries(tile, &work)
     whole = reach_of(work.queries, tile.count)
     for row from 0 <= row < tile.count by QUERY_GROUP:
@@ -208,10 +210,12 @@ cdef inline void attend_tile(const QueryTile* tile) noexcept nogil:
     join_reaches(reaches, tile.count)
     if tile.packs:
         pack_head(tile, &work, whole.first, whole.end)
-    find_scores(tile, &work, reaches, &whole)
+    if not (is_lone and score_lone_query(tile, &work)):
+        find_scores(tile, &work, reaches, &whole)
     for row from 0 <= row < tile.count by QUERY_GROUP:
         find_weights(tile, &work, row, &reaches[row // QUERY_GROUP])
-    mix_values(tile, &work, reaches, longest)
+    if not (is_lone and mix_lone_query(tile, &work)):
+        mix_values(tile, &work, reaches, longest)
     write_results(tile, &work)
     if tile.problem.operands[LOG_SUMS].data != NULL:
         write_log_sums(tile, &work)

@@ -74,13 +74,15 @@ cdef inline void write_rows(
     cdef const real* x
     cdef real* y
     cdef vec own[3]
+    # To the next tile. Beyond staged rows lies another core's scratch.
+    cdef Py_ssize_t ahead = 0 if rows.x == tile.scratch else rows.count
     cdef Py_ssize_t row, at
     for row in range(rows.count):
         x, y, at = source_row(&rows, row), result_row(&rows, row), 0
         own[0], own[1] = splat(moments.centres[row]), splat(moments.corrections[row])
         own[2] = splat(moments.scales[row])
         while at + LANES <= rows.length:
-            prefetch_far(source_row(&rows, row + rows.count) + at)  # the next tile's
+            prefetch_far(source_row(&rows, row + ahead) + at)
             write_vector(y, x, weight, bias, at, LANES, own, is_centred)
             at += LANES
         if at < rows.length:
@@ -133,9 +135,12 @@ cdef inline void norm_alone(
     const RowTile* tile, SoftmaxRows rows, Py_ssize_t row, real zoom
 ) noexcept nogil:
     cdef double eps = tile.problem.eps * zoom * zoom
+    cdef double smallest = FLT_MIN if sizeof(real) == 4 else DBL_MIN
     cdef Moments moments
     if zoom < 1 and tile.problem.eps > 0:  # a constant row must still give 0
-        eps = max(eps, <double>(FLT_MIN if sizeof(real) == 4 else DBL_MIN))
+        eps = max(eps, smallest)
+    elif zoom < 1 and tile.problem.eps < 0:  # which PyTorch allows: a negative root must stay NaN
+        eps = min(eps, -smallest)
     scale_row(result_row(&rows, row), source_row(&rows, row), rows.length, zoom)
     rows.y = <char*>result_row(&rows, row)
     rows.x, rows.count = rows.y, 1

@@ -6,7 +6,9 @@
 
 from libc.math cimport INFINITY
 
+from math.convert cimport load_as, load_first_as, real_format
 from math.decay cimport decay
+from runtime.formats cimport Format, item_size
 from simd cimport (
     LANES, first_lanes, fma, largest_lane, load, load_first, maximum, real, splat, store,
     store_first, sum_lanes, vec, where,
@@ -68,10 +70,10 @@ cdef inline real fold_chains(vec* chains) noexcept nogil:
 
 
 cdef inline void add_terms(
-    Term term, vec* terms, vec* squares, const real* x, real* to, vec shift, Py_ssize_t count,
-    bint is_tail,
+    Term term, vec* terms, vec* squares, const char* x, Format format, real* to, vec shift,
+    Py_ssize_t count, bint is_tail,
 ) noexcept nogil:
-    cdef vec v = load_first(x, count) if is_tail else load(x)
+    cdef vec v = load_first_as(format, x, count) if is_tail else load_as(format, x)
     if term >= DEVIATIONS:
         v = v - shift if term == DEVIATIONS else decay(v - shift)
         if is_tail:
@@ -87,25 +89,28 @@ cdef inline void add_terms(
 
 
 cdef inline Totals block_totals(
-    Term term, const real* x, real* to, Py_ssize_t count, real shift
+    Term term, const char* x, Format format, real* to, Py_ssize_t count, real shift
 ) noexcept nogil:
     cdef vec terms[CHAIN_VECTORS]
     cdef vec squares[CHAIN_VECTORS]
-    cdef Py_ssize_t start = 0, at
+    cdef Py_ssize_t size = item_size(format), start = 0, at
     cdef int i
     for i in range(CHAIN_VECTORS):
         terms[i] = squares[i] = splat(0)
     while start + CHAINS <= count:
         for i in range(CHAIN_VECTORS):
             at = start + i * LANES
-            add_terms(term, &terms[i], &squares[i], x + at, to + at, splat(shift), LANES, False)
+            add_terms(
+                term, &terms[i], &squares[i], x + at * size, format, to + at, splat(shift), LANES,
+                False,
+            )
         start += CHAINS
     if start < count:
         for i in range(CHAIN_VECTORS):
             at = start + i * LANES
             if at < count:
                 add_terms(
-                    term, &terms[i], &squares[i], x + at, to + at, splat(shift),
+                    term, &terms[i], &squares[i], x + at * size, format, to + at, splat(shift),
                     min(count - at, <Py_ssize_t>LANES), True,
                 )
     return Totals(fold_chains(terms), fold_chains(squares))
@@ -122,7 +127,8 @@ cdef inline Totals row_totals(
     start_tree(&squares)
     while True:
         block = block_totals(
-            term, x + start, to + start, min(length - start, <Py_ssize_t>SUM_BLOCK), shift
+            term, <const char*>(x + start), real_format(), to + start,
+            min(length - start, <Py_ssize_t>SUM_BLOCK), shift,
         )
         if length <= SUM_BLOCK:
             return block

@@ -1,6 +1,11 @@
+from typing import Any
+
 from tilewise._arrays import Array
 from tilewise._tiling.attention import AttentionPlan, AttentionSizes
 from tilewise._tiling.rows import RowPlan, RowSizes
+
+KEY_LIMIT: int
+HEAD_SIZE_LIMIT: int
 
 class RowCall:
     sizes: RowSizes
@@ -16,7 +21,17 @@ class RowCall:
     def write_to(
         self, out: Array, means: Array | None = None, scales: Array | None = None
     ) -> bool: ...
-    def run(self, plan: RowPlan) -> None: ...
+    def run(self, plan: RowPlan) -> Any: ...
+
+def ordinary_call(
+    function: str,
+    x: object,
+    axis: object,
+    keepdims: object = False,
+    weight: object = None,
+    bias: object = None,
+    eps: object = 0.0,
+) -> RowCall | None: ...
 
 class AttentionCall:
     shape: tuple[int, ...]

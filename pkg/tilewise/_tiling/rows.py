@@ -33,7 +33,7 @@ def tile_rows(sizes: RowSizes, machine: Machine, cores: int) -> int:
     row_bytes = max(sizes.length, 1) * sizes.real_bytes
     if sizes.reduces and sizes.side_by_side:  # a few levels of partial sums stay in L1
         tiles = ceil_div(sizes.rows, max(machine.l1 // 6 // sizes.real_bytes, 1))
-        if sizes.length <= SUM_BLOCK * cores:
+        if sizes.length < SUM_BLOCK * cores:
             tiles = round_up(tiles, ceil_div(cores, max(sizes.sheets, 1)))
         return round_up(ceil_div(sizes.rows, max(tiles, 1)), CACHE_LINE)
     fitting = machine.l1 // 4 // row_bytes
