@@ -9,7 +9,7 @@ from libc.stdint cimport int64_t
 
 from os.resources cimport Caches, caches
 from os.threads cimport pthread_t
-from tiling.machine cimport WAKE_NANOSECONDS, Machine
+from tiling.machine cimport Machine
 
 cdef enum Status:
     OK
@@ -41,6 +41,9 @@ ctypedef void (*Share)(void* context, Py_ssize_t index, Py_ssize_t core) noexcep
 # The most cores that a plan may use now.
 cdef extern int usable_threads "tw_private_usable_threads"() noexcept nogil
 
+# The work that repays a core for joining a call on this many, now.
+cdef extern Py_ssize_t wake_nanoseconds "tw_private_wake_nanoseconds"(int threads) noexcept nogil
+
 # Calls share(context, i, core) for each i < count, in the default floating-point mode, and returns
 # OK or INTERRUPTED. `core` is below `cores`, and no two shares with the same one run at once, so it
 # can index scratch. Shares may all run on one thread, in any order, so none may wait for another.
@@ -61,7 +64,7 @@ cdef extern void return_scratch(char* scratch) noexcept nogil
 
 cdef inline Machine machine_with(Py_ssize_t cores) noexcept nogil:
     cdef const Caches* sizes = caches()
-    return Machine(cores, sizes.l1, sizes.l2, sizes.l3, WAKE_NANOSECONDS)
+    return Machine(cores, sizes.l1, sizes.l2, sizes.l3, wake_nanoseconds(cores))
 
 
 cdef inline Machine this_machine() noexcept nogil:

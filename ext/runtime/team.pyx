@@ -15,6 +15,7 @@ from runtime cimport (
 )
 from runtime.flags cimport add_to_flag, raise_flag, read_flag
 from runtime.work cimport Work, divide, take_shares
+from tiling.machine cimport SPINNING_WAKE_NANOSECONDS, WAKE_NANOSECONDS
 
 cdef extern from * nogil:
     """
@@ -64,6 +65,12 @@ cdef bint suits_callers_team(int threads) noexcept nogil:
     if pool_size < threads and startable_threads(threads) == threads:
         pool_size = threads
     return pool_size >= threads
+
+
+cdef extern Py_ssize_t tw_private_wake_nanoseconds(int threads) noexcept nogil:
+    if threads > 1 and works_beside_pytorch() and threads == omp_get_max_threads():
+        return SPINNING_WAKE_NANOSECONDS
+    return WAKE_NANOSECONDS
 
 
 cdef void join_team(Work* work, int core, int* working) noexcept nogil:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 CACHE_LINE = 64
 # The work that repays a core for joining a call: it takes about this long to wake.
 WAKE_NANOSECONDS = 10_000
+SPINNING_WAKE_NANOSECONDS = 2_500  # for one of PyTorch's, which spin between its operators
 # Cores claim shares as they go. With several each, one that is slow or late delays the rest little.
 SHARES_FOR_A_CORE = 8
 
