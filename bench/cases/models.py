@@ -33,6 +33,8 @@ def load(name: str, packed: bool) -> Any:
 
     loader: Any = transformers.AutoModel if name == MINILM else transformers.AutoModelForCausalLM
     model = loader.from_pretrained(name, dtype="float32").eval()
+    if name == MINILM:
+        model.pooler = None  # which the ONNX model lacks
     if packed:
         twt.pack_weights(model)
     return model

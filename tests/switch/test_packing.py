@@ -12,7 +12,9 @@ _packing = pytest.importorskip("tilewise.torch._packing")
 
 
 @pytest.fixture
-def layer():
+def layer(request):
+    if "uses" in request.fixturenames:
+        request.getfixturevalue("uses")  # before the switch goes on
     layer = torch.nn.Linear(300, 40)
     twt.pack_weights(layer)
     twt.enable()
@@ -30,6 +32,7 @@ def uses(monkeypatch):
         return panels
 
     monkeypatch.setattr(_packing._Packing, "current_panels", spy)
+    monkeypatch.delitem(_packing.SHORTCUTS, "aten::linear")  # it would pass the spy by
     return record
 
 
@@ -87,6 +90,18 @@ def test_a_changed_weight_is_packed_again(layer, uses, change):
     uses.clear()
     assert_current(layer)
     assert uses[-1]
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_the_shortcut_reads_the_packed_copy_only_while_it_is_current(layer, change):
+    assert_current(layer)
+    CHANGES[change](layer)
+    assert_current(layer)
+    x = torch.ones(3, 300, dtype=layer.weight.dtype)
+    with torch.no_grad():
+        before = layer(x)
+        layer.weight.data[17, 123] += 1  # which nothing detects
+        assert torch.equal(layer(x), before)
 
 
 def test_a_replaced_weight(layer):

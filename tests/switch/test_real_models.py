@@ -71,6 +71,30 @@ def test_sentence_embeddings():
     assert batches.error([expected], exact) <= 2 * batches.error([theirs], exact)
 
 
+@pytest.mark.parametrize("name", dict(published.MODELS))
+def test_sentence_embeddings_padded_on_the_left(name):
+    """`encode` gives no position ids, without which the padding moves the tokens."""
+    library = pytest.importorskip("sentence_transformers")
+    model = or_skip(library.SentenceTransformer, name)
+    model.max_seq_length, model.tokenizer.padding_side = 512, "left"
+    model.tokenizer.pad_token = model.tokenizer.pad_token or model.tokenizer.eos_token
+    inner = model[0].auto_model
+    forward = inner.forward
+
+    def with_positions(**inputs):
+        positions = (inputs["attention_mask"].cumsum(1) - 1).clamp(min=0)
+        return forward(**inputs, position_ids=positions)
+
+    def encode(batch_size):
+        return model.encode(published.TEXTS, batch_size=batch_size, convert_to_tensor=True)
+
+    twt.enable()
+    expected = encode(1)
+    assert batches.count_changed(encode(3), expected) == 2  # all but the longest
+    inner.forward = with_positions
+    assert batches.count_changed(encode(3), expected) == 0
+
+
 @pytest.mark.skipif(not {"avx2", "avx512"} <= {*tw.targets()}, reason="needs AVX-512")
 def test_avx2_equals_avx512():
     for name, dtype in published.MODELS:

@@ -279,3 +279,73 @@ def test_torch_governs_the_threads_until_we_are_told():
         assert tw.get_num_threads() == 1
         tw.set_num_threads(2)
         assert (tw.get_num_threads(), torch.get_num_threads()) == (2, 1)
+
+
+@pytest.mark.filterwarnings("ignore:Mismatch dtype")
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_unusual_arguments_get_pytorchs_results(mode):
+    x, images, wide = torch.randn(4, 5), torch.randn(2, 3, 4, 5), torch.randn(1, 1, 2, 70000)
+    calls = [
+        lambda: F.rms_norm(x.T, [4]),
+        lambda: F.rms_norm(images.permute(3, 0, 1, 2), [4]),
+        lambda: F.rms_norm(images.to(memory_format=torch.channels_last), [5]),
+        lambda: F.rms_norm(x, [5], eps=-99.0),
+        lambda: F.layer_norm(x, [5], eps=-99.0),
+        lambda: torch.tensor([[1e5, -9e4]]).mean(1, dtype=torch.float16),
+        lambda: torch.tensor([[1e5, -9e4]]).bfloat16().mean(1, dtype=torch.float16),
+        lambda: torch.tensor([[1e5, -9e4]]).double().mean(dtype=torch.float16),
+        lambda: torch.tensor([[1e5, -9e4]]).sum(1, dtype=torch.float16),
+        lambda: F.scaled_dot_product_attention(wide, wide, wide),
+    ]
+    with mode():
+        expected = [call() for call in calls]
+        twt.enable()
+        actual = [call() for call in calls]
+    torch.testing.assert_close(actual, expected, equal_nan=True, check_stride=True)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("shape", [(7,), (3, 7), (2, 1, 7), (2, 3, 1), (0, 7)], ids=str)
+def test_shortcuts_give_what_the_overrides_do(monkeypatch, dtype, shape):
+    layer, bias = torch.nn.Linear(shape[-1], 5, dtype=dtype), torch.randn(shape[-1]).to(dtype)
+    functions = [
+        layer,
+        F.gelu,
+        F.silu,
+        lambda x: x.sum(0),
+        lambda x: x.mean(-1, keepdim=True),
+        lambda x: F.layer_norm(x, shape[-1:], bias, bias, 0.1),
+    ]
+    dense = torch.randn(shape).to(dtype)
+    inputs = [dense, torch.stack([dense, dense], -1)[..., 0]]
+    twt.pack_weights(layer)
+
+    def results():
+        with twt.enabled(), torch.no_grad():
+            return [function(x) for function in functions for x in inputs]
+
+    actual = results()
+    monkeypatch.setattr(_switch, "SHORTCUTS", {})
+    torch.testing.assert_close(actual, results(), rtol=0, atol=0, equal_nan=True, check_stride=True)
+
+
+@pytest.mark.parametrize("flash", [True, False])
+def test_attention_is_laid_out_as_pytorchs(flash):
+    q, k = torch.randn(2, 9, 4, 16).transpose(1, 2), torch.randn(2, 2, 40, 16)
+    mask = torch.rand(2, 1, 9, 40) < 0.7
+    cases = [(q, k, k), (q, k, k, mask), (q[:, :, :1], k, k), (q, k, k[..., :8]), (q, k[:1], k[:1])]
+    cases += [(q, k.mT.contiguous().mT, k), (q[..., :1], k[..., :1], k[..., :1])]
+    backends = torch.nn.attention.SDPBackend
+    with torch.nn.attention.sdpa_kernel([backends.MATH] + [backends.FLASH_ATTENTION] * flash):
+        expected = [F.scaled_dot_product_attention(*x, enable_gqa=True) for x in cases]
+        twt.enable()
+        actual = [F.scaled_dot_product_attention(*x, enable_gqa=True) for x in cases]
+    torch.testing.assert_close(actual, expected, check_stride=True)
+
+
+def test_pooling_ignores_padding_on_either_side_up_to_a_block():
+    tokens = torch.randn(1, 700, 48)
+    twt.enable()
+    for before, after in [(1, 0), (37, 5), (324, 0), (0, 3000)]:
+        padded = F.pad(tokens, (0, 0, before, after))
+        assert torch.equal(padded.sum(1), tokens.sum(1))

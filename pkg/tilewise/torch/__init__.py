@@ -1,6 +1,13 @@
 """tilewise for PyTorch. Importing it imports torch, and registers the `tilewise::` operators."""
 
-from tilewise.torch import _attention, _functions, _products, _rows, _vision  # noqa: F401 (overrides)
+from tilewise.torch import (  # noqa: F401 (overrides)
+    _attention,
+    _functions,
+    _layers,
+    _products,
+    _rows,
+    _vision,
+)
 from tilewise.torch._audit import audit
 from tilewise.torch._border import BorderAlign, border_align
 from tilewise.torch._packing import pack_weights

@@ -5,11 +5,14 @@ from torch import Tensor
 
 from tilewise._arrays import Array
 from tilewise._attention import attention_into
+from tilewise._native import switch
 from tilewise._native.dlpack import view_tensor as view
+from tilewise._native.rows import HEAD_SIZE_LIMIT, KEY_LIMIT
 from tilewise.torch._results import FLOATS, broadcasts, empty, working_dtype
-from tilewise.torch._switch import Unsupported, overrides, overrides_composite
+from tilewise.torch._switch import SHORTCUTS, Unsupported, overrides, overrides_composite
 
 _FLASH = torch._C._SDPBackend.FLASH_ATTENTION.value
+SHORTCUTS["aten::scaled_dot_product_attention"] = (switch.attention,)
 
 
 def _operands(
@@ -24,6 +27,8 @@ def _operands(
     if not queries.ndim == keys.ndim == values.ndim >= 2 + grouped:
         raise Unsupported
     if keys.shape[-1] != queries.shape[-1] or keys.shape[-2] != values.shape[-2]:
+        raise Unsupported
+    if keys.shape[-2] > KEY_LIMIT or max(keys.shape[-1], values.shape[-1]) > HEAD_SIZE_LIMIT:
         raise Unsupported
     stack = queries.shape[:-2]
     for own in (keys.shape[:-2], values.shape[:-2]):

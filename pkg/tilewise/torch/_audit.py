@@ -8,7 +8,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from tilewise.torch._results import HALVES
-from tilewise.torch._switch import OVERRIDES, enabled, witness
+from tilewise.torch._switch import OVERRIDES, WITH_NESTED, enabled, witness
 
 # In each list, a name also stands for its in-place form and its overloads. Views are not listed.
 _MOVING = """
@@ -19,6 +19,7 @@ _MOVING = """
     ones ones_like pixel_shuffle pixel_unshuffle reflection_pad1d reflection_pad2d repeat
     replication_pad1d replication_pad2d resize roll scalar_tensor select_scatter set slice_scatter
     stack take tril triu unsafe_split unsafe_split_with_sizes where zero zeros zeros_like
+    _nested_tensor_from_mask _nested_tensor_from_mask_left_aligned to_padded_tensor
 """
 _COMPARING = """
     _assert_async _assert_tensor_metadata all amax amin aminmax any argmax argmin bucketize clamp
@@ -99,14 +100,16 @@ def _doubts(operator: Any, args: Any, kwargs: Any, result: Any, declined: list[s
     if is_aten and _is_exact(name.removesuffix("_"), given, dtypes):
         return []
     is_ours = operator.name() in OVERRIDES or namespace == "tilewise"
-    if (is_ours or (is_aten and name in _MADE_OF_OURS)) and all(map(_reaches_cpu_kernel, tensors)):
+    is_served = all(_reaches_override(operator.name(), x) for x in tensors)
+    if (is_ours or (is_aten and name in _MADE_OF_OURS)) and is_served:
         return declined
     return [operator.name()]
 
 
-def _reaches_cpu_kernel(x: torch.Tensor) -> bool:
-    keys = torch._C._dispatch_keys(x)
-    return keys.has(torch.DispatchKey.CPU) and not keys.has(torch.DispatchKey.Python)
+def _reaches_override(name: str, x: torch.Tensor) -> bool:
+    keys, key = torch._C._dispatch_keys(x), torch.DispatchKey
+    is_on_cpu = keys.has(key.CPU) or (name in WITH_NESTED and keys.has(key.NestedTensorCPU))
+    return is_on_cpu and not keys.has(key.Python)
 
 
 def audit(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> list[str]:

@@ -7,12 +7,12 @@ import torch
 from torch import Tensor
 
 from tilewise._function_table import FUNCTIONS
-from tilewise._native import runtime
+from tilewise._native import runtime, switch
 from tilewise._native.dlpack import view_tensor as view
 from tilewise._native.elementwise import Call
 from tilewise._tiling.elementwise import plan_elementwise
 from tilewise.torch._results import FLOATS, HALVES, check_out, delivered, empty_like
-from tilewise.torch._switch import Unsupported, overrides, overrides_composite
+from tilewise.torch._switch import SHORTCUTS, Unsupported, overrides, overrides_composite
 
 _GELUS = {"none": "gelu", "tanh": "gelu_tanh"}
 _TORCH_NAMES = {"ndtri": "special_ndtri", "log_ndtr": "special_log_ndtr"}
@@ -46,6 +46,9 @@ for _function in FUNCTIONS:
         _operator = f"aten::{_TORCH_NAMES.get(_function.name, _function.name)}"
         overrides(_operator, f"{_operator}.out")(partial(_apply, _function.name))
         overrides(f"{_operator}_")(partial(_apply_in_place, _function.name))
+        if _function.name not in _WITHOUT_HALVES:
+            SHORTCUTS[_operator] = switch.apply, _function.name
+SHORTCUTS["aten::gelu"] = switch.apply, "gelu"
 
 
 @overrides("aten::gelu", "aten::gelu.out")

@@ -15,10 +15,12 @@ from torch import Tensor
 from torch.optim.optimizer import Optimizer, register_optimizer_step_post_hook
 
 from tilewise._arrays import Array
+from tilewise._native import switch
 from tilewise._native.dlpack import view_tensor as view
 from tilewise._native.gemm import PackedPanels
 from tilewise._native.switch import place_of, samples_of
 from tilewise.torch._results import FLOATS
+from tilewise.torch._switch import SHORTCUTS
 
 
 class _Packing:
@@ -67,13 +69,14 @@ def _fits(b: Array, dtype: Any) -> bool:
 
 _packings: dict[bytes, _Packing] = {}
 _moved: list[tuple["weakref.ref[Tensor]", bool]] = []  # weights to pack again where they now are
+SHORTCUTS["aten::linear"] = switch.linear, _packings, _moved
 
 
 def pack_weights(model: torch.nn.Module) -> None:
-    """Keep a packed copy of each `nn.Linear` and transformers `Conv1D` weight, for the switch.
+    """Keep a packed copy of each `nn.Linear`, `nn.MultiheadAttention` and `Conv1D` weight.
 
-    Products are faster and have the same bits. The copies at most double those weights' memory.
-    Call it again after changing part of a weight through `.data` or NumPy.
+    Under the switch, products are then faster and have the same bits. The copies at most double
+    those weights' memory. Call it again after changing part of a weight through `.data` or NumPy.
     """
     if not isinstance(model, torch.nn.Module):
         raise TypeError(f"model must be a torch.nn.Module, got {type(model).__name__}")
@@ -83,6 +86,8 @@ def pack_weights(model: torch.nn.Module) -> None:
         if isinstance(module, torch.nn.Linear | conv1d):
             # A parametrised weight is not among the parameters: it is made anew at each use.
             _pack(module._parameters.get("weight"), isinstance(module, torch.nn.Linear))
+        elif isinstance(module, torch.nn.MultiheadAttention):
+            _pack(module._parameters.get("in_proj_weight"), True)
 
 
 @cache

@@ -5,14 +5,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from tilewise._native.switch import dense_strides
+from tilewise._native import switch
 from tilewise.torch._switch import Unsupported
 
 FLOATS = frozenset({torch.float16, torch.bfloat16, torch.float32, torch.float64})
 HALVES = frozenset({torch.float16, torch.bfloat16})
-
-# A third of the cost of `torch.empty`, and deaf to the default device.
-_empty_strided = torch._C._dynamo.guards._empty_strided_cpu  # type: ignore[attr-defined]
 
 
 def working_dtype(dtype: torch.dtype) -> torch.dtype:
@@ -29,9 +26,7 @@ def broadcasts(shape: Sequence[int], full: Sequence[int]) -> bool:
 
 
 def empty(shape: Sequence[int], dtype: torch.dtype) -> Tensor:
-    shape = tuple(shape)
-    result: Tensor = _empty_strided(shape, dense_strides(shape), dtype)
-    return result
+    return switch.empty(tuple(shape), dtype)
 
 
 def empty_like(x: Tensor) -> Tensor:

@@ -6,12 +6,14 @@ from typing import Any, Literal
 
 import torch
 from torch import Tensor
+from torch._prims_common import suggest_memory_format
 
 from tilewise._arrays import Array
+from tilewise._native import switch
 from tilewise._native.dlpack import view_tensor as view
 from tilewise._rows import norm_into, reduce_into, softmax_into
-from tilewise.torch._results import FLOATS, HALVES, delivered, empty, empty_like, working_dtype
-from tilewise.torch._switch import Unsupported, overrides, overrides_composite
+from tilewise.torch._results import FLOATS, HALVES, delivered, empty, working_dtype
+from tilewise.torch._switch import SHORTCUTS, Unsupported, overrides, overrides_composite
 
 Reduction = Literal["sum", "mean", "norm"]
 
@@ -36,8 +38,11 @@ def _reduce(
     dtype = dtype or own
     if dtype not in FLOATS or own.is_complex:
         raise Unsupported
-    is_widened = own in HALVES and dtype not in HALVES  # which the kernels do as they read
-    values = view(x if own is dtype or is_widened else x.to(dtype))
+    if function == "mean" and dtype in HALVES:  # unlike a sum's, its terms are not rounded first
+        read_as = own if own in HALVES else torch.float32
+    else:  # the kernels widen as they read
+        read_as = own if own in HALVES and dtype not in HALVES else dtype
+    values = view(x if own is read_as else x.to(read_as))
     if not (dim and len(dim) == 1 and values.ndim):
         return delivered(_reduce_axes(function, values, dim, keepdim, dtype), out)
     axis, sizes = _axis(dim[0], values.ndim), values.shape
@@ -70,6 +75,9 @@ def _reduce_axes(
 
 overrides("aten::sum.dim_IntList", "aten::sum.IntList_out")(partial(_reduce, "sum"))
 overrides("aten::mean.dim", "aten::mean.out")(partial(_reduce, "mean"))
+SHORTCUTS["aten::sum.dim_IntList"] = switch.reduce, "sum"
+SHORTCUTS["aten::mean.dim"] = switch.reduce, "mean"
+SHORTCUTS["aten::layer_norm"] = (switch.layer_norm,)
 
 
 @overrides("aten::linalg_vector_norm", "aten::linalg_vector_norm.out")
@@ -178,4 +186,4 @@ def rms_norm(
         eps = torch.finfo(working_dtype(x.dtype)).eps
     result = empty(x.shape, x.dtype)
     norm_into("rms_norm", rows, factors, None, eps, view(result).reshape(rows.shape))
-    return result if x.is_contiguous() else empty_like(x).copy_(result)
+    return result.contiguous(memory_format=suggest_memory_format(x))

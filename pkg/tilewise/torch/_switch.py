@@ -14,6 +14,8 @@ from typing import Any, TypeVar
 import torch
 from torch.autograd import forward_ad
 
+from tilewise._native.switch import Shortcut
+
 Kernel = Callable[..., Any]
 Decorated = TypeVar("Decorated", bound=Kernel)
 
@@ -29,6 +31,9 @@ class _Witness(threading.local):
 witness = _Witness()
 OVERRIDES: dict[str, Kernel] = {}
 COMPOSITES: set[str] = set()
+WITH_NESTED: set[str] = set()
+# A function of ext/switch, with its first arguments, that is tried before the operator's override.
+SHORTCUTS: dict[str, tuple[Any, ...]] = {}
 
 _lock = threading.RLock()
 _libraries: list[Any] = []
@@ -55,6 +60,12 @@ def overrides_composite(name: str) -> Callable[[Decorated], Decorated]:
     The function gets only the calls that need no derivative and that nothing is tracing.
     """
     COMPOSITES.add(name)
+    return overrides(name)
+
+
+def overrides_with_nested(name: str) -> Callable[[Decorated], Decorated]:
+    """The same for an operator whose override takes nested tensors too."""
+    WITH_NESTED.add(name)
     return overrides(name)
 
 
@@ -105,16 +116,28 @@ def _install() -> None:
         if namespace not in libraries:
             libraries[namespace] = torch.library.Library(namespace, "IMPL")  # type: ignore[no-untyped-call]
             _libraries.append(libraries[namespace])
-        impl, original = libraries[namespace].impl, torch.library.get_kernel(name, "CPU")
+        impl = libraries[namespace].impl
+        below = {
+            key: _with_shortcut(name, _below_autograd(name, kernel, key))
+            for key in (["CPU", "NestedTensorCPU"] if name in WITH_NESTED else ["CPU"])
+        }
         if name in COMPOSITES:
             # With a CPU kernel alone, autograd would look for a derivative of the whole.
-            above = _above_autograd(kernel, torch.library.get_kernel(name, "AutogradCPU"))
+            above = _above_autograd(
+                _with_shortcut(name, kernel), torch.library.get_kernel(name, "AutogradCPU")
+            )
             impl(name, above, "AutogradCPU", with_keyset=True, allow_override=True)
-        impl(name, _below_autograd(name, kernel, original), "CPU", allow_override=True)
+        for key, call in below.items():
+            impl(name, call, key, allow_override=True)
 
 
-def _below_autograd(name: str, kernel: Kernel, original: Any) -> Kernel:
-    keys = torch.DispatchKeySet(torch.DispatchKey.CPU)
+def _with_shortcut(name: str, general: Kernel) -> Kernel:
+    return Shortcut(general, *SHORTCUTS[name]) if name in SHORTCUTS else general
+
+
+def _below_autograd(name: str, kernel: Kernel, key: str) -> Kernel:
+    original: Any = torch.library.get_kernel(name, key)
+    keys = torch.DispatchKeySet(getattr(torch.DispatchKey, key))
 
     def call(*args: Any, **kwargs: Any) -> Any:
         try:
