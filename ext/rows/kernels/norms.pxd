@@ -12,7 +12,7 @@ from rows.kernels.sums cimport DEVIATIONS, SQUARES, VALUES, Totals, row_totals
 from rows.problem cimport LAYER_NORM, RowProblem
 from rows.tile cimport RowTile
 from runtime.inlining cimport out_of_line
-from simd cimport LANES, fma, load, maximum, prefetch_far, real, splat, sqrt, store, vec
+from simd cimport LANES, fma, load, maximum, real, splat, sqrt, store, vec
 from tiling.rows cimport TILE_ROWS
 
 cdef struct Moments:
@@ -74,15 +74,12 @@ cdef inline void write_rows(
     cdef const real* x
     cdef real* y
     cdef vec own[3]
-    # To the next tile. Beyond staged rows lies another core's scratch.
-    cdef Py_ssize_t ahead = 0 if rows.x == tile.scratch else rows.count
     cdef Py_ssize_t row, at
     for row in range(rows.count):
         x, y, at = source_row(&rows, row), result_row(&rows, row), 0
         own[0], own[1] = splat(moments.centres[row]), splat(moments.corrections[row])
         own[2] = splat(moments.scales[row])
         while at + LANES <= rows.length:
-            prefetch_far(source_row(&rows, row + ahead) + at)
             write_vector(y, x, weight, bias, at, LANES, own, is_centred)
             at += LANES
         if at < rows.length:

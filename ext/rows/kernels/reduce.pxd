@@ -13,15 +13,17 @@ from rows.tile cimport RowTile
 from runtime.formats cimport BFLOAT16, FLOAT16, Format, item_size
 from runtime.inlining cimport out_of_line
 from simd cimport (
-    BLOCK_LANES, LANES, fma, load, load_first, load_transposed_blocks, real, splat, sqrt, store,
-    vec,
+    BLOCK_LANES, LANES, fma, load, load_first, load_transposed_blocks, prefetch, real, splat, sqrt,
+    store, vec,
 )
 from tiling.arithmetic cimport ceil_div
+from tiling.machine cimport CACHE_LINE
 from tiling.rows cimport SUM_BLOCK
 
 cdef enum:
     LINKS = 4  # of a chain, added in one sweep across the rows
     NARROW_ROWS = 64
+    SHORT_BYTES_AHEAD = 2048
 
 
 cdef inline size_t reduce_scratch(const RowTile* largest) noexcept nogil:
@@ -53,6 +55,8 @@ cdef inline void sum_short(const RowTile* tile, real* totals, bint squares) noex
     # A block reaches into the rows that follow, so they must exist.
     if length <= BLOCK_LANES and step == bytes_of(length):
         while row + LANES + BLOCK_LANES <= rows:
+            for i in range(LANES * 16 // CACHE_LINE):
+                prefetch(x + row * step + SHORT_BYTES_AHEAD + i * CACHE_LINE)
             load_transposed_blocks(columns, x + row * step, step, 1)
             for i in range(BLOCK_LANES):
                 columns[i] = columns[i] if i < length else splat(0)
