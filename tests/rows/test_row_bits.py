@@ -100,7 +100,12 @@ def test_short_and_narrow_reductions(target, function, dtype, guarded, rng):
 
 @each_float
 @pytest.mark.parametrize("function", [tw.softmax, tw.log_softmax])
-def test_many_rows_of_one(target, function, dtype, guarded):
-    x = np.tile([3, -0.0, np.inf, -np.inf, np.nan], 9).astype(dtype)[:, None]
+@pytest.mark.parametrize("length", [1, 2, 3, 4, 7, 8, 15, 16])
+def test_softmax_of_many_short_rows(target, function, dtype, length, guarded, rng):
+    x = rng.standard_normal((48, length)).astype(dtype)
+    x[:4, 0], x[4] = [-0.0, np.inf, -np.inf, np.nan], -np.inf
     expected = np.array([function(row) for row in x])
-    np.testing.assert_array_equal(function(guarded(x)).astype(float), expected.astype(float))
+    in_place = guarded(x)
+    for actual in (function(guarded(x)), function(in_place, out=in_place)):
+        np.testing.assert_array_equal(actual.astype(float), expected.astype(float))
+        assert_same_bits(actual[5:], expected[5:])

@@ -3,7 +3,7 @@
 from math.convert cimport bytes_of
 from math.copy cimport write_matrix
 from math.matrix cimport starting_at
-from rows.kernels.columns cimport softmax_across
+from rows.kernels.columns cimport softmax_across, softmax_short
 from rows.kernels.norms cimport norm_rows
 from rows.kernels.softmax cimport SoftmaxRows, log_softmax_rows, softmax_rows
 from rows.kernels.staging cimport is_ready, stage, staggered
@@ -35,12 +35,15 @@ cdef inline void normalise_along(const RowTile* tile) noexcept nogil:
         tile.x.data, tile.out.data, tile.x.row_step, tile.out.row_step, tile.rows, tile.length
     )
     cdef bint writes_directly = is_ready(tile.out.format, tile.out.column_step)
+    cdef bint is_short = 0 < tile.length <= LANES and tile.rows == TILE_ROWS
     if not is_ready(tile.x.format, tile.x.column_step):
         stage(<real*>tile.scratch, pitch, tile.x, tile.rows, tile.length)
         rows.x, rows.x_step = tile.scratch, bytes_of(pitch)
     if not writes_directly:
         rows.y, rows.y_step = tile.scratch, bytes_of(pitch)
-    if tile.problem.function == SOFTMAX:
+    if tile.problem.function in (SOFTMAX, LOG_SOFTMAX) and is_short:
+        softmax_short(&rows, tile.problem.function == LOG_SOFTMAX)
+    elif tile.problem.function == SOFTMAX:
         softmax_rows(&rows)
     elif tile.problem.function == LOG_SOFTMAX:
         log_softmax_rows(&rows)
