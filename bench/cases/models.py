@@ -22,6 +22,7 @@ MINILM_ONNX = "Xenova/all-MiniLM-L6-v2"
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PROMPT_TOKENS = NEW_TOKENS = 16
 MIXED_LENGTHS = [6 + 11 * i % 43 for i in range(32)]  # from 6 to 48
+SHORT_SECONDS = 0.05
 OUR_CHANGES = "sentences that change with the batch"
 
 
@@ -54,14 +55,18 @@ def switched_on(function: Callable[..., Any], *args: Any) -> Any:
 
 
 def timed_with_switch(call: Callable[[], object]) -> SelfTimed:
-    """A program turns the switch on once, so that is not timed."""
+    """A program turns the switch on once, so that is not timed, nor are the caches that it cools."""
 
     def seconds() -> float:
         start = time.perf_counter()
         call()
         return time.perf_counter() - start
 
-    return SelfTimed(partial(switched_on, seconds))
+    def warm_seconds() -> float:
+        first = seconds()
+        return seconds() if first < SHORT_SECONDS else first
+
+    return SelfTimed(partial(switched_on, warm_seconds))
 
 
 def torch_encoder(model: Any) -> Encoder:
