@@ -25,6 +25,7 @@ cdef extern from * nogil:
 
 cdef enum:
     SQUARE = 16  # cells, which take no longer to transpose than one
+    MOST_UNSEARCHED = 128  # samples in a row. Of more, those that miss the band are skipped
 
 
 cdef inline void list_rotated_samples(BinWork* work) noexcept nogil:
@@ -47,6 +48,21 @@ cdef inline void list_rotated_samples(BinWork* work) noexcept nogil:
         )
 
 
+cdef inline Py_ssize_t samples_before(const BinWork* work, real down, real y) noexcept nogil:
+    """How many of a row of samples come before it crosses `y`, up or down the map."""
+    cdef const Frame* frame = work.frame
+    cdef Py_ssize_t low = 0, high = work.axes[X].count, middle
+    cdef real at
+    while low < high:
+        middle = (low + high) // 2
+        at = (down * frame.cosine - work.axes[X].positions[middle] * frame.sine) + frame.centre[Y]
+        if at > y if frame.sine > 0 else at < y:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
 cdef inline CellRange find_corners(
     BinWork* work, real down, Py_ssize_t top, Py_ssize_t bottom
 ) noexcept nogil:
@@ -59,11 +75,16 @@ cdef inline CellRange find_corners(
     cdef vec share = one / splat(frame.extents[X].samples * frame.extents[Y].samples)
     cdef vec along, x, y, row, column, upper, lower
     cdef CellRange found = CellRange(0, 0)
-    cdef Corners* corners = work.corners
+    cdef Corners* corners
     cdef mask wanted
     cdef unsigned lanes
-    cdef Py_ssize_t i = 0
-    while i < across.count:
+    cdef Py_ssize_t i = 0, end = across.count
+    cdef real above = top - 3, below = bottom + 3
+    if end > MOST_UNSEARCHED:
+        i = samples_before(work, down, below if frame.sine > 0 else above) & -LANES
+        end = samples_before(work, down, above if frame.sine > 0 else below)
+    corners = work.corners + i // LANES
+    while i < end:
         along = load(across.positions + i)
         x = (splat(down * frame.sine) + along * splat(frame.cosine)) + splat(frame.centre[X])
         y = (splat(down * frame.cosine) - along * splat(frame.sine)) + splat(frame.centre[Y])

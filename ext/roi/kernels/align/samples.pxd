@@ -1,15 +1,41 @@
 # Lists a box's samples along one of its axes.
 
-from libc.math cimport NAN
+from libc.math cimport INFINITY, NAN
 from libc.stdint cimport int64_t
 
-from roi.kernels.align.frames cimport Extent
+from roi.kernels.align.frames cimport X, Y, Extent, Frame, size_of
 from roi.kernels.align.workspace cimport BinAxis, BinWork
 from runtime.inlining cimport out_of_line
 from simd cimport real, splat, store
 
 cdef enum:
     MOST_WALKED = 64  # a bin with more samples jumps to those that reach the map
+    BAND_MARGIN = 4  # cells. Samples further from a band do not touch it, however they are rounded
+    VAST = 1 << 20  # cells, from which positions are too coarse for that
+
+cdef struct Interval:
+    real low, high
+
+
+cdef inline Interval near_band(const BinWork* work, int which) noexcept nogil:
+    """The positions whose samples matter, so a box costs each band only the part that is in it."""
+    cdef const Frame* frame = work.frame
+    cdef const Extent* other = &frame.extents[X + Y - which]
+    cdef double top = work.tile.first - BAND_MARGIN, bottom, slope, spread
+    cdef real extent = size_of(frame.centre[Y]) + size_of(frame.extents[which].start)
+    cdef Interval all = Interval(-INFINITY, INFINITY)
+    if not work.tile.rois.problem.backward or not extent + size_of(other.start) < VAST:
+        return all
+    bottom = work.tile.first + work.tile.count + BAND_MARGIN
+    if not work.sampling.rotated:
+        return Interval(<real>top, <real>bottom) if which == Y else all
+    slope = frame.cosine if which == Y else -frame.sine
+    spread = size_of(other.start * (frame.sine if which == Y else frame.cosine))
+    if slope == 0:
+        return all
+    top = (top - spread - frame.centre[Y]) / slope
+    bottom = (bottom + spread - frame.centre[Y]) / slope
+    return Interval(<real>min(top, bottom), <real>max(top, bottom))
 
 
 cdef inline void list_samples(
@@ -22,10 +48,12 @@ cdef inline void list_samples(
     cdef bint backwards = extent.bin < 0
     cdef bint jumps = extent.samples > MOST_WALKED and not work.sampling.ratio
     # Only a box so large that rounding has scrambled its positions could overrun this.
-    cdef Py_ssize_t room = work.tile.rois.plan.samples, count = 0, turn, b, i
+    cdef Py_ssize_t room = work.tile.rois.plan.samples, count = 0, turn, b, i, first = 0
     cdef Py_ssize_t walked = 0 if jumps else <Py_ssize_t>extent.samples
     cdef real start, position, previous = low, half = 0.5
     cdef double step, skipped
+    cdef Interval wanted = near_band(work, which)
+    wanted.low, wanted.high = max(wanted.low, low), wanted.high if wanted.high < high else high
     for turn in range(bins):
         b = bins - 1 - turn if backwards else turn
         start = extent.start + <real>b * extent.bin
@@ -35,13 +63,15 @@ cdef inline void list_samples(
             skipped = <double><int64_t>skipped if skipped < 2.0 ** 52 else skipped
             start = <real>(start + skipped * step)
             walked = <Py_ssize_t>min(extent.samples - skipped, <double>room)
+            if wanted.low > low:
+                first = <Py_ssize_t>min(max((wanted.low - start) / step - 1, 0.0), <double>walked)
         axis.bins[b].first = count
-        for i in range(walked):
+        for i in range(first, walked):
             position = <real>(walked - 1 - i if backwards else i) + half
             position = start + position * extent.bin / extent.samples
-            if not position <= high or count == room:
+            if not position <= wanted.high or count == room:
                 break
-            if position >= low:
+            if position >= wanted.low:
                 previous = axis.positions[count] = max(position, previous)  # despite rounding
                 count += 1
         axis.bins[b].end = count
