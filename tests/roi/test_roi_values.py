@@ -1,5 +1,7 @@
 """RoIAlign's values, against an oracle and against other libraries."""
 
+from unittest import mock
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -10,6 +12,8 @@ import tilewise as tw
 from roi import oracle
 from roi.scenes import each_kind, each_layout, pool, random_rois, spread
 from support import FLOATS, FMA_TARGETS, assert_same_bits, using_target
+from tilewise._native import runtime
+from tilewise._tiling.machine import Machine
 
 scenes = st.fixed_dictionaries(
     {
@@ -96,6 +100,44 @@ def test_more_bins_than_one_batch(target, rng, rotated, layout):
         assert np.allclose(output, oracle.pool(features, rois, bins, *options), 0, 1e-14)
         gradient = spread(output, rois, features.shape, *options, layout=layout)
         assert np.allclose(gradient, oracle.spread(output, rois, features.shape, *options))
+
+
+@each_kind
+@pytest.mark.parametrize("ratio", [0, 2])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_long_boxes_give_the_same_gradient_in_any_bands(target, rng, rotated, ratio, dtype):
+    shape = (1, 2, 300, 280)
+    rois = random_rois(rng, 24, shape, rotated)
+    if rotated:
+        rois[::3, 3], rois[1::6, 4], rois[:4, 5] = 3, 2, [0, np.pi / 2, np.pi, 1e-9]
+    rois[-1, 1:5] = [100, 100, 3e6, 3e6] if rotated else [-3e6, -3e6, 3e6, 3e6]
+    features = rng.normal(size=shape).astype(dtype)
+    output, gradients = pool(features, rois, 2, 1.0, ratio, True), []
+    for l2 in 2**30, 1:  # one band, and thin ones
+        with mock.patch.object(runtime, "machine", return_value=Machine(1, 2**15, l2, 2**30, 1)):
+            gradients.append(spread(output, rois, shape, 1.0, ratio, True))
+    assert_same_bits(*gradients)
+    assert np.isclose((features * gradients[0]).sum(dtype=float), np.square(output).sum(), 1e-4)
+
+
+@each_kind
+def test_long_rows_of_samples_agree_with_the_oracle(target, rng, rotated):
+    features = rng.normal(size=(1, 2, 12, 200))
+    rois = [[0, 100, 6, 190, 5, angle] for angle in (0, 0.1, -0.1, 3.1, -3)]
+    rois = rois if rotated else [[0, -5, 1, 190, 9]]
+    expected = oracle.pool(features, rois, (1, 2), 1.0, 0, True)
+    assert np.allclose(pool(features, rois, (1, 2), 1.0, 0, True), expected, 0, 1e-14)
+
+
+def test_bins_go_straight_to_a_strided_result(target, rng):
+    features = rng.normal(size=(1, 9, 11, 32)).astype(np.float32)
+    rois = np.vstack([random_rois(rng, 20, (1, 32, 9, 11), False), [0, np.nan, 0, 1, 1]])
+    room = np.full((21, 5, 4, 40), 7, np.float32)
+    tw.roi_align(features, rois, (3, 4), layout="NHWC", out=room[::-1, ::2, ::-1, 3:35])
+    expected = tw.roi_align(features.transpose(0, 3, 1, 2), rois, (3, 4)).transpose(0, 2, 3, 1)
+    assert_same_bits(room[::-1, ::2, ::-1, 3:35], expected)
+    room[:, ::2, :, 3:35] = 7
+    assert (room == 7).all()
 
 
 def test_a_ramp_gives_each_bins_centre(target):
@@ -215,4 +257,24 @@ def test_torchvision_agrees(torch, rng, ratio, aligned, dtype):
     assert np.allclose(output, theirs.detach().numpy(), 0, 16 * eps)
     theirs.backward(torch.tensor(output))
     gradient = tw.roi_align_backward(output, rois, features.shape, *options)
+    assert np.allclose(gradient, leaf.grad.numpy(), 0, 32 * eps * abs(gradient).max())
+
+
+@pytest.mark.parametrize("ratio", [0, 2])
+@pytest.mark.parametrize("aligned", [False, True])
+@pytest.mark.parametrize("clockwise", [False, True])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_mmcv_agrees(torch, rng, ratio, aligned, clockwise, dtype):
+    ops = pytest.importorskip("mmcv.ops")
+    features = rng.normal(size=(2, 5, 19, 23)).astype(dtype)
+    rois = random_rois(rng, 200, features.shape, True).astype(dtype)
+    if aligned:  # mmcv refuses these
+        rois = rois[(rois[:, 3:5] >= 0).all(1)]
+    leaf, options = torch.tensor(features, requires_grad=True), (0.75, ratio, aligned, clockwise)
+    theirs = ops.roi_align_rotated(leaf, torch.tensor(rois), (5, 3), *options)
+    output, eps = tw.roi_align_rotated(features, rois, (5, 3), *options), np.finfo(dtype).eps
+    # The last bit of a sine moves a sample by eps times its distance from the centre.
+    assert np.allclose(output, theirs.detach().numpy(), 0, 200 * eps)
+    theirs.backward(torch.tensor(output))
+    gradient = tw.roi_align_rotated_backward(output, rois, features.shape, *options)
     assert np.allclose(gradient, leaf.grad.numpy(), 0, 32 * eps * abs(gradient).max())

@@ -108,14 +108,14 @@ cdef inline void blend_rows(
 
 
 cdef inline void sample_lines(
-    const BinWork* work, real* values, Py_ssize_t c, int vectors
+    const BinWork* work, char* values, Py_ssize_t step, Py_ssize_t c, int vectors
 ) noexcept nogil:
     cdef BinAxis across = work.axes[X]
     cdef NextRows ahead = work.ahead
     cdef const real* lines = work.lines
     cdef const real* line
     cdef vec totals[WIDEST]
-    cdef Py_ssize_t pitch = work.pitch, b, i
+    cdef Py_ssize_t b, i
     cdef int v
     for b in range(work.sampling.columns):
         fetch_bin(ahead, b, c, vectors)
@@ -127,11 +127,12 @@ cdef inline void sample_lines(
                 totals[v] = fma(splat(across.near[i]), load(line + v * LANES), totals[v])
                 totals[v] = fma(splat(across.far[i]), load(line + (vectors + v) * LANES), totals[v])
         for v in range(vectors):
-            store(values + b * pitch + v * LANES, totals[v])
+            store(values + b * step + v * sizeof(vec), totals[v])
 
 
 cdef inline void pool_group(
-    BinWork* work, real* values, CellRange slots, Py_ssize_t c, int vectors, Py_ssize_t lanes
+    BinWork* work, char* values, Py_ssize_t step, CellRange slots, Py_ssize_t c, int vectors,
+    Py_ssize_t lanes,
 ) noexcept nogil:
     cdef const char* origin = work.origin + bytes_of(c)
     cdef Py_ssize_t slot = slots.first, left
@@ -146,7 +147,7 @@ cdef inline void pool_group(
         else:
             blend_rows(work, origin, slot, 4, slot == slots.first, vectors, lanes)
             slot += 4
-    sample_lines(work, values + c, c, vectors)
+    sample_lines(work, values + bytes_of(c), step, c, vectors)
 
 
 cdef inline void spread_to_lines(
@@ -199,42 +200,47 @@ cdef inline void spread_group(
 
 
 cdef inline void upright_group(
-    BinWork* work, real* values, CellRange slots, Py_ssize_t c, int vectors, bint backward
+    BinWork* work, char* values, Py_ssize_t step, CellRange slots, Py_ssize_t c, int vectors,
+    bint backward,
 ) noexcept nogil:
     cdef Py_ssize_t lanes = min(work.tile.channels - c, <Py_ssize_t>LANES)
     if backward:
-        spread_group(work, values, slots, c, vectors, lanes)
+        spread_group(work, <const real*>values, slots, c, vectors, lanes)
     else:
-        pool_group(work, values, slots, c, vectors, lanes)
+        pool_group(work, values, step, slots, c, vectors, lanes)
 
 
 cdef inline void upright_row(
-    BinWork* work, real* values, Py_ssize_t bin_row, bint backward
+    BinWork* work, char* values, Py_ssize_t step, Py_ssize_t bin_row, bint backward
 ) noexcept nogil:
+    """The bins' values are `step` bytes apart, in whole vectors."""
     cdef CellRange slots = weigh_rows(work, bin_row)
-    cdef Py_ssize_t c = 0, channels = work.tile.channels
+    cdef Py_ssize_t c = 0, channels = work.tile.channels, b
     if slots.first == slots.end:
-        memset(values, 0, bytes_of(work.sampling.columns * work.pitch))
+        for b in range(0 if backward else work.sampling.columns):
+            memset(values + b * step, 0, bytes_of(channels))
         return
     while c + WIDEST * LANES <= channels:
-        upright_group(work, values, slots, c, WIDEST, backward)
+        upright_group(work, values, step, slots, c, WIDEST, backward)
         c += WIDEST * LANES
     if c + 2 * LANES <= channels:
-        upright_group(work, values, slots, c, 2, backward)
+        upright_group(work, values, step, slots, c, 2, backward)
         c += 2 * LANES
     while c < channels:
-        upright_group(work, values, slots, c, 1, backward)
+        upright_group(work, values, step, slots, c, 1, backward)
         c += LANES
 
 
-cdef inline void pool_upright_row(BinWork* work, real* values, Py_ssize_t bin_row) noexcept nogil:
+cdef inline void pool_upright_row(
+    BinWork* work, char* values, Py_ssize_t step, Py_ssize_t bin_row
+) noexcept nogil:
     out_of_line()
-    upright_row(work, values, bin_row, False)
+    upright_row(work, values, step, bin_row, False)
 
 
 cdef inline void spread_upright_row(BinWork* work, real* grads, Py_ssize_t bin_row) noexcept nogil:
     out_of_line()
-    upright_row(work, grads, bin_row, True)
+    upright_row(work, <char*>grads, bytes_of(work.pitch), bin_row, True)
 
 
 cdef inline CellRange bin_rows_in_band(const BinWork* work) noexcept nogil:
