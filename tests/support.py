@@ -78,3 +78,27 @@ def run(*command, timeout=600, cwd=None, stdin=None, **environment):
 
 def run_python(source, **options):
     return run(sys.executable, "-c", textwrap.dedent(source), **options)
+
+
+def after_ctrl_c(setup, call, then):
+    """Interrupts `call` on two threads, in a new process. Returns the number that `then` gives."""
+    printed = run_python(
+        textwrap.dedent(setup)
+        + textwrap.dedent(f"""
+            import os, signal, threading, time, tilewise
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+            sent = []
+            def interrupt():
+                sent.append(time.monotonic())
+                os.kill(os.getpid(), signal.SIGINT)
+            tilewise.set_num_threads(2)
+            threading.Timer(0.3, interrupt).start()
+            try:
+                {call}
+            except KeyboardInterrupt:
+                print(time.monotonic() - sent[0], {then})
+        """)
+    )
+    delay, result = map(float, printed.split())
+    assert delay < 1
+    return result

@@ -5,7 +5,7 @@ import pytest
 
 import tilewise as tw
 from border.layouts import LAYOUTS
-from support import run_python
+from support import after_ctrl_c, run_python
 
 each_layout = pytest.mark.parametrize("layout", LAYOUTS)
 
@@ -47,27 +47,14 @@ def test_scratch_is_under_a_third_of_the_input(shape, axes, layout):
     ],
 )
 def test_ctrl_c_stops_a_long_call(call):
-    printed = run_python(f"""
-        import os, signal, threading, time, numpy as np, tilewise as tw
-        signal.signal(signal.SIGINT, signal.default_int_handler)
+    setup = """
+        import numpy as np, tilewise as tw
         x = np.ones((1, 1024, 30, 30), np.float32)
         g = np.broadcast_to(np.float32(0), (1, 256, 20_000, 4))
         def boxes(count):
             return np.broadcast_to(np.float32([1, 1, 28, 28]), (1, count, 4))
-        sent = []
-        def interrupt():
-            sent.append(time.monotonic())
-            os.kill(os.getpid(), signal.SIGINT)
-        tw.set_num_threads(2)
-        threading.Timer(0.3, interrupt).start()
-        try:
-            {call}
-        except KeyboardInterrupt:
-            print(time.monotonic() - sent[0], tw.border_align(x, boxes(1), 2).min())
-    """)
-    delay, next_result = map(float, printed.split())
-    assert delay < 1
-    assert next_result == 1
+    """
+    assert after_ctrl_c(setup, call, "tw.border_align(x, boxes(1), 2).min()") == 1
 
 
 @pytest.mark.stress

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import tilewise as tw
 from roi.scenes import functions_for
-from support import run_python
+from support import after_ctrl_c
 from tilewise._tiling.machine import WAKE_NANOSECONDS, Machine
 from tilewise._tiling.roi import RoiSizes, plan_roi_align
 from tilewise._tiling.slabs import MapSizes
@@ -79,25 +79,13 @@ def test_show_plan(capsys):
     ],
 )
 def test_ctrl_c_stops_a_long_call(call):
-    printed = run_python(f"""
-        import os, signal, threading, time, numpy as np, tilewise as tw
-        signal.signal(signal.SIGINT, signal.default_int_handler)
+    setup = """
+        import numpy as np, tilewise as tw
         x, g = np.ones((1, 64, 600, 600), np.float32), np.ones((100_000, 64, 1, 1), np.float32)
         def rois(count, columns):
             return np.tile([0, 200, 200, 590, 590, 1][:columns], (count, 1))
-        sent = []
-        def interrupt():
-            sent.append(time.monotonic())
-            os.kill(os.getpid(), signal.SIGINT)
-        tw.set_num_threads(2)
-        threading.Timer(0.3, interrupt).start()
-        try:
-            {call}
-        except KeyboardInterrupt:
-            print(time.monotonic() - sent[0], tw.roi_align(x, rois(1, 5), 2).mean())
-    """)
-    delay, next_result = map(float, printed.split())
-    assert delay < 1
+    """
+    next_result = after_ctrl_c(setup, call, "tw.roi_align(x, rois(1, 5), 2).mean()")
     assert next_result == pytest.approx(1, abs=1e-4)
 
 
