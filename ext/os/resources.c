@@ -7,10 +7,12 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "os/resources.h"
 
 #define HUGE_PAGE (1 << 21)
+#define POPULATE_WRITE 23 /* MADV_POPULATE_WRITE, which headers before glibc 2.35 lack */
 
 /* Modest sizes, for the machines that report none. */
 static Caches caches = {32 << 10, 256 << 10, 4 << 20};
@@ -100,4 +102,9 @@ void ask_for_huge_pages(char *memory, ptrdiff_t size) {
     ptrdiff_t skipped = -(size_t)memory & (HUGE_PAGE - 1);
     if (size - skipped >= HUGE_PAGE)
         madvise(memory + skipped, (size - skipped) & -HUGE_PAGE, MADV_HUGEPAGE);
+}
+
+void fault_in(char *memory, ptrdiff_t size) {
+    ptrdiff_t before = (size_t)memory % sysconf(_SC_PAGESIZE);
+    madvise(memory - before, before + size, POPULATE_WRITE);
 }

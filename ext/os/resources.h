@@ -15,3 +15,5 @@ int quota_cpus(void);
 int requested_threads(void);
 /* For memory that is read through often, and in small pages would miss the TLB every 4 KB. */
 void ask_for_huge_pages(char *memory, ptrdiff_t size);
+/* Faults in memory that is about to be written, and changes none of it. It is only a hint. */
+void fault_in(char *memory, ptrdiff_t size);

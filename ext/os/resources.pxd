@@ -7,3 +7,4 @@ cdef extern from "os/resources.h" nogil:
     int quota_cpus()
     int requested_threads()
     void ask_for_huge_pages(char* memory, Py_ssize_t size)
+    void fault_in(char* memory, Py_ssize_t size)

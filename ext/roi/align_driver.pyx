@@ -2,12 +2,15 @@
 
 from libc.stdint cimport uint64_t
 
-from roi.problem cimport RoiProblem
+from roi.problem cimport BinValues, RoiProblem
 from roi.tile cimport AlignKernels, RoiList, Tile, blank_tile, kernels_for
-from roi.walk cimport Walk, expect_full_slabs, memory_bytes, run_pass
+from roi.walk cimport (
+    Walk, expect_full_slabs, memory_bytes, run_pass, share_faults, share_gradient_faults,
+)
 from runtime cimport (
     INVALID_ARGUMENT, OK, OUT_OF_MEMORY, Status, borrow_scratch, return_scratch, run_shares,
 )
+from runtime.formats cimport item_size
 from tiling.arithmetic cimport ceil_div
 from tiling.roi cimport WHOLE_ROW_BITS, RoiPlan
 
@@ -15,6 +18,14 @@ from tiling.roi cimport WHOLE_ROW_BITS, RoiPlan
 cdef void read_rois(void* context, Py_ssize_t share, Py_ssize_t core) noexcept nogil:
     cdef const Tile* tile = <const Tile*>context
     kernels_for(tile.features).align.read_rois(tile)
+
+
+cdef Status share_bin_faults(const Walk* walk, const RoiProblem* problem) noexcept nogil:
+    cdef const BinValues* values = &problem.values
+    cdef Py_ssize_t bins = problem.sampling.rows * problem.sampling.columns
+    if values.box != bins * problem.features.channels * item_size(values.format):
+        return OK
+    return share_faults(walk, values.data, problem.box_count * values.box)
 
 
 cdef extern Status tw_private_roi_align(
@@ -43,9 +54,10 @@ cdef extern Status tw_private_roi_align(
     if status == OK and rois.stray >= 0:
         status, stray[0] = INVALID_ARGUMENT, rois.stray
     elif status == OK and problem.backward:
-        status = run_pass(&walk, kernels.backward, plan.slabs.bands, 1)
+        status = share_gradient_faults(&walk)
+        status = status or run_pass(&walk, kernels.backward, plan.slabs.bands, 1)
     elif status == OK:  # a box says which image its slab is of
         walk.slabs = ceil_div(problem.features.channels, plan.slabs.channels)
-        status = run_pass(&walk, kernels.pool, boxes, boxes)
+        status = share_bin_faults(&walk, problem) or run_pass(&walk, kernels.pool, boxes, boxes)
     return_scratch(walk.memory)
     return status

@@ -6,7 +6,7 @@ cimport numpy as cnp
 from roi.problem cimport (
     BACKWARD, MAXIMA, MAX_MAP_SIZE, MAX_OUTPUT_SIZE, MAX_POOL_SIZE, MAX_ROIS, MAX_SAMPLING_RATIO,
     SAMPLES, BinValues, BorderPass, BorderProblem, BorderValues, Boxes, FeatureMap, RoiProblem,
-    Sampling, run_border, run_roi_align,
+    Sampling, measure_border, run_border, run_roi_align,
 )
 from roi.tile cimport border_sizes, roi_sizes
 from runtime cimport INVALID_ARGUMENT, Status, Watch
@@ -71,14 +71,24 @@ cdef class BorderCall:
 
     @property
     def sizes(self):
-        return box_BorderSizes(border_sizes(&self.problem))
+        cdef Watch watch = watch_signals()
+        cdef Py_ssize_t depth = 0
+        cdef Status status
+        self.problem.watch = &watch
+        with nogil:
+            status = measure_border(&self.problem, &depth)
+        check_status(status)
+        return box_BorderSizes(border_sizes(&self.problem, depth))
 
     def run(self, BorderPlan plan not None):
+        cdef bint bad_argmax = False
         cdef Watch watch = watch_signals()
         cdef Status status
         self.problem.watch = &watch
         with nogil:
-            status = run_border(&self.problem, &plan.value)
+            status = run_border(&self.problem, &plan.value, &bad_argmax)
+        if status == INVALID_ARGUMENT and not bad_argmax:
+            raise ValueError("boxes must not change during the call")
         if status == INVALID_ARGUMENT:
             limit = self.problem.pool_size
             raise ValueError(f"argmax must hold only values from 0 to pool_size, which is {limit}")

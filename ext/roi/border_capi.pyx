@@ -9,10 +9,10 @@ from capi.checks cimport (
 )
 from roi.problem cimport (
     BACKWARD, MAXIMA, MAX_POOL_SIZE, SAMPLES, BorderPass, BorderProblem, BorderValues, Boxes,
-    contiguous_map, run_border,
+    contiguous_map, measure_border, run_border,
 )
 from roi.tile cimport border_sizes
-from runtime cimport INVALID_ARGUMENT, Status, this_machine
+from runtime cimport Status, this_machine
 from runtime.formats cimport FLOAT32, FLOAT64, INT32, Format, item_size
 from tilewise_c cimport TW_INVALID_ARGUMENT, TW_NCHW, TW_NHWC, TW_OK, tw_layout, tw_status
 from tiling.border cimport BorderPlan, plan_backward, plan_forward
@@ -82,10 +82,11 @@ cdef tw_status check_and_run(
 ) noexcept nogil:
     cdef const Extents* sizes = &given
     cdef Format position = FLOAT64 if format == FLOAT64 else FLOAT32
-    cdef Py_ssize_t coordinate = item_size(position), samples
+    cdef Py_ssize_t coordinate = item_size(position), samples, depth = 0
     cdef BorderProblem problem
     cdef BorderPlan plan
     cdef Status outcome
+    cdef bint bad_argmax = False
     cdef tw_status status = check_target() or check_sizes(sizes)
     if status != TW_OK:
         return status
@@ -108,12 +109,13 @@ cdef tw_status check_and_run(
         argmax=contiguous_values(argmax, INT32, sizes, 1),
         watch=NULL,
     )
+    measure_border(&problem, &depth)  # only Ctrl-C could stop it
     if which == BACKWARD:
-        plan = plan_backward(border_sizes(&problem), this_machine())
+        plan = plan_backward(border_sizes(&problem, depth), this_machine())
     else:
-        plan = plan_forward(border_sizes(&problem), this_machine())
-    outcome = run_border(&problem, &plan)
-    if outcome == INVALID_ARGUMENT:
+        plan = plan_forward(border_sizes(&problem, depth), this_machine())
+    outcome = run_border(&problem, &plan, &bad_argmax)
+    if bad_argmax:
         return fail(TW_INVALID_ARGUMENT, "every argmax must be from 0 to %td", sizes.pool_size)
     return reported(outcome)
 

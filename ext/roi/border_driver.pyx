@@ -1,10 +1,42 @@
 """Runs BorderAlign's plans."""
 
-from roi.problem cimport BACKWARD, SAMPLES, BorderProblem
-from roi.tile cimport BorderKernels, TileKernel, blank_tile, kernels_for
-from roi.walk cimport Walk, expect_full_slabs, memory_bytes, run_pass
-from runtime cimport OK, OUT_OF_MEMORY, Status, borrow_scratch, return_scratch
+from roi.problem cimport BACKWARD, SAMPLES, BorderProblem, BorderValues
+from roi.tile cimport BorderKernels, Tile, TileKernel, blank_tile, kernels_for
+from roi.walk cimport (
+    Walk, expect_full_slabs, memory_bytes, run_pass, share_faults, share_gradient_faults,
+)
+from runtime cimport (
+    INVALID_ARGUMENT, OK, OUT_OF_MEMORY, Status, borrow_scratch, return_scratch, run_shares,
+)
+from runtime.formats cimport item_size
 from tiling.border cimport BorderPlan
+from tiling.slabs cimport Slabs
+
+
+cdef void measure_boxes(void* context, Py_ssize_t share, Py_ssize_t core) noexcept nogil:
+    cdef Tile* tile = <Tile*>context
+    tile.count = kernels_for(tile.features).border.window_depth(tile)
+
+
+cdef extern Status tw_private_border_depth(
+    const BorderProblem* problem, Py_ssize_t* depth
+) noexcept nogil:
+    cdef Tile tile = blank_tile(&problem.features, problem.watch, Slabs(0, 0, 0, 0, 0, 0, 0))
+    cdef Status status = OK
+    tile.border = problem
+    if problem.which != SAMPLES and problem.features.channels and problem.box_count:
+        status = run_shares(1, 1, measure_boxes, &tile, problem.watch)
+    depth[0] = tile.count
+    return status
+
+
+cdef Status share_value_faults(const Walk* walk, const BorderValues* values) noexcept nogil:
+    """In place, cores take different sides or channels of the same boxes."""
+    cdef const BorderProblem* problem = walk.blank.border
+    cdef Py_ssize_t box = 4 * problem.features.channels * item_size(values.format)
+    if values.data == NULL or values.box != box or values.image != problem.box_count * box:
+        return OK
+    return share_faults(walk, values.data, problem.features.images * values.image)
 
 
 cdef Status forward(Walk* walk, const BorderKernels* kernels) noexcept nogil:
@@ -13,8 +45,11 @@ cdef Status forward(Walk* walk, const BorderKernels* kernels) noexcept nogil:
     cdef TileKernel kernel = kernels.sample if problem.which == SAMPLES else kernels.pool
     cdef Py_ssize_t units = problem.box_count * (1 if plan.slabs.packed_bytes else 4)
     cdef Status status = OK
+    if not plan.slabs.packed_bytes:
+        status = share_value_faults(walk, &problem.values)
+        status = status or share_value_faults(walk, &problem.argmax)
     while status == OK and walk.slabs > 0:
-        if plan.slabs.packed_bytes:
+        if plan.slabs.packed_bytes and not plan.depth:
             status = run_pass(walk, kernels.pack, problem.features.height, problem.features.height)
         if status == OK:
             status = run_pass(walk, kernel, units, plan.box_tile)
@@ -31,19 +66,23 @@ cdef Status check_argmax(Walk walk, const BorderKernels* kernels) noexcept nogil
     return run_pass(&walk, kernels.check_argmax, problem.box_count, problem.box_count)
 
 
-cdef Status backward(const Walk* walk, const BorderKernels* kernels) noexcept nogil:
+cdef Status backward(
+    const Walk* walk, const BorderKernels* kernels, bint* bad_argmax
+) noexcept nogil:
     cdef Status status = check_argmax(walk[0], kernels)
-    return run_pass(walk, kernels.backward, walk.blank.slabs.bands, 1) if status == OK else status
+    bad_argmax[0] = status == INVALID_ARGUMENT
+    status = status or share_gradient_faults(walk)
+    return status or run_pass(walk, kernels.backward, walk.blank.slabs.bands, 1)
 
 
 cdef extern Status tw_private_border(
-    const BorderProblem* problem, const BorderPlan* plan
+    const BorderProblem* problem, const BorderPlan* plan, bint* bad_argmax
 ) noexcept nogil:
     cdef const BorderKernels* kernels = &kernels_for(&problem.features).border
     cdef bint is_backward = problem.which == BACKWARD
     cdef Walk walk = Walk(
         blank_tile(&problem.features, problem.watch, plan.slabs), plan.cores, plan.shares, 0,
-        plan.wave, NULL, 0, is_backward,
+        plan.wave, NULL, 0, is_backward or plan.depth > 0,
     )
     cdef Status status
     if plan.slabs.total == 0 or (problem.box_count == 0 and not is_backward):
@@ -54,6 +93,6 @@ cdef extern Status tw_private_border(
     if walk.memory == NULL:
         return OUT_OF_MEMORY
     expect_full_slabs(&walk)
-    status = backward(&walk, kernels) if is_backward else forward(&walk, kernels)
+    status = backward(&walk, kernels, bad_argmax) if is_backward else forward(&walk, kernels)
     return_scratch(walk.memory)
     return status

@@ -74,10 +74,15 @@ cdef struct RoiProblem:
     BinValues values
     Watch* watch
 
-# pool_size is from 1 to MAX_POOL_SIZE. Backward returns INVALID_ARGUMENT, having written nothing,
-# if an argmax is outside 0..pool_size.
+# Reads the boxes, to find the `depth` of a BorderSizes.
+cdef extern Status measure_border "tw_private_border_depth"(
+    const BorderProblem* problem, Py_ssize_t* depth
+) noexcept nogil
+
+# pool_size is from 1 to MAX_POOL_SIZE. Returns INVALID_ARGUMENT if the boxes outgrow the plan's
+# depth; or with `bad_argmax`, having written nothing, if an argmax is outside 0..pool_size.
 cdef extern Status run_border "tw_private_border"(
-    const BorderProblem* problem, const BorderPlan* plan
+    const BorderProblem* problem, const BorderPlan* plan, bint* bad_argmax
 ) noexcept nogil
 
 # Returns INVALID_ARGUMENT, having written nothing, if box number `stray` names no image.

@@ -37,6 +37,7 @@ ctypedef size_t (*ScratchBytes)(const Tile* tile) noexcept nogil
 cdef struct BorderKernels:
     Py_ssize_t sample_bytes  # of scratch, for each sample along a border
     ScratchBytes scratch_bytes
+    Py_ssize_t (*window_depth)(const Tile* tile) noexcept nogil
     TileKernel pack, pool, sample, check_argmax, backward
 
 cdef struct AlignKernels:
@@ -68,13 +69,14 @@ cdef inline MapSizes map_sizes(const FeatureMap* features) noexcept nogil:
     )
 
 
-cdef inline BorderSizes border_sizes(const BorderProblem* problem) noexcept nogil:
+cdef inline BorderSizes border_sizes(const BorderProblem* problem, Py_ssize_t depth) noexcept nogil:
     cdef const FeatureMap* features = &problem.features
     cdef Py_ssize_t item = item_size(features.format)
     return BorderSizes(
         features=map_sizes(features),
         boxes=problem.box_count,
         pool_size=problem.pool_size,
+        depth=depth,
         sample_bytes=kernels_for(features).border.sample_bytes,
         planar_input=is_planar(features, features.channel),
         planar_output=is_planar(features, problem.values.channel),

@@ -1,13 +1,16 @@
 # Runs one kernel over slabs: their units are shared evenly, and each share walked a tile at a time.
 
-from os.resources cimport ask_for_huge_pages
+from os.resources cimport ask_for_huge_pages, fault_in
+from roi.problem cimport FeatureMap
 from roi.tile cimport Tile, TileKernel
 from runtime cimport INVALID_ARGUMENT, OK, Status, interrupted, run_shares
 from runtime.flags cimport raise_flag
+from runtime.formats cimport item_size
 from tiling.arithmetic cimport ceil_div, share_start
 
 cdef enum:
-    LARGE_PACKED_BYTES = 4 << 20
+    LARGE_BYTES = 4 << 20  # from which memory is worth huge pages; NumPy thinks so too
+    FAULTED_AT_ONCE = 4 << 20  # bytes
 
 cdef struct Walk:
     Tile blank  # what all tiles have in common
@@ -23,6 +26,10 @@ cdef struct Pass:
     Py_ssize_t slab_units, tile_units, shares
     int stopped
 
+cdef struct Pages:
+    char* data
+    Py_ssize_t size
+
 
 cdef inline size_t memory_bytes(const Walk* walk) noexcept nogil:
     cdef Py_ssize_t copies = walk.cores if walk.cores_own_slabs else walk.slabs
@@ -32,8 +39,38 @@ cdef inline size_t memory_bytes(const Walk* walk) noexcept nogil:
 cdef inline void expect_full_slabs(const Walk* walk) noexcept nogil:
     """Large slabs, all of which will be written, fault and miss the TLB less in huge pages."""
     cdef size_t scratch = walk.cores * walk.scratch_bytes, packed = memory_bytes(walk) - scratch
-    if packed >= LARGE_PACKED_BYTES:
+    if packed >= LARGE_BYTES:
         ask_for_huge_pages(walk.memory + scratch, packed)
+
+
+cdef inline void fault_share(void* context, Py_ssize_t share, Py_ssize_t core) noexcept nogil:
+    """Shares meet where huge pages do."""
+    cdef const Pages* pages = <const Pages*>context
+    cdef Py_ssize_t start = share * FAULTED_AT_ONCE - <size_t>pages.data % FAULTED_AT_ONCE
+    cdef Py_ssize_t end = min(start + FAULTED_AT_ONCE, pages.size)
+    start = max(start, 0)
+    fault_in(pages.data + start, end - start)
+
+
+cdef inline Status share_faults(const Walk* walk, char* data, Py_ssize_t size) noexcept nogil:
+    """Has each core fault in its own part of a contiguous result.
+
+    Cores that share the work by channels reach a new huge page together, and Linux then zeroes a
+    page for each of them and keeps one.
+    """
+    cdef Pages pages = Pages(data, size)
+    cdef Py_ssize_t shares = ceil_div(<size_t>data % FAULTED_AT_ONCE + size, FAULTED_AT_ONCE)
+    if walk.cores == 1 or size < LARGE_BYTES:
+        return OK
+    return run_shares(shares, walk.cores, fault_share, &pages, walk.blank.watch)
+
+
+cdef inline Status share_gradient_faults(const Walk* walk) noexcept nogil:
+    """Planes need no help: each core writes its own."""
+    cdef const FeatureMap* map = walk.blank.features
+    if map.channel != item_size(map.format):
+        return OK
+    return share_faults(walk, map.data, map.images * map.image)
 
 
 cdef inline void walk_share(void* context, Py_ssize_t share, Py_ssize_t core) noexcept nogil:

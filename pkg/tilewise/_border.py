@@ -25,7 +25,7 @@ from tilewise._feature_maps import (
 )
 from tilewise._native import runtime
 from tilewise._native.roi import POOL_SIZE_LIMIT, BorderCall
-from tilewise._plans import describes, unallocated
+from tilewise._plans import Allocator, describes, unallocated
 from tilewise._tensors import breaks_graph
 from tilewise._tiling.border import plan_backward, plan_forward
 
@@ -112,19 +112,26 @@ def border_align(
     return output if argmax is None else (output, returned_like(input, argmax))
 
 
+def _samples_call(
+    input: object, boxes: object, pool_size: int, layout: Layout, allocate: Allocator
+) -> tuple[BorderCall, Array]:
+    features, corners, pool_size, shape = _forward_arguments(input, boxes, pool_size, layout)
+    if layout == "NCHW":
+        shape = (*shape, pool_size + 1)
+    else:
+        shape = (*shape[:2], pool_size + 1, features.shape[3])
+    result = allocate(shape, native(features.dtype))
+    call = BorderCall("samples", features, corners, result, None, pool_size, layout == "NHWC")
+    return call, result
+
+
 @breaks_graph
 def border_samples(input: Any, boxes: Any, pool_size: int, *, layout: Layout = "NCHW") -> Any:
     """Return the samples of which `border_align` takes the maximum.
 
     The result is [N, C, K, 4, pool_size + 1], or [N, K, pool_size + 1, 4C] for layout "NHWC".
     """
-    features, corners, pool_size, shape = _forward_arguments(input, boxes, pool_size, layout)
-    if layout == "NCHW":
-        shape = (*shape, pool_size + 1)
-    else:
-        shape = (*shape[:2], pool_size + 1, features.shape[3])
-    result = np.empty(shape, native(features.dtype))
-    call = BorderCall("samples", features, corners, result, None, pool_size, layout == "NHWC")
+    call, result = _samples_call(input, boxes, pool_size, layout, np.empty)
     call.run(plan_forward(call.sizes, runtime.machine()))
     return returned_like(input, result)
 
@@ -174,9 +181,24 @@ def border_align_backward(
     return returned_like(grad_output, result)
 
 
+def _forward_text(call: BorderCall) -> str:
+    plan = plan_forward(call.sizes, runtime.machine())
+    reading = "read in place" + ", a plane at a time" * plan.by_plane
+    if plan.depth:
+        reading = f"packed in sliding windows of {plan.slabs.packed_bytes:,} bytes"
+        reading += f", taken in swaths of {plan.swath} columns" * bool(plan.swath)
+    elif plan.slabs.packed_bytes:
+        reading = f"packed {plan.wave} at a time, {plan.slabs.packed_bytes:,} bytes each"
+    return f"{slabs_text(plan.cores, plan.slabs)}, {reading}; tiles of up to {plan.box_tile} boxes"
+
+
 @describes(border_samples)
+def _describe_samples(input: Any, boxes: Any, pool_size: int, *, layout: Layout = "NCHW") -> str:
+    return _forward_text(_samples_call(input, boxes, pool_size, layout, unallocated)[0])
+
+
 @describes(border_align)
-def _describe_forward(
+def _describe_maxima(
     input: Any,
     boxes: Any,
     pool_size: int,
@@ -189,11 +211,7 @@ def _describe_forward(
     dtype = native(features.dtype)
     result = unallocated(shape, dtype) if out is None else as_output("out", out, shape, dtype)
     call = BorderCall("maxima", features, corners, result, None, pool_size, layout == "NHWC")
-    plan = plan_forward(call.sizes, runtime.machine())
-    reading = "read in place" + ", a plane at a time" * plan.by_plane
-    if plan.slabs.packed_bytes:
-        reading = f"packed {plan.wave} at a time, {plan.slabs.packed_bytes:,} bytes each"
-    return f"{slabs_text(plan.cores, plan.slabs)}, {reading}; tiles of up to {plan.box_tile} boxes"
+    return _forward_text(call)
 
 
 @describes(border_align_backward)
@@ -212,4 +230,4 @@ def _describe_backward(
     result = unallocated(shape, native(grad.dtype))
     call = BorderCall("backward", result, corners, grad, None, pool_size, layout == "NHWC")
     plan = plan_backward(call.sizes, runtime.machine())
-    return backward_text(plan.cores, plan.slabs)
+    return backward_text(plan.cores, plan.slabs) + ", which slide" * bool(plan.depth)

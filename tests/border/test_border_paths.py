@@ -43,6 +43,17 @@ def test_a_plane_at_a_time(target, guarded, rng, capsys, dtype, height, width, c
         assert_same_bits(result, wanted)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_plane_at_a_time_at_the_ends_of_rows(target, guarded, rng, capsys, dtype):
+    features = rng.normal(size=(1, 8, 300, 6)).astype(dtype)
+    features[..., 0] = np.nan  # these follow the last column in memory
+    boxes = rng.uniform([1, 296] * 2, [6, 300] * 2, (1, 16, 4))
+    tw.show_plan(tw.border_align, features, boxes, 10)
+    assert "a plane at a time" in capsys.readouterr().out
+    expected = maxima(features, boxes, 10, "NHWC")
+    assert_same_bits(tw.border_align(guarded(features), boxes, 10), expected)
+
+
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("pool_size", [2, 17])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -27,11 +27,12 @@ any_sizes = st.builds(
     ),
     boxes=st.integers(1, 100_000),
     pool_size=st.integers(1, 20) | st.integers(1, 65536),
+    depth=st.just(0) | st.integers(2, 60),
     sample_bytes=st.just(SAMPLE_BYTES),
     planar_input=st.booleans(),
     planar_output=st.booleans(),
     plain_planes=st.booleans(),
-)
+).filter(lambda sizes: 2 * sizes.depth <= sizes.features.height)
 
 
 def plan_forward(sizes, cores, l1):
@@ -42,9 +43,11 @@ def plan_backward(sizes, cores):
     return border.plan_backward(sizes, Machine(cores, L1, 2**20, 2**25, WAKE_NANOSECONDS))
 
 
-def borderdet(planar, channels=256, height=100, width=168, boxes=16800, pool_size=10):
+def borderdet(planar, channels=256, height=100, width=168, boxes=16800, pool_size=10, depth=0):
     features = MapSizes(1, 4, channels, height, width, 4)
-    return border.BorderSizes(features, boxes, pool_size, SAMPLE_BYTES, planar, planar, planar)
+    return border.BorderSizes(
+        features, boxes, pool_size, depth, SAMPLE_BYTES, planar, planar, planar
+    )
 
 
 def input_bytes(sizes):
@@ -72,7 +75,8 @@ def assert_slabs_cover_the_channels(sizes, plan):
     if plan.slabs.packed_bytes:
         assert plan.slabs.row_pixels > sizes.features.width
         assert plan.slabs.bands == len(range(0, sizes.features.height, plan.slabs.band_rows))
-        reals = 4 * (plan.slabs.band_rows + 2) * plan.slabs.row_pixels * plan.slabs.channels
+        assert plan.slabs.rows >= min(plan.slabs.band_rows + 2, 2 * plan.depth or 2**62)
+        reals = 4 * plan.slabs.rows * plan.slabs.row_pixels * plan.slabs.channels
         assert plan.slabs.packed_bytes >= reals * max(sizes.features.item_bytes, 4)
 
 
@@ -107,17 +111,23 @@ def test_lines_fit_the_first_cache_or_are_as_narrow_as_they_get(sizes, cores, l1
 @given(any_sizes, any_cores)
 def test_more_cores_never_take_more_than_a_third_of_the_input(sizes, cores):
     forward, backward = plan_forward(sizes, cores, L1), plan_backward(sizes, cores)
-    for held, plan in [(forward.wave, forward), (backward.cores, backward)]:
-        assert held == 1 or held * plan.slabs.packed_bytes <= max(input_bytes(sizes) / 3, 2**22)
+    budget = max(input_bytes(sizes) / 3, 2**22)
+    one_slab = plan_forward(sizes, 1, L1).slabs
+    one_slab = one_slab.packed_bytes / max(one_slab.rows, 1) * (sizes.features.height + 3)
+    held = forward.cores if forward.depth else forward.wave
+    assert held * forward.slabs.packed_bytes <= max(budget, one_slab)
+    assert backward.cores == 1 or backward.cores * backward.slabs.packed_bytes <= budget
 
 
 @pytest.mark.parametrize("planar", [False, True])
-def test_borderdet_uses_the_cores_and_small_work_does_not(planar):
+@pytest.mark.parametrize("depth", [0, 20])
+def test_borderdet_uses_the_cores_and_small_work_does_not(planar, depth):
+    usual = borderdet(planar, depth=depth)
     small = borderdet(planar, channels=8, height=7, width=11, boxes=20)
     for cores in range(1, 257):
-        assert plan_forward(borderdet(planar), cores, L1).cores == cores
-        assert plan_backward(borderdet(planar), cores).cores >= min(cores, 48)
-        assert plan_backward(borderdet(planar), cores).slabs.channels == 16
+        assert plan_forward(usual, cores, L1).cores == cores
+        assert plan_backward(usual, cores).cores >= min(cores, 48)
+        assert plan_backward(usual, cores).slabs.channels == 16
         assert plan_forward(small, cores, L1).cores == plan_backward(small, cores).cores == 1
 
 
@@ -133,7 +143,7 @@ def test_only_a_planar_map_with_many_boxes_is_packed():
 
 
 def test_show_plan(capsys):
-    features, boxes = np.empty((1, 256, 20, 30), np.float32), np.empty((1, 600, 4))
+    features, boxes = np.empty((1, 256, 20, 30), np.float32), np.full((1, 600, 4), [0, 0, 29, 19])
     grad = np.empty((1, 64, 600, 4), np.float32)
     with tw.num_threads(1):
         tw.show_plan(tw.border_align, features, boxes, 10, out=grad)

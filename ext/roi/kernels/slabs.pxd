@@ -1,8 +1,6 @@
 # Copies between the caller's memory and scratch, where channels are adjacent. `_tiling/slabs.py`
 # describes slabs and bands.
 
-from libc.string cimport memset
-
 from math.convert cimport bytes_of
 from math.copy cimport INDICES, ONWARD, read_matrix, write_matrix
 from math.matrix cimport PANEL_BYTES, Matrix, Panels
@@ -14,7 +12,6 @@ from simd cimport real
 
 cdef enum:
     COPIED_AT_ONCE = 1024  # cells
-    CLEARED_AT_ONCE = 1 << 20  # bytes
 
 
 cdef inline void read_to_scratch(
@@ -49,7 +46,6 @@ cdef inline void write_block(
 
 
 ctypedef void (*BlockCopy)(Matrix, real*, Py_ssize_t, Py_ssize_t, Py_ssize_t) noexcept nogil
-ctypedef bint (*BandSum)(const Tile* band) noexcept nogil
 
 
 cdef inline void* claim(const Tile* tile, size_t* used, size_t size) noexcept nogil:
@@ -103,24 +99,3 @@ cdef inline bint copy_rows(
             if interrupted(tile.watch) or not copy_cells(copy, tile, side, y, 0, width):
                 return False
     return True
-
-
-cdef inline bint sum_band(const Tile* tile, BandSum add_boxes) noexcept nogil:
-    """The backward pass of one band: clears its slab, has the boxes added, and unpacks it.
-
-    `add_boxes` finds the band's rows in `first` and `count`. It may spill into the row above them,
-    the row below and the column beyond, which are dropped.
-    """
-    out_of_line()
-    cdef Tile band = tile[0]
-    cdef Py_ssize_t size = bytes_of(tile.features.sides * slab_side(tile)), done = 0
-    band.first = tile.first * tile.slabs.band_rows
-    band.count = min(tile.slabs.band_rows, tile.features.height - band.first)
-    band.slab_top = band.first - 1
-    while done < size and not interrupted(tile.watch):
-        memset(tile.slab + done, 0, min(size - done, <Py_ssize_t>CLEARED_AT_ONCE))
-        done += CLEARED_AT_ONCE
-    return (
-        done >= size and add_boxes(&band)
-        and copy_rows(write_block, &band, band.first, band.first + band.count)
-    )

@@ -12,6 +12,7 @@ from tilewise._tiling.slabs import (
     VECTOR_CHANNELS,
     MapSizes,
     Slabs,
+    as_windows,
     cut_into_bands,
     cut_into_slabs,
     map_bytes,
@@ -34,6 +35,9 @@ BORDER_STEPS = 8  # backward, to find a border's winner and add to its four cell
 # Of the input. With the other scratch, and what malloc holds back, that stays under a third.
 SLAB_FRACTION = 0.2
 MOST_BOXES = 65536  # in a tile, so that they and their order stay in the second cache
+MOST_SCATTERED_BOXES = 1 << 22
+ORDER_BYTES = 16  # to sort a box
+DEEPEST_TO_PACK = 48  # rows. Larger boxes are quicker sorted, from a map read in place
 FEWEST_BAND_ROWS = 4
 MOST_STRIP_CELLS = 1024
 BOXES_FOR_A_STRIP_CELL = 8  # with fewer, a longer strip would be replaced before it was read again
@@ -43,6 +47,7 @@ class BorderSizes(NamedTuple):
     features: MapSizes
     boxes: int
     pool_size: int
+    depth: int  # the rows that the boxes need at a time, in their order; 0 for most of the map
     sample_bytes: int  # of each core's scratch, for each sample along a border
     planar_input: bool  # its channels are not adjacent
     planar_output: bool
@@ -53,6 +58,8 @@ class BorderPlan(NamedTuple):
     cores: int
     shares: int
     slabs: Slabs
+    depth: int  # each core has a window that keeps these rows; 0 if slabs do not slide
+    swath: int  # columns of a window whose boxes are taken together; 0 for all of them
     wave: int  # slabs in hand at once
     box_tile: int  # boxes that a core loads at once
     lines: int  # the most cells along a border that are read
@@ -97,10 +104,57 @@ def forward_slabs(sizes: BorderSizes, machine: Machine, cells_read: float) -> Sl
     return cut_into_slabs(sizes.features, groups * group, False)
 
 
+def window_rows(sizes: BorderSizes, channels: int, cores: int) -> int:
+    """The roomier a window, the less often its rows are moved."""
+    affordable = rows_within(sizes.features, channels, scratch_budget(sizes) / cores)
+    return max(min(affordable, 3 * sizes.depth), 2 * sizes.depth)
+
+
+def room_to_slide(sizes: BorderSizes, slabs: Slabs, cells_read: float) -> float:
+    """The bytes that windows may take in place of these slabs, or 0 if they would be slower."""
+    if slabs.packed_bytes:
+        return max(scratch_budget(sizes), float(slabs.packed_bytes))
+    # In place, a narrow map's borders would be sorted, and its cells visited once for each side.
+    narrow = sizes.features.channels * real_bytes(sizes.features) == GROUP_BYTES
+    if narrow and 0 < 8 * pixels(sizes.features) <= cells_read and sizes.depth <= DEEPEST_TO_PACK:
+        return scratch_budget(sizes)
+    return 0.0
+
+
+def sliding_plan(sizes: BorderSizes, machine: Machine, slabs: Slabs, cores: int) -> BorderPlan:
+    cores = max(min(cores, slabs.total * sizes.boxes), 1)
+    # A share that starts inside a slab packs rows that the one before it packs too.
+    shares = min(share_count(cores), round_up(max(slabs.total, 2 * cores), cores))
+    box_tile = min(sizes.boxes, MOST_BOXES)
+    cached = machine.l2 // (4 * sizes.depth * slabs.channels * real_bytes(sizes.features))
+    swath = 0 if cached >= sizes.features.width else max(cached // 2, 2 * BATCH)
+    return BorderPlan(
+        cores,
+        shares,
+        slabs,
+        sizes.depth,
+        swath,
+        slabs.total,
+        box_tile,
+        most_lines(sizes),
+        0,
+        False,
+        False,
+    )
+
+
+def most_boxes(sizes: BorderSizes, slabs: Slabs, cores: int) -> int:
+    """Each tile of scattered boxes reads the whole of a map in place, so those tiles are few."""
+    if slabs.packed_bytes or sizes.depth:
+        return MOST_BOXES
+    affordable = scratch_budget(sizes) / (cores * (4 * real_bytes(sizes.features) + ORDER_BYTES))
+    return max(int(min(affordable, float(MOST_SCATTERED_BOXES))), MOST_BOXES)
+
+
 def streams_planes(sizes: BorderSizes, machine: Machine, cells_read: float) -> bool:
     """Whether the boxes read most lines of a plane, and the cache holds two planes and the taps."""
     plane_bytes = pixels(sizes.features) * real_bytes(sizes.features)
-    taps_bytes = float(sizes.boxes) * (sizes.pool_size + 1) * 8 * real_bytes(sizes.features)
+    taps_bytes = float(sizes.boxes) * (sizes.pool_size + 1) * 10 * real_bytes(sizes.features)
     return (
         sizes.plain_planes
         and sizes.planar_input
@@ -117,6 +171,12 @@ def plan_forward(sizes: BorderSizes, machine: Machine) -> BorderPlan:
     slabs = forward_slabs(sizes, machine, cells_read)
     steps = (cells_read + float(sizes.boxes) * sizes.pool_size) * FORWARD_STEPS
     cores = cores_for(sizes, machine, steps)
+    whole = cut_into_slabs(sizes.features, GROUP_BYTES // real_bytes(sizes.features), True)
+    windows = as_windows(sizes.features, whole, window_rows(sizes, whole.channels, cores))
+    if sizes.depth and cores * float(windows.packed_bytes) < room_to_slide(
+        sizes, slabs, cells_read
+    ):
+        return sliding_plan(sizes, machine, windows, cores)
     wave = max(slabs.total, 1)
     if slabs.packed_bytes:
         wave = min(cores, affordable_slabs(sizes, slabs))
@@ -126,7 +186,8 @@ def plan_forward(sizes: BorderSizes, machine: Machine) -> BorderPlan:
     if not slabs.packed_bytes:
         # Shares of one side would read some of the same cells.
         shares = min(shares, round_up(4 * wave, cores))
-    box_tile = max(min(sizes.boxes, MOST_BOXES, ceil_div(wave * units, shares)), 1)
+    box_tile = min(sizes.boxes, most_boxes(sizes, slabs, cores), ceil_div(wave * units, shares))
+    box_tile = max(box_tile, 1)
     strip_cells, whole_rows = 0, False
     if not slabs.packed_bytes:
         # With many boxes, keep whole rows: each is read again for the borders along the next.
@@ -135,7 +196,7 @@ def plan_forward(sizes: BorderSizes, machine: Machine) -> BorderPlan:
         whole_rows = strip_cells >= row and float(box_tile) * lines >= 4 * pixels(sizes.features)
     by_plane = slabs.packed_bytes == 0 and streams_planes(sizes, machine, cells_read)
     return BorderPlan(
-        cores, shares, slabs, wave, box_tile, lines, strip_cells, whole_rows, by_plane
+        cores, shares, slabs, 0, 0, wave, box_tile, lines, strip_cells, whole_rows, by_plane
     )
 
 
@@ -146,11 +207,14 @@ def plan_backward(sizes: BorderSizes, machine: Machine) -> BorderPlan:
     cores = cores_for(sizes, machine, steps)
     slabs = cut_into_slabs(features, CACHE_LINE // real_bytes(features), True)
     rows = rows_within(features, slabs.channels, scratch_budget(sizes) / cores)
-    rows = min(rows, rows_to_share(features, slabs, cores))
+    depth = sizes.depth if 2 * sizes.depth <= rows else 0
+    rows = min(features.height if depth else rows, rows_to_share(features, slabs, cores))
     slabs = cut_into_bands(features, slabs.channels, max(rows, FEWEST_BAND_ROWS))
+    if depth:
+        slabs = as_windows(features, slabs, window_rows(sizes, slabs.channels, cores))
     affordable = scratch_budget(sizes) / max(slabs.packed_bytes, 1)
     cores = max(min(int(min(affordable, float(cores))), slabs.total * slabs.bands), 1)
     wave = max(slabs.total, 1)
     return BorderPlan(
-        cores, share_count(cores), slabs, wave, BATCH, most_lines(sizes), 0, False, False
+        cores, share_count(cores), slabs, depth, 0, wave, BATCH, most_lines(sizes), 0, False, False
     )

@@ -5,6 +5,9 @@ RoIAlign one. A packed slab is a copy in reals, channels adjacent: [side][row][r
 
 Backward, the unit of work is a band of a slab's rows. One core sums it in a packed slab, box after
 box, so every cell's sum has the same order however the map is cut.
+
+Boxes that come in order down the map need only a few rows at a time, its `depth`. A packed slab is
+then a window that slides down with them, and moves the rows that it keeps when it reaches its end.
 """
 
 from typing import NamedTuple
@@ -72,6 +75,21 @@ def cut_into_slabs(features: MapSizes, channels: int, packed: bool) -> Slabs:
     packed_bytes = whole.packed_bytes if packed else 0
     return Slabs(
         whole.channels, whole.total, 1, whole.band_rows, whole.rows, whole.row_pixels, packed_bytes
+    )
+
+
+def as_windows(features: MapSizes, slabs: Slabs, rows: int) -> Slabs:
+    rows = min(rows, slabs.rows)
+    reals = features.sides * rows * slabs.row_pixels * slabs.channels
+    packed_bytes = round_up(reals * real_bytes(features), CACHE_LINE)
+    return Slabs(
+        slabs.channels,
+        slabs.total,
+        slabs.bands,
+        slabs.band_rows,
+        rows,
+        slabs.row_pixels,
+        packed_bytes,
     )
 
 

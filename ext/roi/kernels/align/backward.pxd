@@ -9,8 +9,9 @@ from roi.kernels.align.rotated cimport list_rotated_samples, spread_rotated_row
 from roi.kernels.align.upright cimport bin_rows_in_band, find_upright_taps, spread_upright_row
 from roi.kernels.align.values cimport aim_ahead, copy_bins
 from roi.kernels.align.workspace cimport BinWork, CellRange, aim_at_slab, lay_out_bins, must_stop
-from roi.kernels.slabs cimport read_patch, sum_band
+from roi.kernels.slabs cimport read_patch
 from roi.kernels.sorting cimport number_of
+from roi.kernels.window cimport Window, sum_band
 from roi.problem cimport Sampling
 from roi.tile cimport RoiList, Tile
 from runtime.inlining cimport out_of_line
@@ -61,8 +62,9 @@ cdef inline void spread_box(BinWork* work, Py_ssize_t box, Py_ssize_t next_box) 
         left.first += rows
 
 
-cdef inline bint spread_boxes(const Tile* band) noexcept nogil:
+cdef inline bint spread_boxes(Window* window) noexcept nogil:
     out_of_line()
+    cdef const Tile* band = &window.tile
     cdef const uint64_t* order = band.rois.order
     cdef Py_ssize_t end = first_of_image(band.rois, band.image + 1), box
     cdef Py_ssize_t i = next_in_band(band, first_of_image(band.rois, band.image), end)
@@ -81,4 +83,4 @@ cdef inline bint spread_boxes(const Tile* band) noexcept nogil:
 
 cdef inline bint spread_band(const Tile* tile) noexcept nogil:
     out_of_line()
-    return sum_band(tile, spread_boxes)
+    return sum_band(tile, 0, spread_boxes)

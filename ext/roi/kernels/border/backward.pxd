@@ -4,10 +4,13 @@ from libc.stdlib cimport labs
 from libc.string cimport memset
 
 from math.convert cimport gather
+from roi.kernels.border.reach cimport RowRange, rows_of_boxes
 from roi.kernels.border.scatter cimport add_batch
+from roi.kernels.border.streams cimport STREAMS, Stream, map_stream, values_stream
 from roi.kernels.border.values cimport border_address, copy_boxes
 from roi.kernels.border.workspace cimport BATCH_BORDERS, Workspace, lay_out, load_boxes
-from roi.kernels.slabs cimport read_block, sum_band
+from roi.kernels.slabs cimport read_block
+from roi.kernels.window cimport Window, lower_band, sum_band
 from roi.problem cimport BorderProblem, BorderValues
 from roi.tile cimport Tile
 from runtime cimport interrupted
@@ -42,6 +45,9 @@ cdef inline bint check_argmax_tile(const Tile* tile) noexcept nogil:
     cdef const BorderValues* argmax = &tile.border.argmax
     cdef Py_ssize_t first = 4 * tile.first, borders = 4 * tile.count, i
     cdef const char* source
+    if argmax.box == 4 * argmax.side and argmax.side == tile.channels * argmax.channel:
+        source = border_address(tile, argmax, first)
+        return all_in_range(tile, source, argmax.channel, borders * tile.channels)
     if argmax.box == 4 * argmax.side and labs(argmax.side) <= labs(argmax.channel):
         for i in range(tile.channels):
             source = border_address(tile, argmax, first) + i * argmax.channel
@@ -58,38 +64,51 @@ cdef inline bint check_argmax_tile(const Tile* tile) noexcept nogil:
 cdef inline bint misses_band(
     const Workspace* work, const Tile* band, Py_ssize_t count
 ) noexcept nogil:
-    """Whether all the loaded boxes do, however their steps are rounded."""
-    cdef real drift = (band.border.pool_size + 4) * <real>2.0 ** -22
-    cdef real top = band.first, bottom = band.first + band.count, low, high, slack
+    """Whether all the loaded boxes do."""
+    cdef RowRange rows
     cdef Py_ssize_t box
     for box in range(count):
-        low = min(work.boxes[4 * box + 1], work.boxes[4 * box + 3])
-        high = max(work.boxes[4 * box + 1], work.boxes[4 * box + 3])
-        slack = 2 + drift * max(high, -low)
-        if not (high + slack < top or low - slack > bottom):
+        rows = rows_of_boxes(work, band, box, 1)
+        if rows.bottom > band.first and rows.top < band.first + band.count:
             return False
     return True
 
 
-cdef inline bint add_borders(const Tile* tile) noexcept nogil:
+cdef inline bint follow_boxes(Window* band, const Workspace* work, Py_ssize_t count) noexcept nogil:
+    """Fails if another thread has moved the boxes since they were measured."""
+    cdef RowRange rows = rows_of_boxes(work, &band.tile, 0, count)
+    return lower_band(band, rows.bottom) and max(rows.top, band.tile.first - 1) >= band.top
+
+
+cdef inline bint add_borders(Window* band) noexcept nogil:
     out_of_line()
+    cdef const Tile* tile = &band.tile
     cdef const BorderProblem* problem = tile.border
     cdef Workspace work
-    cdef Py_ssize_t done = 0, count
+    cdef Py_ssize_t done = 0, batch_in_row = 0, count, top
+    cdef Stream streams[STREAMS]
     lay_out(&work, tile)
     # Padding is computed too, and subnormals can be slow.
     memset(work.values, 0, BATCH_BORDERS * work.pitch * sizeof(real))
+    streams[2] = Stream(NULL, 0, 0, 0)
     while done < problem.box_count and not interrupted(tile.watch):
-        count = min(problem.box_count - done, <Py_ssize_t>BATCH)
-        load_boxes(&work, tile, done, count)
+        count, top = min(problem.box_count - done, <Py_ssize_t>BATCH), band.top
+        load_boxes(work.boxes, tile, done, count)
         if not misses_band(&work, tile, count):
+            if tile.border_plan.depth:
+                if not follow_boxes(band, &work, count):
+                    return False
+                batch_in_row = 0 if band.top > top else batch_in_row + 1
+                streams[2] = map_stream(tile, band.top, batch_in_row)
             copy_boxes(read_block, tile, &problem.values, done, count, work.values, work.pitch)
             copy_boxes(read_block, tile, &problem.argmax, done, count, work.argmax, work.pitch)
-            add_batch(&work, tile, 4 * count)
+            streams[0] = values_stream(tile, &problem.values, done + count)
+            streams[1] = values_stream(tile, &problem.argmax, done + count)
+            add_batch(&work, tile, 4 * count, streams)
         done += count
     return done == problem.box_count
 
 
 cdef inline bint backward_band(const Tile* tile) noexcept nogil:
     out_of_line()
-    return sum_band(tile, add_borders)
+    return sum_band(tile, tile.border_plan.depth, add_borders)

@@ -1,110 +1,28 @@
 # The forward pass: walks a tile's borders, and takes the samples of each.
 
 from libc.stdint cimport uint64_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 
 from math.convert cimport real_format, scatter, write_run
 from math.matrix cimport Matrix
-from roi.kernels.border.lines cimport (
-    GROUP_VECTORS, Rows, Side, blend_any_border, blend_border, describe_sides,
-)
-from roi.kernels.border.maxima cimport NextCells, pool_any_border, pool_border, sample_of
+from roi.kernels.border.lines cimport Side, blend_any_border, describe_sides
+from roi.kernels.border.maxima cimport NextCells, pool_any_border, sample_of
 from roi.kernels.border.order cimport ordered_borders
-from roi.kernels.border.planes cimport find_spots, pool_plane
-from roi.kernels.border.taps cimport ZERO_LINES, find_taps
-from roi.kernels.border.values cimport border_address, copy_boxes
-from roi.kernels.border.workspace cimport (
-    BATCH_BORDERS, Workspace, find_consecutive_taps, lay_out, load_boxes,
-)
-from roi.kernels.slabs cimport copy_rows, map_origin, read_block, slab_cell, write_block
+from roi.kernels.border.packed cimport pool_packed_tile
+from roi.kernels.border.planes cimport find_spots, list_lines, pool_plane
+from roi.kernels.border.taps cimport find_taps
+from roi.kernels.border.values cimport border_address
+from roi.kernels.border.workspace cimport BATCH_BORDERS, Workspace, start_tile
+from roi.kernels.slabs cimport map_origin, write_block
 from roi.kernels.sorting cimport number_of
 from roi.problem cimport BorderProblem, BorderValues
 from roi.tile cimport Tile
 from runtime cimport interrupted
 from runtime.formats cimport item_size
 from runtime.inlining cimport out_of_line
-from simd cimport LANES, ireal, prefetch_far, real, store, vec
+from simd cimport LANES, ireal, prefetch_far, real, store
 from tiling.arithmetic cimport ceil_div
-from tiling.border cimport BATCH, PARTS
-
-cdef enum:
-    SHORT_POOL = 16  # up to which a packed slab's lines may not be worth storing
-
-
-cdef inline void start_tile(Workspace* work, const Tile* tile) noexcept nogil:
-    out_of_line()
-    lay_out(work, tile)
-    load_boxes(work, tile, tile.first, tile.count)
-    memset(work.lines, 0, ZERO_LINES * work.pitch * sizeof(real))
-
-
-cdef inline const char* first_cell(
-    const Workspace* work, const Side* side, Py_ssize_t lane
-) noexcept nogil:
-    return (
-        side.data + <Py_ssize_t>work.spans.fixed_cell[lane] * side.across
-        + <Py_ssize_t>work.spans.first[lane] * side.along
-    )
-
-
-cdef inline void pool_batch(
-    Workspace* work, const Side* sides, const Tile* tile, Py_ssize_t first, Py_ssize_t borders
-) noexcept nogil:
-    out_of_line()
-    cdef Py_ssize_t full = GROUP_VECTORS * LANES, i, lane, next_lane
-    cdef const BorderProblem* problem = tile.border
-    cdef bint usual_width = tile.channels == full and work.pitch == full
-    # Only the widest vectors are so slow to store that arithmetic is cheaper.
-    cdef bint afresh = sizeof(vec) == 64 and problem.pool_size <= SHORT_POOL
-    cdef char* values
-    cdef real* argmax
-    cdef const char* near
-    cdef const Side* side
-    cdef NextCells ahead
-    cdef Rows rows
-    for i in range(borders):
-        lane = <size_t>i % LANES
-        if lane == 0:
-            find_consecutive_taps(work, tile, first + i, first + borders)
-        values, argmax = <char*>(work.values + i * work.pitch), work.argmax + i * work.pitch
-        next_lane = min(lane + 1, <Py_ssize_t>LANES - 1)
-        side = &sides[(i + next_lane - lane) & 3]
-        ahead.cells[0] = first_cell(work, side, next_lane)
-        ahead.cells[1], ahead.channel = ahead.cells[0] + side.across, sizeof(real)
-        ahead.step = 0 if work.spans.sparse >> next_lane & 1 or not usual_width else side.along
-        side = &sides[i & 3]
-        if not usual_width:
-            pool_any_border(values, argmax, work, side, lane, tile, &ahead)
-        elif afresh and work.spans.whole >> lane & 1:
-            near = first_cell(work, side, lane)
-            rows = Rows(
-                <const real*>near, <const real*>(near + side.across), side.along // sizeof(real),
-                work.spans.fixed_far[lane],
-            )
-            pool_border(values, argmax, rows, work.taps, lane, problem, full, True, ahead, True)
-        else:
-            blend_border(work, side, lane, problem.pool_size, full, full, True)
-            rows = Rows(work.lines, work.lines, full, 0)
-            pool_border(values, argmax, rows, work.taps, lane, problem, full, False, ahead, True)
-
-
-cdef inline bint pool_packed_tile(const Tile* tile) noexcept nogil:
-    """Takes the four sides of consecutive boxes together, as a planar output holds them."""
-    out_of_line()
-    cdef const BorderProblem* problem = tile.border
-    cdef Workspace work
-    cdef Side sides[4]
-    cdef Py_ssize_t done = 0, box, count
-    start_tile(&work, tile)
-    describe_sides(sides, tile, NULL)
-    while done < tile.count and not interrupted(tile.watch):
-        box, count = tile.first + done, min(tile.count - done, <Py_ssize_t>BATCH)
-        pool_batch(&work, sides, tile, 4 * done, 4 * count)
-        copy_boxes(write_block, tile, &problem.values, box, count, work.values, work.pitch)
-        if problem.argmax.data != NULL:
-            copy_boxes(write_block, tile, &problem.argmax, box, count, work.argmax, work.pitch)
-        done += count
-    return done == tile.count
+from tiling.border cimport PARTS
 
 
 cdef inline void write_border(
@@ -249,8 +167,12 @@ cdef inline bint walk_planes(const Tile* tile, Py_ssize_t side) noexcept nogil:
         find_spots(
             work.spots + group * (problem.pool_size + 1), &work.spans, work.taps, tile, not side & 1
         )
+    cdef Py_ssize_t lines = list_lines(work.plane_lines, work.spots, tile, plane)
     for c in range(tile.channels):
-        pool_plane(work.values, work.argmax, work.spots, tile, plane, plane + stride, not side & 1)
+        pool_plane(
+            work.values, work.argmax, work.spots, tile, plane, plane + stride, work.plane_lines,
+            lines, not side & 1,
+        )
         plane += stride
         scatter(
             border_address(tile, values, border) + c * values.channel, values.box, work.values,
@@ -277,23 +199,6 @@ cdef inline bint walk_sides(const Tile* tile, bint keep_samples) noexcept nogil:
         ):
             return False
         unit += one_side.count
-    return True
-
-
-cdef inline bint pack_tile(const Tile* tile) noexcept nogil:
-    """Past the edge of the map, where the weight is 0, the last cell stands for the next."""
-    out_of_line()
-    cdef Py_ssize_t width = tile.features.width, height = tile.features.height, side, y
-    cdef Py_ssize_t bottom = tile.first + tile.count, cell = tile.slabs.channels * sizeof(real)
-    cdef char* row
-    if not copy_rows(read_block, tile, tile.first, bottom):
-        return False
-    for side in range(4):
-        for y in range(tile.first, bottom):
-            row = <char*>slab_cell(tile, side, y, 0)
-            memcpy(row + width * cell, row + (width - 1) * cell, cell)
-            if y == height - 1:
-                memcpy(slab_cell(tile, side, height, 0), row, (width + 1) * cell)
     return True
 
 

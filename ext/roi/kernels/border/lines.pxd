@@ -3,7 +3,7 @@
 from math.convert cimport read_run, real_format
 from roi.kernels.border.taps cimport ZERO_LINES, blend
 from roi.kernels.border.workspace cimport Strip, Workspace
-from roi.kernels.slabs cimport slab_side
+from roi.kernels.slabs cimport slab_cell, slab_side
 from roi.problem cimport BorderProblem, FeatureMap
 from roi.tile cimport Tile
 from runtime.formats cimport Format, item_size
@@ -41,7 +41,8 @@ cdef inline void describe_sides(Side* sides, const Tile* tile, Strip* strips) no
     if tile.slab == NULL:
         source.data += tile.image * source.image + tile.channel * source.channel
     else:
-        source.data, source.format, source.channel = tile.slab, real_format(), sizeof(real)
+        source.data = <char*>slab_cell(tile, 0, 0, 0)
+        source.format, source.channel = real_format(), sizeof(real)
         source.column = tile.slabs.channels * sizeof(real)
         source.row = tile.slabs.row_pixels * source.column
         side_stride = slab_side(tile) * sizeof(real)

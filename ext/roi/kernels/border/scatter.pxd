@@ -4,6 +4,7 @@
 # adds zeros in the other lanes. No sum is ever -0, so that gives the bits of the scalar loop.
 
 from math.convert cimport load_some, real_format, store_some
+from roi.kernels.border.streams cimport Stream, fetch_streams
 from roi.kernels.border.taps cimport ZERO_LINES, Tap
 from roi.kernels.border.workspace cimport Workspace, find_consecutive_taps
 from roi.kernels.slabs cimport slab_cell
@@ -112,7 +113,9 @@ cdef inline void add_vector(
         add_close_vector(track, work, lane, pool_size, grad, winner, lanes)
 
 
-cdef inline void add_batch(Workspace* work, const Tile* band, Py_ssize_t borders) noexcept nogil:
+cdef inline void add_batch(
+    Workspace* work, const Tile* band, Py_ssize_t borders, Stream* streams
+) noexcept nogil:
     """The slab's margins take what falls beside the band, and weights of 0 beyond the map."""
     out_of_line()
     cdef Py_ssize_t column = band.slabs.channels, row = band.slabs.row_pixels * column
@@ -127,6 +130,7 @@ cdef inline void add_batch(Workspace* work, const Tile* band, Py_ssize_t borders
         lane = <size_t>i % LANES
         if lane == 0:
             find_consecutive_taps(work, band, i, borders)
+        fetch_streams(streams, i)
         fixed = <Py_ssize_t>work.spans.fixed_cell[lane]
         if work.spans.cells[lane] == 0 or not (i & 1 or top - 1 <= fixed < bottom):
             continue

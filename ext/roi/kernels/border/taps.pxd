@@ -13,8 +13,8 @@ from roi.kernels.positions cimport clamped, is_inside, whole_part
 from roi.problem cimport FeatureMap
 from runtime.inlining cimport out_of_line
 from simd cimport (
-    LANES, bits, equal, fma, from_bits, iequal, ireal, isplat, lane_bits, less, load, mask, maximum,
-    minimum, real, splat, store, truncate, vec, where,
+    LANES, bits, equal, fma, from_bits, iequal, ireal, isplat, ivec, lane_bits, less, load,
+    load_columns, mask, maximum, minimum, real, splat, store, truncate, vec, where,
 )
 
 cdef enum:
@@ -69,22 +69,24 @@ cdef inline void find_taps(
     Spans* spans, Tap* taps, const real* boxes, const ireal* borders, const Limits* limits,
     Py_ssize_t pool_size,
 ) noexcept nogil:
-    """For LANES `borders`, each 4 * box + side: also the index in `boxes` of where it starts."""
+    """For LANES `borders`, each 4 * box + side."""
     out_of_line()
-    cdef real corners[4][LANES]
-    cdef Py_ssize_t lane, i, _step
-    for lane in range(LANES):
-        for i in range(4):
-            corners[i][lane] = boxes[borders[lane] ^ i]
-    cdef vec start = load(corners[0]), fixed = load(corners[1])
-    cdef vec end = load(corners[2]), opposite = load(corners[3])
+    cdef ivec numbers = bits(load(borders)), firsts = numbers & isplat(~3)
+    cdef mask level = iequal(numbers & isplat(1), isplat(0))
+    cdef mask onward = iequal(numbers & isplat(2), isplat(0))
+    cdef vec box[4]
+    cdef Py_ssize_t i, _step
+    load_columns(boxes, &firsts, box)
+    cdef vec along1 = where(level, box[0], box[1]), across1 = where(level, box[1], box[0])
+    cdef vec along2 = where(level, box[2], box[3]), across2 = where(level, box[3], box[2])
+    cdef vec start = where(onward, along1, along2), fixed = where(onward, across1, across2)
+    cdef vec end = where(onward, along2, along1), opposite = where(onward, across2, across1)
     cdef vec zero = splat(0), one = splat(1)
     cdef vec poison = (start - start) + (fixed - fixed) + (end - end) + (opposite - opposite)
     cdef mask finite = equal(poison, zero)
     cdef vec step = where(finite, (end - start) / splat(<real>pool_size), zero)
     start = where(finite, start, zero)
 
-    cdef mask level = iequal(bits(load(borders)) & isplat(1), isplat(0))
     cdef vec limit = where(level, splat(limits.inside[0]), splat(limits.inside[1]))
     cdef vec last = where(level, splat(limits.last[0]), splat(limits.last[1]))
     cdef mask crosses = finite & is_inside(

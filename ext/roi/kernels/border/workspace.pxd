@@ -1,10 +1,11 @@
 # A core's scratch, and the boxes that a tile loads into it.
 
-from libc.stdint cimport uint64_t
+from libc.stdint cimport int32_t, uint64_t
+from libc.string cimport memset
 
 from math.convert cimport gather
 from math.matrix cimport Matrix
-from roi.kernels.border.planes cimport Spot, spots_bytes
+from roi.kernels.border.planes cimport Spot, plane_lines, spots_bytes
 from roi.kernels.border.taps cimport ZERO_LINES, Limits, Spans, Tap, find_taps, limits_of
 from roi.kernels.slabs cimport claim, read_block
 from roi.problem cimport Boxes
@@ -30,6 +31,7 @@ cdef struct Workspace:
     Spans spans
     Tap* taps
     Spot* spots
+    int32_t* plane_lines
     real* boxes
     uint64_t* order
     real* lines
@@ -50,6 +52,7 @@ cdef inline size_t lay_out(Workspace* work, const Tile* tile) noexcept nogil:
     results = max(BATCH_BORDERS * line, plan.by_plane * (plan.box_tile + LANES) * sizeof(real))
     work.taps = <Tap*>claim(tile, &used, (tile.border.pool_size + 1) * sizeof(Tap))
     work.spots = <Spot*>claim(tile, &used, spots_bytes(tile))
+    work.plane_lines = <int32_t*>claim(tile, &used, plane_lines(tile) * sizeof(int32_t))
     work.boxes = <real*>claim(tile, &used, 4 * plan.box_tile * sizeof(real))
     work.order = <uint64_t*>claim(tile, &used, 2 * plan.box_tile * sizeof(uint64_t))
     work.lines = <real*>claim(tile, &used, (ZERO_LINES + plan.lines) * line)
@@ -69,18 +72,24 @@ cdef inline size_t scratch_bytes(const Tile* tile) noexcept nogil:
 
 
 cdef inline void load_boxes(
-    Workspace* work, const Tile* tile, Py_ssize_t first, Py_ssize_t count
+    real* corners, const Tile* tile, Py_ssize_t first, Py_ssize_t count
 ) noexcept nogil:
     out_of_line()
     cdef const Boxes* boxes = &tile.border.boxes
     cdef const char* source = boxes.data + tile.image * boxes.image + first * boxes.box
     if boxes.box == 4 * boxes.coordinate:
-        gather(work.boxes, source, boxes.coordinate, 4 * count, boxes.format)
+        gather(corners, source, boxes.coordinate, 4 * count, boxes.format)
     else:
         read_block(
-            Matrix(<char*>source, boxes.box, boxes.coordinate, boxes.format), work.boxes, 4,
-            count, 4,
+            Matrix(<char*>source, boxes.box, boxes.coordinate, boxes.format), corners, 4, count, 4,
         )
+
+
+cdef inline void start_tile(Workspace* work, const Tile* tile) noexcept nogil:
+    out_of_line()
+    lay_out(work, tile)
+    load_boxes(work.boxes, tile, tile.first, tile.count)
+    memset(work.lines, 0, ZERO_LINES * work.pitch * sizeof(real))
 
 
 cdef inline void find_consecutive_taps(
