@@ -55,7 +55,7 @@ def switched_on(function: Callable[..., Any], *args: Any) -> Any:
 
 
 def timed_with_switch(call: Callable[[], object]) -> SelfTimed:
-    """A program turns the switch on once, so that is not timed, nor are the caches that it cools."""
+    """A program turns the switch on once, so neither that nor the cold caches are timed."""
 
     def seconds() -> float:
         start = time.perf_counter()
