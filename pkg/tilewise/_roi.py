@@ -67,6 +67,8 @@ def checked_sampling(
     spatial_scale: Any, sampling_ratio: int, aligned: bool, clockwise: bool | None = None
 ) -> Sampling:
     """Only rotated boxes have a `clockwise`."""
+    if not isinstance(spatial_scale, Real) and getattr(spatial_scale, "ndim", None) == 0:
+        spatial_scale = spatial_scale.item()
     if not isinstance(spatial_scale, Real):
         raise TypeError(f"spatial_scale must be a number, got {reprlib.repr(spatial_scale)}")
     if not math.isfinite(spatial_scale):

@@ -55,6 +55,13 @@ def test_a_list_of_boxes():
     assert twt.roi_align(features, [], 2).shape == (0, 3, 2, 2)
 
 
+def test_a_scale_and_sizes_may_have_no_dimensions():
+    features, rois = tensors(False)
+    expected = twt.roi_align(features, rois, 2, 0.5, 3)
+    assert torch.equal(twt.roi_align(features, rois, *map(torch.tensor, (2, 0.5, 3))), expected)
+    assert torch.equal(tw.roi_align(features.detach(), rois, *map(np.array, (2, 0.5, 3))), expected)
+
+
 def test_16_bit_boxes_of_many_images():
     features = torch.arange(300.0).reshape(-1, 1, 1, 1)
     boxes = [torch.zeros(1, 4, dtype=torch.bfloat16)] * 300
