@@ -119,7 +119,6 @@ cdef extern void tw_private_gemm_arrange(
     classify(&sizes.out, &p.out, p.m, p.n, real_format)
     classify(&sizes.addend, &p.addend, p.m, p.n, real_format)
     sizes.has_addend, sizes.has_function = p.addend.data != NULL, p.activation > NO_ACTIVATION
-    sizes.plain = p.addend.data == NULL and p.alpha == 1 and p.activation == NO_ACTIVATION
     sizes.symmetric, sizes.packed_ahead = is_symmetric(arranged), p.packed != NULL
     sizes.shape = (<const GemmKernels*>arranged.kernels).shape
     if is_empty:

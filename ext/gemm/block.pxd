@@ -16,7 +16,7 @@ cdef struct Ahead:
 
 # out = partial + a @ b, and then, if `finishes`, alpha * out + beta * addend, through `relu`.
 #
-# All but b hold `real` in contiguous rows. partial and addend are left out if their data is NULL,
+# All but b hold `real`, in contiguous rows unless it is the tiles' a. partial and addend are left out if their data is NULL,
 # and either may be out itself.
 cdef struct Block:
     Py_ssize_t rows, columns, depth
@@ -27,6 +27,7 @@ cdef struct Block:
     double alpha, beta
     Ahead ahead  # to prefetch; with no runs, `tiles` prefetches the block's own a
     # For `stream` and `interleaved`:
+    bint spread  # each lane takes a run of b's columns, not every LANES-th
     Py_ssize_t group  # columns that advance along k together
     void* chains  # scratch for those of a group
     Matrix totals  # scratch like `partial`, and maybe the same, if the depth exceeds CHAIN
@@ -36,8 +37,10 @@ ctypedef void (*Multiply)(const Block* block) noexcept nogil
 cdef struct GemmKernels:
     KernelShape shape
     Multiply tiles, stream
-    # out = a @ b and nothing more, for `axis.size` matrices; a, b and out are row-major `real`.
+    # For `axis.size` small matrices of `real`, with one addend and no partial.
     void (*stack)(const Block* block, const StackAxis* axis) noexcept nogil
+    # For `axis.size` pairs of contiguous vectors of `real`. Their results are one row.
+    void (*dots)(const Block* block, const StackAxis* axis) noexcept nogil
     # For `items` products, each in a column of every matrix: a row holds one element of them all.
     # The steps of a and b lead from element to element; the other matrices are in row-major order.
     void (*interleaved)(const Block* block, Py_ssize_t items) noexcept nogil

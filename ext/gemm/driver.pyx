@@ -237,7 +237,7 @@ cdef bint multiply_run(GemmWalk* walk, StackAxis axis, Py_ssize_t count) noexcep
         if axis.size > 1:
             block.rows, block.columns, block.depth = job.problem.m, job.problem.n, job.problem.k
             block.a, block.b, block.out = walk.item.a, walk.item.b, walk.item.out
-            block.panel_step = PANEL_BYTES
+            block.addend, block.panel_step = job.problem.addend, PANEL_BYTES
             job.kernels.stack(block, &axis)
             if must_stop(walk):
                 return False
@@ -265,7 +265,7 @@ cdef void multiply_share(void* context, Py_ssize_t index, Py_ssize_t core) noexc
     walk.block.padded = plan.path.pack_b or p.packed != NULL
     walk.block.addend.data = NULL
     walk.block.ahead.runs = 0
-    walk.block.group = plan.group
+    walk.block.group, walk.block.spread = plan.group, plan.path.spread
     walk.block.alpha, walk.block.beta, walk.block.relu = p.alpha, p.beta, p.activation == RELU
     walk.columns = span_of(p.n, plan.grid.column_unit, plan.grid.columns, &index)
     if plan.path.mirror:

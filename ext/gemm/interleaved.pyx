@@ -82,6 +82,10 @@ cdef void run_chain(
     const GemmJob* job, Block* block, const Item* first, const StackAxis* batch, Py_ssize_t p
 ) noexcept nogil:
     block.depth = min(job.problem.k - p, <Py_ssize_t>CHAIN)
+    if job.plan.path.dots:
+        block.a, block.b = starting_at(first.a, 0, p), starting_at(first.b, p, 0)
+        job.kernels.dots(block, batch)
+        return
     block.a = interleave(
         job, block.a.data, starting_at(first.a, 0, p), block.rows, block.depth, batch.a_step,
         batch.size,
@@ -90,9 +94,6 @@ cdef void run_chain(
         job, block.b.data, starting_at(first.b, p, 0), block.depth, block.columns, batch.b_step,
         batch.size,
     )
-    # The copy has already asked for the next batch.
-    block.ahead.start = starting_at(first.b, p, 0).data + 2 * batch.size * batch.b_step
-    block.ahead.step = batch.b_step
     job.kernels.interleaved(block, batch.size)
 
 

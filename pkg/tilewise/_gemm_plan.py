@@ -16,6 +16,7 @@ def plan_text(product: Product, plan: GemmPlan) -> str:
         kernel = f"tiles across {plan.items_at_a_time} matrices at a time"
     elif path.dots:
         kernel = f"dot products, transposing {b} in registers"
+        kernel += ", with a run of them in each lane" if path.spread else ""
     elif path.stream:
         kernel = f"streams the rows of {b}"
     b_packing = "packed once" if plan.keep_b else "packed"

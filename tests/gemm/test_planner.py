@@ -40,7 +40,7 @@ products = st.builds(
     st.just(1) | sizes,
     *[sizes] * 3,
     *[storages] * 4,
-    *[st.booleans()] * 3,
+    *[st.booleans()] * 2,
     st.just(False),
     st.booleans(),
     shapes,
@@ -48,7 +48,7 @@ products = st.builds(
 
 
 def plain(shape, m, n, k, items=1):
-    return Product(items, items, m, n, k, *[ROWS] * 4, False, False, True, False, False, shape)
+    return Product(items, items, m, n, k, *[ROWS] * 4, *[False] * 4, shape)
 
 
 @settings(max_examples=300)

@@ -118,11 +118,45 @@ def test_every_size_of_small_stack(target, rng, dtype):
     for m in range(1, 10):
         for n in range(1, 33):
             assert_same_bits(tw.matmul(a[:, :m], b[..., :n]), expected[:, :m, :n])
+            fused = tw.matmul(a[:, :m], b[..., :n], bias=b[0, 0, :n], activation="relu")
+            assert_same_bits(fused, np.maximum(expected[:, :m, :n] + b[0, 0, :n], 0))
 
 
 def kernel_of(capsys, a, b, **options):
     tw.show_plan(tw.matmul, a, b, **options)
     return capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("m", "n", "k"), [(1, 20, 7), (9, 20, 7), (500, 9, 20), (20, 40, 600)])
+def test_a_is_read_in_place_by_its_columns(target, guarded, capsys, rng, m, n, k):
+    columns, b = (guarded(short_floats(rng, s, np.float32)) for s in [(k, m), (k, n)])
+    for a in columns.T, columns[::-1].T, np.broadcast_to(columns[0], (k, m)).T:
+        assert "a: read in place" in kernel_of(capsys, a, b)
+        assert_same_bits(tw.matmul(a, b), sum_in_order(a, b))
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize(("n", "k"), [(64, 129), (77, 200), (256, 256), (333, 300), (1031, 500)])
+def test_spreading_columns_over_the_lanes_changes_no_bit(target, guarded, capsys, rng, dtype, n, k):
+    tw.set_num_threads(1)
+    a, w, bias = (guarded(short_floats(rng, s, dtype)) for s in [(4, k), (n, k), n])
+    total = sum_in_order(a, w.T)
+    assert "a run of them in each lane" in kernel_of(capsys, a[0], w.T)
+    for m in range(1, 5):
+        expected = (total[:m] + bias.astype(total.dtype)).astype(dtype)
+        out = guarded(np.zeros_like(expected))
+        assert_same_bits(tw.matmul(a[:m], w.T, bias=bias, out=out), expected)
+        assert_same_bits(tw.matmul(w[::-1], a[:m].T), total[:m, ::-1].T.astype(dtype))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_every_count_and_length_of_dot_products(target, guarded, rng, dtype):
+    for k in (*range(15, 42), 255, 300):
+        a, b = (guarded(short_floats(rng, (37, k), dtype)) for _ in range(2))
+        expected = np.diagonal(sum_in_order(a, b.T))
+        for count in (2, 3, 15, 16, 17, 33, 37):
+            result = tw.matmul(a[-count:, None], b[-count:, :, None])
+            assert_same_bits(result.ravel(), expected[-count:])
 
 
 def swapped_inside(x):
@@ -140,7 +174,7 @@ def test_interleaved_stacks_add_in_the_documented_order(
     count = 150 if k > 100 else 413
     a, b, bias = (short_floats(rng, s, dtype) for s in [(count, m, k), (count, k, n), n])
     total = np.stack([sum_in_order(*pair) for pair in zip(a[-20:], b[-20:], strict=True)])
-    options = {"bias": guarded(bias), "activation": "relu"}
+    options = {"bias": guarded(byte_swapped(bias)), "activation": "relu"}
     assert "a matrix in each lane" in kernel_of(capsys, a, b, **options)
     expected = tw.matmul(guarded(a), guarded(b), **options)
     assert_same_bits(expected[-20:], np.maximum(total + bias.astype(total.dtype), 0).astype(dtype))

@@ -5,7 +5,7 @@ from gemm.block cimport Block
 from gemm.kernels.finish cimport address, finish_columns
 from math.convert cimport bytes_of
 from math.matrix cimport Matrix
-from simd cimport LANES, fma, keep_order, load, prefetch_far, real, splat, vec
+from simd cimport LANES, fma, keep_order, load, real, splat, vec
 
 cdef enum:
     HEIGHT = 2
@@ -18,12 +18,11 @@ cdef inline void interleaved_tile(
     """A tile that overhangs the result repeats its last row or column."""
     cdef const char* a = block.a.data + offset
     cdef const char* b = block.b.data + offset
-    cdef const char* ahead = block.ahead.start
     cdef Py_ssize_t rows[HEIGHT]
     cdef Py_ssize_t columns[WIDTH]
     cdef vec sums[HEIGHT][WIDTH]
     cdef vec right
-    cdef size_t p
+    cdef Py_ssize_t _p
     cdef int i, j
     for j in range(width):
         columns[j] = min(column + j, block.columns - 1)
@@ -32,9 +31,7 @@ cdef inline void interleaved_tile(
         for j in range(width):
             sums[i][j] = splat(0)
             keep_order()
-    for p in range(<size_t>block.depth):
-        if height == 1:  # a lone chain mostly waits, and leaves time to fetch what comes next
-            prefetch_far(ahead + p % LANES * block.ahead.step + p // LANES * sizeof(vec))
+    for _p in range(block.depth):
         for i in range(height):
             for j in range(width):
                 right = load(b + columns[j] * block.b.column_step)
@@ -65,7 +62,6 @@ cdef inline void multiply_interleaved(const Block* shared, Py_ssize_t items) noe
     while item < items:
         if ending.rows == 1:
             interleaved_tile(&block, bytes_of(item), 0, 0, 1, 1)
-            block.ahead.start += LANES * block.ahead.step
         else:
             interleaved_tiles(&block, bytes_of(item))
         finish_columns(&ending, <vec*>block.chains, item, min(item + LANES, items))

@@ -1,15 +1,15 @@
-# Plain products of a stack of small matrices, each a single block.
+# Products of a stack of small matrices, each a single block.
 #
-# Choosing a tile and its ending takes longer than a 4 x 4 product, so each tile is chosen once and
+# Choosing a tile takes longer than a 4 x 4 product, so each tile is chosen once and
 # then run at the same place in a few matrices.
 
 from gemm.block cimport Block
-from gemm.kernels.finish cimport address
+from gemm.kernels.finish cimport finish
 from gemm.kernels.shape cimport MAX_ACCUMULATORS, MR
 from gemm.kernels.tiles cimport Prefetcher, even_height, run_chains
 from gemm.problem cimport StackAxis
 from math.convert cimport bytes_of
-from simd cimport LANES, store, store_first, vec
+from simd cimport LANES, vec
 
 
 cdef inline void stacked_tile(
@@ -18,27 +18,16 @@ cdef inline void stacked_tile(
 ) noexcept nogil:
     cdef Block block = first[0]
     cdef StackAxis steps = axis[0]
-    cdef char* out = address(&block.out, row, column)
     cdef vec sums[MAX_ACCUMULATORS]
-    cdef char* to
     cdef Prefetcher idle
     cdef Py_ssize_t _item
-    cdef int i, j
-    idle.ahead.runs = 0
+    idle.ahead.runs, block.partial.data, block.finishes = 0, NULL, True
     for _item in range(steps.size):
         run_chains(&block, &idle, sums, rows, vectors, row, column, tail, back)
-        for i in range(rows):
-            for j in range(vectors):
-                to = out + i * block.out.row_step + j * sizeof(vec)
-                if j < vectors - 1:
-                    store(to, sums[i * vectors + j])
-                elif tail == LANES:
-                    store(to - back, sums[i * vectors + j])
-                else:
-                    store_first(to, sums[i * vectors + j], tail)
+        finish(&block, sums, rows, vectors, row, column, tail, back)
         block.a.data += steps.a_step
         block.b.data += steps.b_step
-        out += steps.out_step
+        block.out.data += steps.out_step
 
 
 cdef inline void stacked_strip(

@@ -12,7 +12,7 @@ from gemm.block cimport CHAIN, Block
 from gemm.kernels.finish cimport broadcast, finish_columns
 from math.convert cimport bytes_of, load_as, load_some, real_format
 from math.copy cimport PANEL, load_square, panel_offset
-from math.matrix cimport PANEL_BYTES
+from math.matrix cimport PANEL_BYTES, Matrix
 from runtime.formats cimport BFLOAT16, FLOAT16, Format, item_size
 from runtime.inlining cimport out_of_line
 from simd cimport (
@@ -160,10 +160,13 @@ cdef inline void prefetch_ahead(
     bint dots,
 ) noexcept nogil:
     """For a slice that comes soon. `column` counts from the start of a group of `width`."""
-    cdef Py_ssize_t down = block.b.row_step, across = block.b.column_step
+    cdef Py_ssize_t down = block.b.row_step, across = block.b.column_step, length
     if dots:
         if across & 4095:  # or else the lines would evict those in use
-            prefetch_along(source, p * down, block.depth * down, across, LANES, width * across)
+            length = block.depth * down
+            prefetch_along(
+                source, p * down, length, across, LANES, length if block.spread else width * across
+            )
     elif not block.padded:
         prefetch_along(source, column * across, width * across, down, SLICE, SLICE * down)
     elif column & (PANEL - 1) == 0:
@@ -323,9 +326,10 @@ cdef inline void run_columns(
     finish_columns(ending, chains, column, column + width)
 
 
-cdef inline void multiply_stream(const Block* block) noexcept nogil:
+cdef inline void run_groups(const Block* block, Py_ssize_t column) noexcept nogil:
+    out_of_line()
     cdef Block ending = block[0]
-    cdef Py_ssize_t column = 0, width, p
+    cdef Py_ssize_t width, p
     while column < block.columns:
         width, p = min(block.group, block.columns - column), 0
         if width > LANES and not block.padded:
@@ -338,3 +342,34 @@ cdef inline void multiply_stream(const Block* block) noexcept nogil:
         ending.out, ending.finishes = block.out, block.finishes
         run_columns(block, &ending, p, block.depth, column, width)
         column += width
+
+
+cdef inline Py_ssize_t run_spread(const Block* block) noexcept nogil:
+    """Short columns that follow one another, as one long run for each lane, which memory delivers
+    faster. The block has all of k. Returns how many columns that covers.
+    """
+    cdef size_t rows = block.rows, run = <size_t>block.columns // LANES, i, lane, row, column
+    cdef vec* totals = <vec*>block.chains + rows
+    cdef vec* in_order = totals + rows
+    cdef Block apart = block[0]
+    if run and run * block.b.column_step & 4095 == 0:  # the runs would evict each other from L1
+        run -= 1
+    apart.columns, apart.finishes = LANES, False
+    apart.b.column_step *= run
+    apart.panel_step *= run
+    apart.out = apart.totals = Matrix(<char*>totals, sizeof(vec), sizeof(real), real_format())
+    for i in range(run):
+        run_groups(&apart, 0)
+        apart.b.data += block.b.column_step
+        for lane in range(<size_t>LANES):
+            column = lane * run + i
+            for row in range(rows):
+                (<real*>&in_order[column // LANES * rows + row])[column % LANES] = (
+                    (<real*>&totals[row])[lane]
+                )
+    finish_columns(block, in_order, 0, run * LANES)
+    return run * LANES
+
+
+cdef inline void multiply_stream(const Block* block) noexcept nogil:
+    run_groups(block, run_spread(block) if block.spread else 0)

@@ -1,10 +1,11 @@
-"""The kernels of matrix multiply: four ways to multiply blocks, and copies in and out.
+"""The kernels of matrix multiply: five ways to multiply blocks, and copies in and out.
 
 All add in one order, so that the choice among them changes no bit: a chain of FMAs from +0
 along CHAIN values of k, then `finish`, which adds the chain to the sum of the earlier ones.
 """
 
 from gemm.block cimport CHAIN, GemmKernels
+from gemm.kernels.dots cimport multiply_dots
 from gemm.kernels.interleaved cimport add_up, multiply_interleaved
 from gemm.kernels.shape cimport CHAINS_IN_FLIGHT, MR, NR_VECTORS, STREAM_ROWS
 from gemm.kernels.stack cimport multiply_stack
@@ -37,7 +38,7 @@ cdef extern const void* kernel_table() noexcept nogil:
         chain=CHAIN, real_size=sizeof(real), stream_rows=STREAM_ROWS,
     )
     table = GemmKernels(
-        shape, multiply_tiles, multiply_stream, multiply_stack, multiply_interleaved, add_up,
-        read_block, write_block,
+        shape, multiply_tiles, multiply_stream, multiply_stack, multiply_dots, multiply_interleaved,
+        add_up, read_block, write_block,
     )
     return &table

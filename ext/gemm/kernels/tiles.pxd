@@ -8,13 +8,13 @@ from gemm.block cimport Ahead, Block
 from gemm.kernels.finish cimport address, broadcast, finish
 from gemm.kernels.shape cimport CHAINS_IN_FLIGHT, MAX_ACCUMULATORS, MR, NR_VECTORS
 from math.convert cimport bytes_of, load_some, real_format
-from math.copy cimport panel_offset
+from math.copy cimport PANEL, panel_offset
 from runtime.inlining cimport out_of_line
 from simd cimport LANES, fma, keep_order, load, opaque, prefetch, prefetch_far, real, splat, vec
 
 cdef enum:
-    STEPS_BETWEEN_PREFETCHES = 64
-    MOST_LINES_AT_A_TIME = 16
+    STEPS_BETWEEN_PREFETCHES = 32
+    MOST_LINES_AT_A_TIME = 12
     B_BYTES_AHEAD = 512  # panels stream in from L2
 
 # Fetches an `Ahead` a few lines at a time, so that waiting for memory overlaps the arithmetic.
@@ -53,10 +53,9 @@ cdef inline void run_chains(
 ) noexcept nogil:
     """The last vector has `tail` lanes, and starts `back` bytes early."""
     cdef Py_ssize_t a_step = block.a.row_step, b_step = block.b.row_step, left = block.depth, steps
-    cdef Py_ssize_t panel_step = block.panel_step
+    cdef Py_ssize_t panel_step = block.panel_step, a_along = block.a.column_step
     cdef const char* b = block.b.data + panel_offset(column, panel_step, real_format())
     cdef const char* a[3]  # every third row, since x86 can address the two between
-    cdef const char* stop
     cdef const char* source
     cdef vec b_row[CHAINS_IN_FLIGHT]
     cdef vec a_value
@@ -73,7 +72,6 @@ cdef inline void run_chains(
             prefetch_more(fetcher)
             steps = min(steps, <Py_ssize_t>STEPS_BETWEEN_PREFETCHES)
         left -= steps
-        stop = a[0] + bytes_of(steps)
         while True:
             for j in range(vectors):
                 source = b + panel_offset(j * LANES, panel_step, real_format())
@@ -81,16 +79,17 @@ cdef inline void run_chains(
                     b_row[j] = load(source)
                 else:
                     b_row[j] = load_some(real_format(), source - back, tail)
+                if rows > MR // 2 and vectors == NR_VECTORS and j * LANES % PANEL == 0:
+                    prefetch(source + B_BYTES_AHEAD)
             for i in range(rows):
                 a_value = broadcast(a[i // 3] + i % 3 * a_step)
                 for j in range(vectors):
                     sums[i * vectors + j] = fma(a_value, b_row[j], sums[i * vectors + j])
-            if rows == MR:
-                prefetch(b + B_BYTES_AHEAD)
             b += b_step
             for i in range((rows + 2) // 3):
-                a[i] = opaque(a[i] + bytes_of(1))
-            if a[0] == stop:
+                a[i] = opaque(a[i] + a_along)
+            steps -= 1
+            if steps == 0:
                 break
 
 
@@ -217,6 +216,10 @@ cdef inline Ahead next_a(const Block* block, Py_ssize_t row) noexcept nogil:
 
 cdef inline void multiply_tiles(const Block* block) noexcept nogil:
     cdef Py_ssize_t row = 0, rows
+    cdef bint fetches_a = (
+        block.depth >= 64 and block.columns > LANES and block.a.column_step == sizeof(real)
+        and not block.ahead.runs
+    )
     cdef Prefetcher fetcher
     fetcher.ahead.runs = 0
     if block.ahead.runs:
@@ -225,7 +228,7 @@ cdef inline void multiply_tiles(const Block* block) noexcept nogil:
         row = narrow_strips(block)
     while row < block.rows:
         rows = even_height(block.rows - row)
-        if block.depth >= 64 and block.columns > LANES and not block.ahead.runs:
+        if fetches_a:
             fetcher = spread(next_a(block, row + rows), block, rows)
         any_strip(block, &fetcher, rows, row)
         row += rows

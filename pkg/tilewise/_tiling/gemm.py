@@ -49,6 +49,9 @@ ROUND_CHAINS = 4096  # for each core, between two additions of them, if they fit
 STREAMED_RUN = 1024  # columns of a row of b, for the hardware to prefetch
 TALL_SHARE = 512  # rows, over which packing b hardly shows
 
+PAGE = 4096  # bytes; the hardware prefetches shorter runs poorly
+SPREAD_ROWS = 12
+SHORTEST_RUN = 4  # columns for each lane
 DOT_GROUP = 16  # columns; more streams than this would be too many for memory
 PACKED_GROUP = 4  # panels
 SHALLOW_DOTS = 32  # up to this depth, so little is read of each column that...
@@ -91,7 +94,6 @@ class Product(NamedTuple):
     addend: Storage
     has_addend: bool
     has_function: bool  # an activation that runs on finished rows
-    plain: bool  # no alpha, addend or activation
     symmetric: bool  # b is a's transpose, and there is no addend
     packed_ahead: bool
     shape: KernelShape
@@ -107,7 +109,8 @@ class Grid(NamedTuple):
 class Path(NamedTuple):
     interleave: bool  # these two name the kernel; with neither, it is the tiles
     stream: bool
-    dots: bool  # the stream runs along b's columns, and transposes them
+    dots: bool  # b's columns are read in place, and transposed in registers
+    spread: bool  # and each lane takes a run of them
     pack_a: bool
     pack_b: bool
     stage_addend: bool
@@ -155,7 +158,7 @@ def transpose_product(p: Product) -> Product:
     a, b, out, addend = flip(p.b), flip(p.a), flip(p.out), flip(p.addend)
     return Product(
         p.items, p.run, p.n, p.m, p.k, a, b, out, addend,
-        p.has_addend, p.has_function, p.plain, p.symmetric, p.packed_ahead, p.shape,
+        p.has_addend, p.has_function, p.symmetric, p.packed_ahead, p.shape,
     )  # fmt: skip
 
 
@@ -194,7 +197,8 @@ def is_small(p: Product) -> bool:
 
 def fits_stack_kernel(p: Product) -> bool:
     in_place = usable_in_place(p.a) and usable_in_place(p.b) and usable_in_place(p.out)
-    return in_place and p.plain and not p.packed_ahead and is_small(p)
+    in_place = in_place and (usable_in_place(p.addend) or not p.has_addend)
+    return in_place and not (p.has_function or p.packed_ahead) and is_small(p)
 
 
 def copy_cycles(storage: Storage, rows: float, columns: float) -> float:
@@ -208,11 +212,12 @@ def copy_cycles(storage: Storage, rows: float, columns: float) -> float:
     return CALL_CYCLES + rows * (GATHER_ROW_CYCLES + GATHER_CYCLES * columns)
 
 
-def estimate_cycles(p: Product) -> float:
+def estimate_cycles(p: Product, machine: Machine) -> float:
     """For one matrix of the stack."""
     n = float((p.n + p.shape.lanes - 1) & -p.shape.lanes)
     cycles = CALL_CYCLES + copy_cycles(p.out, p.m, p.n)
-    cycles += copy_cycles(p.a, p.m, p.k) * max(1.0, n / TYPICAL_NC)
+    if suits_dots(p) or not reads_a_by_columns(p, machine):
+        cycles += copy_cycles(p.a, p.m, p.k) * max(1.0, n / TYPICAL_NC)
     if suits_dots(p):
         step = max(DOT_CYCLES * p.shape.lanes + FMA_CYCLES * p.m, LATENCY_CYCLES)
         return cycles + n / p.shape.lanes * (step * p.k + p.m * STORE_DEPTH)
@@ -308,6 +313,20 @@ def suits_stream(p: Product, machine: Machine, n: int) -> bool:
     return n >= STREAM_COLUMNS and not tiles_stay_in_cache(p, machine)
 
 
+def suits_spread(p: Product, machine: Machine, n: int) -> bool:
+    """For dots, of which a share has n columns."""
+    short = SHORT_CHAIN <= p.k < PAGE // (2 if p.b.half else p.shape.real_size)
+    one_block = p.m * p.k * p.shape.real_size <= machine.l2 // 4
+    return short and one_block and p.m <= SPREAD_ROWS and n >= SHORTEST_RUN * p.shape.lanes
+
+
+def reads_a_by_columns(p: Product, machine: Machine) -> bool:
+    """Whether the tiles use a transposed a too few times to repay packing it."""
+    if not (p.a.by_columns and p.a.native and p.n <= NARROW_B):
+        return False
+    return p.k <= SMALL_SIDE or float(p.m) * p.shape.chain * p.shape.real_size <= 2 * machine.l1
+
+
 def stream_group(p: Product, machine: Machine, dots: bool, nc: int) -> int:
     if p.packed_ahead:
         return PACKED_GROUP * p.shape.panel
@@ -330,14 +349,16 @@ def choose_path(p: Product, machine: Machine, m: int, n: int) -> Path:
     masked = p.n < p.shape.lanes and m > 2 and m & 7 != 0 and m < p.k // 16
     in_place = p.packed_ahead or ((rereads or m <= p.shape.mr) and not masked)
     tiles_read_b = usable_in_place(p.b) and in_place
+    tiles_read_a = not stream and reads_a_by_columns(p, machine)
     self_fetching = CACHED_SELF_FETCHING_ROWS if b_in_cache else SELF_FETCHING_ROWS
-    waits_for_b = self_fetching < m <= FEW_ROWS and m < n
+    waits_for_b = self_fetching < m and (p.packed_ahead or (m <= FEW_ROWS and m < n))
     prefetch_b = waits_for_b and p.b.by_rows and not (stream or rereads)
     return Path(
         interleave=False,
         stream=stream,
         dots=dots,
-        pack_a=not usable_in_place(p.a) or (stream and p.m > 1),
+        spread=dots and suits_spread(p, machine, n),
+        pack_a=(stream and p.m > 1) or not (usable_in_place(p.a) or tiles_read_a),
         pack_b=not (stream or tiles_read_b),
         stage_addend=p.has_addend and not usable_in_place(p.addend),
         stage_out=not usable_in_place(p.out),
@@ -347,6 +368,11 @@ def choose_path(p: Product, machine: Machine, m: int, n: int) -> Path:
     )
 
 
+def is_long_dot(p: Product) -> bool:
+    contiguous = usable_in_place(p.a) and usable_in_place(flip(p.b))
+    return p.m == 1 and p.n == 1 and contiguous and p.k >= p.shape.lanes
+
+
 def interleaved_plan(p: Product, machine: Machine, cycles: float, split: bool) -> GemmPlan:
     transposed = p.out.by_columns and not p.out.by_rows
     if transposed:
@@ -354,6 +380,8 @@ def interleaved_plan(p: Product, machine: Machine, cycles: float, split: bool) -
     kc, results = min(p.k, p.shape.chain), p.m * p.n
     run = (p.k - 1) // p.shape.chain if split else p.run
     # A batch takes half of L1, or else a single cache line of each element.
+    dots = is_long_dot(p)
+    copied = 0 if dots else kc
     lines = max(machine.l1 // 2 // CACHE_LINE // ((p.m + p.n) * kc + 2 * results), 1)
     batch = min(lines * p.shape.panel, run)
     step = odd_lines(batch * p.shape.real_size)
@@ -364,15 +392,15 @@ def interleaved_plan(p: Product, machine: Machine, cycles: float, split: bool) -
     affordable = max(8 * machine.l2 // (results * p.shape.real_size), batch) if split else 0
     chains = round_up(min(run, cores * min(ROUND_CHAINS, affordable)), p.shape.panel)
     scratch = Scratch(
-        a=p.m * kc * step,
-        b=kc * p.n * step,
+        a=p.m * copied * step,
+        b=copied * p.n * step,
         sums=results * step,
         addend=results * step if p.has_addend else 0,
         chains=results * CACHE_LINE,
         shared=results * chains * p.shape.real_size,
     )
     path = Path(
-        interleave=True, stream=False, dots=False, pack_a=True, pack_b=True,
+        interleave=True, stream=False, dots=dots, spread=False, pack_a=not dots, pack_b=not dots,
         stage_addend=p.has_addend, stage_out=True, prefetch_a=False, prefetch_b=False, mirror=False,
     )  # fmt: skip
     return GemmPlan(
@@ -402,7 +430,7 @@ def blocked_plan(p: Product, machine: Machine, cycles: float, transposed: bool) 
     column_bytes = max(kc, SHALLOWEST) * size
     if path.stream:  # and so do the sums; b is read once, so its bound only keeps a block short
         nc = even_block(n, max(m * size, column_bytes // 64), l2 // 4, grid.column_unit)
-    elif p.packed_ahead and (path.prefetch_b or path.pack_b) and m <= FEW_ROWS:
+    elif p.packed_ahead and (path.prefetch_b or path.pack_b) and m <= TALL_SHARE:
         nc = even_block(n, column_bytes, l2 // 8, grid.column_unit)  # room for the next block too
     else:
         nc = even_block(n, column_bytes, l2 // 2, grid.column_unit)
@@ -426,6 +454,7 @@ def blocked_plan(p: Product, machine: Machine, cycles: float, transposed: bool) 
         a_rows = min(mc, STAGED_STRIPS * p.shape.row_unit)
 
     group = min(stream_group(p, machine, path.dots, nc), nc) if path.stream else 0
+    chains = nc + 2 * p.shape.lanes if path.spread else group
 
     items_at_a_time = 1
     if p.items > 1 and grid.rows * grid.columns == 1 and fits_stack_kernel(p):
@@ -437,7 +466,7 @@ def blocked_plan(p: Product, machine: Machine, cycles: float, transposed: bool) 
         b=b_block * k_blocks if keep_b else b_block,
         sums=mc * sums_step if p.k > p.shape.chain or path.stage_out else 0,
         addend=a_rows * sums_step if path.stage_addend else 0,
-        chains=mc * odd_lines(group * size) if path.stream else 0,
+        chains=mc * odd_lines(chains * size) if path.stream else 0,
         shared=0,
     )
     return GemmPlan(
@@ -448,7 +477,7 @@ def blocked_plan(p: Product, machine: Machine, cycles: float, transposed: bool) 
 
 def needs_no_weighing(p: Product) -> bool:
     """For a small product: whether it is best run by the tiles, as it stands."""
-    in_place = usable_in_place(p.a) and usable_in_place(p.out)
+    in_place = p.a.native and (p.a.by_rows or p.a.by_columns) and usable_in_place(p.out)
     in_place = in_place and (usable_in_place(p.addend) or not p.has_addend)
     return in_place and p.n > 1 and (usable_in_place(p.b) or p.m > 2)
 
@@ -457,7 +486,7 @@ def small_plan(p: Product, transposed: bool) -> GemmPlan:
     """One block on one core, with none of the weighing that would take as long as the product."""
     pack_b = not usable_in_place(p.b)
     path = Path(
-        interleave=False, stream=False, dots=False, pack_a=False, pack_b=pack_b,
+        interleave=False, stream=False, dots=False, spread=False, pack_a=False, pack_b=pack_b,
         stage_addend=False, stage_out=False, prefetch_a=False, prefetch_b=False, mirror=False,
     )  # fmt: skip
     panel_step = odd_lines(p.k * CACHE_LINE)
@@ -475,8 +504,8 @@ def plan_gemm(p: Product, machine: Machine) -> GemmPlan:
             return small_plan(p, False)
         if needs_no_weighing(transpose_product(p)):
             return small_plan(transpose_product(p), True)
-    cycles = estimate_cycles(p)
-    other = cycles if p.packed_ahead else estimate_cycles(transpose_product(p))
+    cycles = estimate_cycles(p, machine)
+    other = cycles if p.packed_ahead else estimate_cycles(transpose_product(p), machine)
     transposed = other < CLEARLY_QUICKER * cycles
     cycles = other if transposed else cycles
     oriented = transpose_product(p) if transposed else p
