@@ -9,7 +9,17 @@ from gemm.kernels.shape cimport MAX_ACCUMULATORS, MR
 from gemm.kernels.tiles cimport Prefetcher, even_height, run_chains
 from gemm.problem cimport StackAxis
 from math.convert cimport bytes_of
-from simd cimport LANES, vec
+from simd cimport LANES, prefetch, vec
+
+
+cdef inline void prefetch_next_batch(
+    const Block* block, const StackAxis* batch, Py_ssize_t offset, Py_ssize_t stop
+) noexcept nogil:
+    while offset < stop:
+        prefetch(block.a.data + batch.size * batch.a_step + offset)
+        prefetch(block.b.data + batch.size * batch.b_step + offset)
+        prefetch(block.out.data + batch.size * batch.out_step + offset)
+        offset += 64
 
 
 cdef inline void stacked_tile(
@@ -21,8 +31,12 @@ cdef inline void stacked_tile(
     cdef vec sums[MAX_ACCUMULATORS]
     cdef Prefetcher idle
     cdef Py_ssize_t _item
+    # A strip's first tile fetches its share of every operand, taking them to be of one size.
+    cdef Py_ssize_t start = bytes_of(row * max(block.columns, block.depth))
+    cdef Py_ssize_t stop = 0 if column else start + bytes_of(rows * max(block.columns, block.depth))
     idle.ahead.runs, block.partial.data, block.finishes = 0, NULL, True
     for _item in range(steps.size):
+        prefetch_next_batch(&block, &steps, start, stop)
         run_chains(&block, &idle, sums, rows, vectors, row, column, tail, back)
         finish(&block, sums, rows, vectors, row, column, tail, back)
         block.a.data += steps.a_step

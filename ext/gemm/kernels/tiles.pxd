@@ -13,8 +13,8 @@ from runtime.inlining cimport out_of_line
 from simd cimport LANES, fma, keep_order, load, opaque, prefetch, prefetch_far, real, splat, vec
 
 cdef enum:
-    STEPS_BETWEEN_PREFETCHES = 32
-    MOST_LINES_AT_A_TIME = 12
+    STEPS_BETWEEN_PREFETCHES = 16
+    MOST_LINES_AT_A_TIME = 32
     B_BYTES_AHEAD = 512  # panels stream in from L2
 
 # Fetches an `Ahead` a few lines at a time, so that waiting for memory overlaps the arithmetic.
@@ -81,6 +81,8 @@ cdef inline void run_chains(
                     b_row[j] = load_some(real_format(), source - back, tail)
                 if rows > MR // 2 and vectors == NR_VECTORS and j * LANES % PANEL == 0:
                     prefetch(source + B_BYTES_AHEAD)
+            if 1 < rows < 4:
+                keep_order()  # or GCC loads b again for each row
             for i in range(rows):
                 a_value = broadcast(a[i // 3] + i % 3 * a_step)
                 for j in range(vectors):

@@ -41,6 +41,7 @@ FEW_ROWS = 192  # up to here, b takes about as long to arrive as to multiply
 SELF_FETCHING_ROWS = 2  # up to here, the tiles ask for b fast enough themselves...
 CACHED_SELF_FETCHING_ROWS = 8  # ...and further, if it is in cache
 NARROW_B = 128  # columns
+HURRIED_NC = 64  # for very few rows, so that b is prefetched just before it is used
 SMALLEST_MIRROR = 128
 SHALLOWEST_MIRROR = 32  # or else copying an element costs more than computing it
 INTERLEAVED_SIDE = 16  # of the results that may be interleaved
@@ -53,7 +54,7 @@ PAGE = 4096  # bytes; the hardware prefetches shorter runs poorly
 SPREAD_ROWS = 12
 SHORTEST_RUN = 4  # columns for each lane
 DOT_GROUP = 16  # columns; more streams than this would be too many for memory
-PACKED_GROUP = 4  # panels
+PACKED_GROUP = 2  # panels
 SHALLOW_DOTS = 32  # up to this depth, so little is read of each column that...
 SHALLOW_GROUP = 256  # ...many are taken together
 SHALLOWEST = 16  # a shallower block of b gets no wider, since the result must fit too
@@ -306,8 +307,8 @@ def suits_stream(p: Product, machine: Machine, n: int) -> bool:
         return p.packed_ahead or n >= STREAM_COLUMNS
     # With nothing to widen or transpose, the tiles catch up sooner.
     if p.packed_ahead:  # a single strip of them reads b just as evenly
-        in_l2 = float(p.n) * p.k * p.shape.real_size <= machine.l2
-        return p.m > p.shape.mr and 2 * p.m <= p.shape.stream_rows and not in_l2
+        near = float(p.n) * p.k * p.shape.real_size <= 2 * machine.l2
+        return p.m > p.shape.mr and 3 * p.m <= p.shape.stream_rows and not near
     if 4 * p.m > 3 * p.shape.stream_rows:
         return False
     return n >= STREAM_COLUMNS and not tiles_stay_in_cache(p, machine)
@@ -430,6 +431,8 @@ def blocked_plan(p: Product, machine: Machine, cycles: float, transposed: bool) 
     column_bytes = max(kc, SHALLOWEST) * size
     if path.stream:  # and so do the sums; b is read once, so its bound only keeps a block short
         nc = even_block(n, max(m * size, column_bytes // 64), l2 // 4, grid.column_unit)
+    elif p.packed_ahead and path.prefetch_b and not path.pack_b and m <= FEW_ROWS // 2:
+        nc = min(n, HURRIED_NC)
     elif p.packed_ahead and (path.prefetch_b or path.pack_b) and m <= TALL_SHARE:
         nc = even_block(n, column_bytes, l2 // 8, grid.column_unit)  # room for the next block too
     else:
