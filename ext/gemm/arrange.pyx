@@ -9,7 +9,7 @@ from gemm.problem cimport (
 )
 from math.matrix cimport Matrix
 from runtime cimport kernels_of
-from runtime.formats cimport FLOAT32, FLOAT64, Format, is_half, item_size
+from runtime.formats cimport BFLOAT16, FLOAT32, FLOAT64, Format, is_half, item_size
 from tiling.gemm cimport Product, Storage
 
 
@@ -120,6 +120,7 @@ cdef extern void tw_private_gemm_arrange(
     classify(&sizes.addend, &p.addend, p.m, p.n, real_format)
     sizes.has_addend, sizes.has_function = p.addend.data != NULL, p.activation > NO_ACTIVATION
     sizes.symmetric, sizes.packed_ahead = is_symmetric(arranged), p.packed != NULL
+    sizes.bfloat16 = p.a.format == BFLOAT16 and p.b.format == BFLOAT16
     sizes.shape = (<const GemmKernels*>arranged.kernels).shape
     if is_empty:
         arranged.items = 0

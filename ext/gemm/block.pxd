@@ -1,5 +1,8 @@
 # What the driver asks of the kernels.
 
+from libc.stdint cimport uint16_t
+from libc.string cimport memcpy
+
 from gemm.problem cimport Packed, StackAxis
 from math.matrix cimport PANEL_BYTES, Matrix, Panels
 from runtime.formats cimport FLOAT64, Format, item_size
@@ -23,6 +26,7 @@ cdef struct Block:
     Matrix a, b, partial, addend, out
     Py_ssize_t panel_step  # of b
     bint padded  # b may be read up to the end of its last panel
+    bint paired  # for the tiles, a and b are as kernels/pairs.pxd describes
     bint finishes, relu
     double alpha, beta
     Ahead ahead  # to prefetch; with no runs, `tiles` prefetches the block's own a
@@ -48,6 +52,15 @@ cdef struct GemmKernels:
     void (*add_up)(
         const Matrix* totals, const Matrix* chains, Py_ssize_t rows, Py_ssize_t count, bint first
     ) noexcept nogil
+    bint (*pairs_are_exact)(
+        const Matrix* a, Py_ssize_t rows, Py_ssize_t depth, int least_of_b
+    ) noexcept nogil
+    void (*pair_a)(
+        const Matrix* to, const Matrix* a, Py_ssize_t rows, Py_ssize_t depth
+    ) noexcept nogil
+    void (*pair_b)(
+        const Panels* to, const char* packed, Py_ssize_t depth, Py_ssize_t columns
+    ) noexcept nogil
     void (*read)(
         const Panels* to, const Matrix* source, Py_ssize_t rows, Py_ssize_t columns
     ) noexcept nogil
@@ -67,3 +80,14 @@ cdef inline Matrix packed_panel(const Packed* b, Py_ssize_t row, Py_ssize_t colu
     cdef Py_ssize_t padded_n = (b.n + width - 1) & -width
     cdef Py_ssize_t depth = min(b.k - row, <Py_ssize_t>CHAIN)
     return Matrix(b.panels + (row * padded_n + column * depth) * size, width * size, size, b.format)
+
+
+cdef inline int least_exponent(const char* bfloat16s, Py_ssize_t count) noexcept nogil:
+    """The least exponent field of those that are not zero, or 256."""
+    cdef uint16_t below = 0x7fff, value
+    cdef Py_ssize_t i
+    for i in range(count):
+        memcpy(&value, bfloat16s + 2 * i, 2)
+        value = (value - 1) & 0x7fff  # zero becomes the largest
+        below = min(below, value)
+    return (below + 1) >> 7

@@ -141,7 +141,9 @@ cdef inline void prepare_b(
     if job.plan.keep_b:
         to.data += p // CHAIN * ceil_div(job.plan.nc, panel_width(job.real_format)) * to.panel_step
     if row == walk.rows.start or not job.plan.keep_b:
-        if job.problem.packed != NULL:
+        if block.paired:
+            job.kernels.pair_b(&to, block.b.data, block.depth, block.columns)
+        elif job.problem.packed != NULL:
             widen_packed(walk, to, p, column)
         else:
             job.kernels.read(&to, &block.b, block.depth, block.columns)
@@ -157,7 +159,7 @@ cdef inline void multiply_rows(
     cdef const GemmPlan* plan = job.plan
     cdef Block* block = &walk.block
     cdef bint last = p + block.depth == job.problem.k
-    cdef Matrix out = starting_at(walk.item.out, row, column)
+    cdef Matrix out = starting_at(walk.item.out, row, column), paired
     cdef Panels panels
     block.a = starting_at(walk.item.a, row, p)
     if plan.path.pack_a and plan.path.stream:
@@ -165,7 +167,12 @@ cdef inline void multiply_rows(
         job.kernels.read(&panels, &block.a, block.rows, block.depth)
         block.a.data = panels.data
     elif plan.path.pack_a:
-        block.a = stage(job, walk.packed_a, plan.a_step, block.a, block.rows, block.depth)
+        if block.paired:
+            paired = scratch_matrix(job, walk.packed_a, plan.a_step)
+            job.kernels.pair_a(&paired, &block.a, block.rows, block.depth)
+            block.a = paired
+        else:
+            block.a = stage(job, walk.packed_a, plan.a_step, block.a, block.rows, block.depth)
         if plan.path.prefetch_a:
             block.ahead = next_a(walk, row, p)
     block.partial = scratch_matrix(job, sums if p else NULL, plan.sums_step)
@@ -194,12 +201,18 @@ cdef inline bint multiply_region(GemmWalk* walk, Py_ssize_t row, Py_ssize_t colu
     cdef Py_ssize_t k = walk.job.problem.k, rows = min(plan.mc, walk.rows.stop - row), p = 0, done
     cdef Py_ssize_t sums_step = plan.sums_step if plan.scratch.sums else 0
     cdef Py_ssize_t columns = min(plan.nc, walk.columns.stop - column)
+    cdef Matrix a
     if plan.path.mirror:
         columns = min(columns, row + rows - column)
         if columns <= 0:
             return True
     while True:  # once even if k is 0, to write beta * addend
         walk.block.depth, walk.block.columns = min(plan.kc, k - p), columns
+        if plan.path.pairs:
+            a = starting_at(walk.item.a, row, p)
+            walk.block.paired = walk.job.kernels.pairs_are_exact(
+                &a, rows, walk.block.depth, walk.job.problem.packed.least_exponent
+            )
         prepare_b(walk, row, p, column)
         done = 0
         while done < rows:
@@ -263,7 +276,7 @@ cdef void multiply_share(void* context, Py_ssize_t index, Py_ssize_t core) noexc
     walk.staged_addend = walk.sums + plan.scratch.sums
     walk.block.chains = walk.staged_addend + plan.scratch.addend
     walk.block.padded = plan.path.pack_b or p.packed != NULL
-    walk.block.addend.data = NULL
+    walk.block.addend.data, walk.block.paired = NULL, False
     walk.block.ahead.runs = 0
     walk.block.group, walk.block.spread = plan.group, plan.path.spread
     walk.block.alpha, walk.block.beta, walk.block.relu = p.alpha, p.beta, p.activation == RELU

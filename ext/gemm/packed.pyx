@@ -3,27 +3,27 @@
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
-from gemm.block cimport CHAIN, GemmKernels, packed_panel, panel_width
+from gemm.block cimport CHAIN, GemmKernels, least_exponent, packed_panel, panel_width
 from gemm.problem cimport FAMILY_gemm, Packed
 from math.matrix cimport PANEL_BYTES, Matrix, Panels, starting_at
 from os.resources cimport ask_for_huge_pages
 from runtime cimport (
     OK, OUT_OF_MEMORY, Status, Watch, allocate_aligned, interrupted, kernels_of, run_shares,
 )
-from runtime.formats cimport FLOAT32, FLOAT64, SWAPPED, Format, item_size
+from runtime.formats cimport BFLOAT16, FLOAT32, FLOAT64, SWAPPED, Format, item_size
 
 cdef enum:
     HEADER_BYTES = 64
 
 cdef struct Packing:
     const Matrix* source
-    const Packed* packed
+    Packed* packed
     Watch* watch
 
 
 cdef void fill_panels(void* context, Py_ssize_t _share, Py_ssize_t _core) noexcept nogil:
     cdef const Packing* job = <const Packing*>context
-    cdef const Packed* packed = job.packed
+    cdef Packed* packed = job.packed
     cdef bint is_double = packed.format == FLOAT64
     cdef const GemmKernels* kernels = <const GemmKernels*>kernels_of(FAMILY_gemm, is_double)
     cdef double staged[CHAIN][8]  # one panel
@@ -42,6 +42,10 @@ cdef void fill_panels(void* context, Py_ssize_t _share, Py_ssize_t _core) noexce
             kernels.read(&to, &part, depth, min(width, packed.n - column))
             part = packed_panel(packed, row, column)
             kernels.write(&part, &reals, 1, depth * width)
+            if packed.format == BFLOAT16:
+                packed.least_exponent = min(
+                    packed.least_exponent, least_exponent(part.data, depth * width)
+                )
             column += width
         row += depth
 
@@ -60,7 +64,7 @@ cdef extern Status tw_private_gemm_pack(
     packed = <Packed*>allocate_aligned(HEADER_BYTES + size)
     if packed == NULL:
         return OUT_OF_MEMORY
-    packed[0] = Packed(k, n, format, <char*>packed + HEADER_BYTES)
+    packed[0] = Packed(k, n, format, <char*>packed + HEADER_BYTES, 256)
     ask_for_huge_pages(packed.panels, size)
     job = Packing(b, packed, watch)
     status = run_shares(1, 1, fill_panels, &job, watch)

@@ -27,6 +27,7 @@ cdef struct Packed:
     Py_ssize_t k, n
     Format format
     char* panels
+    int least_exponent  # if it is BFLOAT16
 
 # out = activation(alpha * a @ b + beta * addend), for each matrix of a stack.
 #

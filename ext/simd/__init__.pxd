@@ -15,6 +15,7 @@ cdef extern from "simd/simd.h" nogil:
         BLOCK_LANES  # in a block, which is 16 bytes of a vector
         REGISTERS
         HAS_FMA
+        PAIRS_BUILT  # `dot_pairs` is compiled; `has_pairs` says whether this CPU runs it
         TRUTH_MASKS
         SMALL_ROWS
 
@@ -55,6 +56,11 @@ cdef extern from "simd/simd.h" nogil:
     )
 
     vec fma "v_fma"(vec a, vec b, vec c)  # a*b + c, rounded once if HAS_FMA and twice if not
+    # Lanes of a and b hold two bfloat16. Adds the upper halves' product to c and then the lower's,
+    # each as an FMA that takes subnormals for zero.
+    vec dot_pairs "v_dot_pairs"(vec a, vec b, vec c)
+    bint has_pairs "v_has_pairs"()
+    bint pairs_are_quick "v_pairs_are_quick"()
     vec sqrt "v_sqrt"(vec v)
     # v * 2**floor(power), rounded once. `power` is a multiple of 1/8, and v * 2**(power / 2) is
     # normal unless `power` is -1 or more.

@@ -105,6 +105,19 @@ SIMD_FUNCTION vec v_zip_high(vec a, vec b) {
 #define HAS_HALF_CONVERSIONS
 #define HAS_BF16_LOAD
 
+#ifdef __AVX512F__ /* and so not under SIMDe */
+#define PAIRS_BUILT 1
+#define v_has_pairs() __builtin_cpu_supports("avx512bf16")
+/* Intel's cores do less with the instruction than with two FMAs. */
+#define v_pairs_are_quick() __builtin_cpu_is("amd")
+
+/* The intrinsic would need a target of its own, for one instruction. */
+SIMD_FUNCTION vec v_dot_pairs(vec a, vec b, vec c) {
+    __asm__ volatile("vdpbf16ps %2, %1, %0" : "+v"(c) : "v"(a), "v"(b));
+    return c;
+}
+#endif
+
 /* One shuffle does the work of a widening and a shift. */
 SIMD_FUNCTION singles load_bf16_singles(const void *from) {
     words places = (words){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} << 16;

@@ -71,6 +71,13 @@ SIMD_FUNCTION void v_store_first(void *to, vec v, ptrdiff_t count) {
 }
 #endif
 
+#ifndef PAIRS_BUILT
+#define PAIRS_BUILT 0
+#define v_has_pairs() 0
+#define v_pairs_are_quick() 0
+#define v_dot_pairs(a, b, c) (c)
+#endif
+
 #ifndef HAS_IMAX
 SIMD_FUNCTION ivec v_imax(ivec a, ivec b) { return (ivec)v_where((mask)(a > b), (vec)a, (vec)b); }
 #endif

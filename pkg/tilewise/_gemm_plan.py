@@ -19,6 +19,8 @@ def plan_text(product: Product, plan: GemmPlan) -> str:
         kernel += ", with a run of them in each lane" if path.spread else ""
     elif path.stream:
         kernel = f"streams the rows of {b}"
+    elif path.pairs:
+        kernel += ", in pairs of bfloat16"
     b_packing = "packed once" if plan.keep_b else "packed"
     scratch_bytes = scratch.a + scratch.b + scratch.sums + scratch.addend + scratch.chains
     lines = [

@@ -16,7 +16,9 @@ ROWS = Storage(True, False, True, False)
 # On each target and in each precision.
 shapes = st.sampled_from(
     [
-        KernelShape(mr, nr * 4 // size, lanes * 4 // size, 4 * mr, 64 // size, 256, size, 24)
+        KernelShape(
+            mr, nr * 4 // size, lanes * 4 // size, 4 * mr, 64 // size, 256, size, 24, True, True
+        )
         for mr, nr, lanes in [(4, 4, 4), (6, 16, 8), (6, 64, 16), (6, 16, 4)]
         for size in (4, 8)
     ]
@@ -42,13 +44,13 @@ products = st.builds(
     *[storages] * 4,
     *[st.booleans()] * 2,
     st.just(False),
-    st.booleans(),
+    *[st.booleans()] * 2,
     shapes,
 )
 
 
 def plain(shape, m, n, k, items=1):
-    return Product(items, items, m, n, k, *[ROWS] * 4, *[False] * 4, shape)
+    return Product(items, items, m, n, k, *[ROWS] * 4, *[False] * 5, shape)
 
 
 @settings(max_examples=300)

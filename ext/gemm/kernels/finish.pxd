@@ -8,7 +8,7 @@ from math.convert cimport bytes_of
 from math.matrix cimport Matrix
 from runtime.inlining cimport out_of_line
 from simd cimport (
-    LANES, fma, less_equal, load, load_first, real, splat, store, store_first, vec, where,
+    LANES, fma, less_equal, load, load_first, opaque, real, splat, store, store_first, vec, where,
 )
 
 
@@ -37,7 +37,7 @@ cdef inline void add_scaled(
             else:
                 term = load_first(source + j * sizeof(vec), tail)
             sums[i * vectors + j] = fma(splat(by), term, sums[i * vectors + j])
-        source += step
+        source = opaque(source + step)
 
 
 cdef inline vec relu(vec v) noexcept nogil:
@@ -62,7 +62,8 @@ cdef inline void finish(
     Its last vector has `tail` lanes, or else is whole and starts `back` bytes early.
     """
     cdef Py_ssize_t out_step = block.out.row_step
-    cdef char* out = address(&block.out, row, column)
+    cdef char* corner = <char*>opaque(address(&block.out, row, column))
+    cdef char* out = corner
     cdef const Matrix* term = &block.partial
     cdef vec edge[CHAINS_IN_FLIGHT]
     cdef int i, j
@@ -86,15 +87,16 @@ cdef inline void finish(
     for i in range(rows):
         for j in range(vectors):
             if j < vectors - 1:
-                store(out + i * out_step + j * sizeof(vec), sums[i * vectors + j])
+                store(out + j * sizeof(vec), sums[i * vectors + j])
             elif tail >= LANES:
-                store(out + i * out_step + j * sizeof(vec) - back, sums[i * vectors + j])
+                store(out + j * sizeof(vec) - back, sums[i * vectors + j])
             elif sizeof(vec) == 64:  # a single instruction
-                store_first(out + i * out_step + j * sizeof(vec), sums[i * vectors + j], tail)
+                store_first(out + j * sizeof(vec), sums[i * vectors + j], tail)
             else:
                 edge[i] = sums[i * vectors + j]
+        out = <char*>opaque(out + out_step)
     if tail < LANES and sizeof(vec) < 64:
-        store_ragged(out + (vectors - 1) * sizeof(vec), out_step, edge, rows, tail)
+        store_ragged(corner + (vectors - 1) * sizeof(vec), out_step, edge, rows, tail)
 
 
 cdef inline void finish_vector(

@@ -37,7 +37,7 @@ cdef inline void stacked_tile(
     idle.ahead.runs, block.partial.data, block.finishes = 0, NULL, True
     for _item in range(steps.size):
         prefetch_next_batch(&block, &steps, start, stop)
-        run_chains(&block, &idle, sums, rows, vectors, row, column, tail, back)
+        run_chains(&block, &idle, sums, rows, vectors, row, column, tail, back, False)
         finish(&block, sums, rows, vectors, row, column, tail, back)
         block.a.data += steps.a_step
         block.b.data += steps.b_step

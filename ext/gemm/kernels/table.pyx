@@ -7,13 +7,14 @@ along CHAIN values of k, then `finish`, which adds the chain to the sum of the e
 from gemm.block cimport CHAIN, GemmKernels
 from gemm.kernels.dots cimport multiply_dots
 from gemm.kernels.interleaved cimport add_up, multiply_interleaved
+from gemm.kernels.pairs cimport pair_a, pair_b, pairs_agree, pairs_are_exact
 from gemm.kernels.shape cimport CHAINS_IN_FLIGHT, MR, NR_VECTORS, STREAM_ROWS
 from gemm.kernels.stack cimport multiply_stack
 from gemm.kernels.stream cimport multiply_stream
 from gemm.kernels.tiles cimport multiply_tiles
 from math.copy cimport ACROSS, PADDED, PANEL, SHORT_COLUMNS, read_matrix, write_matrix
 from math.matrix cimport Matrix, Panels
-from simd cimport LANES, real
+from simd cimport LANES, pairs_are_quick, real
 from tiling.gemm cimport KernelShape
 
 cdef GemmKernels table
@@ -35,10 +36,11 @@ cdef extern const void* kernel_table() noexcept nogil:
     global table
     cdef KernelShape shape = KernelShape(
         mr=MR, nr=NR_VECTORS * LANES, lanes=LANES, row_unit=MR * CHAINS_IN_FLIGHT // 2, panel=PANEL,
-        chain=CHAIN, real_size=sizeof(real), stream_rows=STREAM_ROWS,
+        chain=CHAIN, real_size=sizeof(real), stream_rows=STREAM_ROWS, has_pairs=pairs_agree(),
+        pairs_are_quick=pairs_are_quick(),
     )
     table = GemmKernels(
         shape, multiply_tiles, multiply_stream, multiply_stack, multiply_dots, multiply_interleaved,
-        add_up, read_block, write_block,
+        add_up, pairs_are_exact, pair_a, pair_b, read_block, write_block,
     )
     return &table

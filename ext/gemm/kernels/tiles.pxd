@@ -10,11 +10,15 @@ from gemm.kernels.shape cimport CHAINS_IN_FLIGHT, MAX_ACCUMULATORS, MR, NR_VECTO
 from math.convert cimport bytes_of, load_some, real_format
 from math.copy cimport PANEL, panel_offset
 from runtime.inlining cimport out_of_line
-from simd cimport LANES, fma, keep_order, load, opaque, prefetch, prefetch_far, real, splat, vec
+from simd cimport (
+    LANES, PAIRS_BUILT, dot_pairs, fma, keep_order, load, opaque, prefetch, prefetch_far, real,
+    splat, vec,
+)
 
 cdef enum:
     STEPS_BETWEEN_PREFETCHES = 16
     MOST_LINES_AT_A_TIME = 32
+    ROWS_AHEAD = 128  # of a tall, narrow product
     B_BYTES_AHEAD = 512  # panels stream in from L2
 
 # Fetches an `Ahead` a few lines at a time, so that waiting for memory overlaps the arithmetic.
@@ -26,7 +30,7 @@ cdef struct Prefetcher:
 cdef inline Prefetcher spread(Ahead ahead, const Block* block, Py_ssize_t rows) noexcept nogil:
     """At a pace that finishes as `rows` rows of the block do."""
     cdef float chances = (
-        <float>(rows * block.columns * block.depth)
+        <float>(rows * block.columns * block.depth >> block.paired)
         * (1.0 / (MR * NR_VECTORS * LANES * STEPS_BETWEEN_PREFETCHES))
     )
     cdef float lines = ahead.runs * ((ahead.length >> 6) + 1)
@@ -49,10 +53,11 @@ cdef inline void prefetch_more(Prefetcher* fetcher) noexcept nogil:
 
 cdef inline void run_chains(
     const Block* block, Prefetcher* fetcher, vec* sums, int rows, int vectors, Py_ssize_t row,
-    Py_ssize_t column, Py_ssize_t tail, Py_ssize_t back,
+    Py_ssize_t column, Py_ssize_t tail, Py_ssize_t back, bint paired,
 ) noexcept nogil:
     """The last vector has `tail` lanes, and starts `back` bytes early."""
-    cdef Py_ssize_t a_step = block.a.row_step, b_step = block.b.row_step, left = block.depth, steps
+    cdef Py_ssize_t a_step = block.a.row_step, b_step = block.b.row_step, steps
+    cdef Py_ssize_t left = (block.depth + 1) >> 1 if paired else block.depth
     cdef Py_ssize_t panel_step = block.panel_step, a_along = block.a.column_step
     cdef const char* b = block.b.data + panel_offset(column, panel_step, real_format())
     cdef const char* a[3]  # every third row, since x86 can address the two between
@@ -65,7 +70,7 @@ cdef inline void run_chains(
             sums[i * vectors + j] = splat(0)
         keep_order()  # or this may become a memset, and the sums then stay in memory
     for i in range((rows + 2) // 3):
-        a[i] = address(&block.a, row + 3 * i, 0)
+        a[i] = opaque(a[i - 1] + 3 * a_step if i else address(&block.a, row, 0))
     while left:
         steps = left
         if fetcher.ahead.runs:
@@ -86,7 +91,10 @@ cdef inline void run_chains(
             for i in range(rows):
                 a_value = broadcast(a[i // 3] + i % 3 * a_step)
                 for j in range(vectors):
-                    sums[i * vectors + j] = fma(a_value, b_row[j], sums[i * vectors + j])
+                    if paired:
+                        sums[i * vectors + j] = dot_pairs(a_value, b_row[j], sums[i * vectors + j])
+                    else:
+                        sums[i * vectors + j] = fma(a_value, b_row[j], sums[i * vectors + j])
             b += b_step
             for i in range((rows + 2) // 3):
                 a[i] = opaque(a[i] + a_along)
@@ -108,10 +116,12 @@ cdef inline void tile(
         # A masked load in the loop would make GCC store every sum at every step. So the last vector
         # overlaps the one before, and both write the same values.
         back, tail = bytes_of(LANES - tail), LANES
-    if vectors > 1 or tail >= LANES or block.padded:
-        run_chains(block, fetcher, sums, rows, vectors, row, column, LANES, back)
+    if PAIRS_BUILT and block.paired:
+        run_chains(block, fetcher, sums, rows, vectors, row, column, LANES, 0, True)
+    elif vectors > 1 or tail >= LANES or block.padded:
+        run_chains(block, fetcher, sums, rows, vectors, row, column, LANES, back, False)
     else:
-        run_chains(block, fetcher, sums, rows, vectors, row, column, tail, 0)
+        run_chains(block, fetcher, sums, rows, vectors, row, column, tail, 0, False)
     if tail >= LANES:
         finish(block, sums, rows, vectors, row, column, LANES, back)
     else:
@@ -179,6 +189,8 @@ cdef inline Py_ssize_t narrow_strips(const Block* shared) noexcept nogil:
     cdef Prefetcher idle
     idle.ahead.runs = 0
     while row + CHAINS_IN_FLIGHT <= block.rows:
+        prefetch(address(&block.a, row + ROWS_AHEAD, 0))
+        prefetch(address(&block.out, row + ROWS_AHEAD, 0))
         tile(&block, &idle, CHAINS_IN_FLIGHT, 1, row, 0)
         row += CHAINS_IN_FLIGHT
     return row

@@ -40,6 +40,7 @@ STREAM_COLUMNS = 128  # of a row-major b
 FEW_ROWS = 192  # up to here, b takes about as long to arrive as to multiply
 SELF_FETCHING_ROWS = 2  # up to here, the tiles ask for b fast enough themselves...
 CACHED_SELF_FETCHING_ROWS = 8  # ...and further, if it is in cache
+PAIRED_ROWS = 8  # with fewer, pairing b takes as long as it saves
 NARROW_B = 128  # columns
 HURRIED_NC = 64  # for very few rows, so that b is prefetched just before it is used
 SMALLEST_MIRROR = 128
@@ -74,6 +75,8 @@ class KernelShape(NamedTuple):
     chain: int
     real_size: int
     stream_rows: int  # with more, the tiles are quicker even if they must first copy b
+    has_pairs: bool  # an instruction for two steps of a chain of bfloat16, found to be exact
+    pairs_are_quick: bool
 
 
 class Storage(NamedTuple):
@@ -97,6 +100,7 @@ class Product(NamedTuple):
     has_function: bool  # an activation that runs on finished rows
     symmetric: bool  # b is a's transpose, and there is no addend
     packed_ahead: bool
+    bfloat16: bool  # both a and b
     shape: KernelShape
 
 
@@ -112,6 +116,7 @@ class Path(NamedTuple):
     stream: bool
     dots: bool  # b's columns are read in place, and transposed in registers
     spread: bool  # and each lane takes a run of them
+    pairs: bool  # the tiles multiply bfloat16 unwidened, in blocks where no subnormal can arise
     pack_a: bool
     pack_b: bool
     stage_addend: bool
@@ -159,7 +164,7 @@ def transpose_product(p: Product) -> Product:
     a, b, out, addend = flip(p.b), flip(p.a), flip(p.out), flip(p.addend)
     return Product(
         p.items, p.run, p.n, p.m, p.k, a, b, out, addend,
-        p.has_addend, p.has_function, p.symmetric, p.packed_ahead, p.shape,
+        p.has_addend, p.has_function, p.symmetric, p.packed_ahead, p.bfloat16, p.shape,
     )  # fmt: skip
 
 
@@ -186,6 +191,11 @@ def tiles_stay_in_cache(p: Product, machine: Machine) -> bool:
     if b_row * min(p.k, p.shape.chain) <= machine.l1:
         return True
     return p.m <= REREADING_ROWS and (3 * b_row * p.k <= 2 * machine.l2 or p.k <= REREADING_DEPTH)
+
+
+def suits_pairs(p: Product) -> bool:
+    operands = p.bfloat16 and p.packed_ahead and p.a.by_rows
+    return operands and p.m >= PAIRED_ROWS and p.shape.has_pairs and p.shape.pairs_are_quick
 
 
 def suits_mirror(p: Product) -> bool:
@@ -301,7 +311,7 @@ def odd_lines(size: int) -> int:
 
 def suits_stream(p: Product, machine: Machine, n: int) -> bool:
     """For a b of contiguous rows, of which a share has n columns."""
-    if not (can_stream(p) and p.b.by_rows):
+    if suits_pairs(p) or not (can_stream(p) and p.b.by_rows):
         return False
     if p.b.half:
         return p.packed_ahead or n >= STREAM_COLUMNS
@@ -359,6 +369,7 @@ def choose_path(p: Product, machine: Machine, m: int, n: int) -> Path:
         stream=stream,
         dots=dots,
         spread=dots and suits_spread(p, machine, n),
+        pairs=suits_pairs(p),
         pack_a=(stream and p.m > 1) or not (usable_in_place(p.a) or tiles_read_a),
         pack_b=not (stream or tiles_read_b),
         stage_addend=p.has_addend and not usable_in_place(p.addend),
@@ -401,8 +412,9 @@ def interleaved_plan(p: Product, machine: Machine, cycles: float, split: bool) -
         shared=results * chains * p.shape.real_size,
     )
     path = Path(
-        interleave=True, stream=False, dots=dots, spread=False, pack_a=not dots, pack_b=not dots,
-        stage_addend=p.has_addend, stage_out=True, prefetch_a=False, prefetch_b=False, mirror=False,
+        interleave=True, stream=False, dots=dots, spread=False, pairs=False,
+        pack_a=not dots, pack_b=not dots, stage_addend=p.has_addend, stage_out=True,
+        prefetch_a=False, prefetch_b=False, mirror=False,
     )  # fmt: skip
     return GemmPlan(
         transposed, cores, Grid(shares, 1, 1, p.shape.panel), path, False, batch, chains,
@@ -451,7 +463,7 @@ def blocked_plan(p: Product, machine: Machine, cycles: float, transposed: bool) 
         mc = even_block(m, sums_step + column_bytes, l2 // 8, p.shape.row_unit)
     else:
         mc = even_block(m, max(sums_step, column_bytes), 5 * l2, p.shape.row_unit)
-    keep_b = b_fits and mc < m and not path.mirror
+    keep_b = b_fits and mc < m and not (path.mirror or path.pairs)
     a_rows = mc
     if not path.stream and (path.pack_a or path.stage_addend or p.has_function or path.mirror):
         a_rows = min(mc, STAGED_STRIPS * p.shape.row_unit)
@@ -489,8 +501,9 @@ def small_plan(p: Product, transposed: bool) -> GemmPlan:
     """One block on one core, with none of the weighing that would take as long as the product."""
     pack_b = not usable_in_place(p.b)
     path = Path(
-        interleave=False, stream=False, dots=False, spread=False, pack_a=False, pack_b=pack_b,
-        stage_addend=False, stage_out=False, prefetch_a=False, prefetch_b=False, mirror=False,
+        interleave=False, stream=False, dots=False, spread=False, pairs=False,
+        pack_a=False, pack_b=pack_b, stage_addend=False, stage_out=False,
+        prefetch_a=False, prefetch_b=False, mirror=False,
     )  # fmt: skip
     panel_step = odd_lines(p.k * CACHE_LINE)
     b = ceil_div(p.n * p.shape.real_size, CACHE_LINE) * panel_step if pack_b else 0

@@ -1,0 +1,89 @@
+"""The instruction that multiplies pairs of bfloat16 gives the bits of FMAs.
+
+It is tested wherever the CPU has it, also where it is too slow to be chosen.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from ml_dtypes import bfloat16
+
+import tilewise as tw
+from support import assert_same_bits, using_target
+from tilewise._native import runtime
+from tilewise._native.gemm import BUILT_IN_ACTIVATIONS, Call
+from tilewise._tiling.gemm import KernelShape, Product, plan_gemm
+
+pytestmark = pytest.mark.skipif(
+    "avx512" not in tw.targets() or "avx512_bf16" not in Path("/proc/cpuinfo").read_text(),
+    reason="needs AVX512-BF16",
+)
+
+
+def replaced(kind, record, **changes):
+    names = [name for name in vars(kind) if not name.startswith("_")]
+    return kind(**{name: getattr(record, name) for name in names} | changes)
+
+
+def by_pairs(a, b):
+    """The float32 sums, before rounding to bfloat16 could hide a difference."""
+    out = np.full((len(a), b.shape[1]), np.nan, np.float32)
+    with using_target("avx512"):
+        call = Call(a, tw.pack(b)._panels, out, None, 1, 1, BUILT_IN_ACTIVATIONS[None])
+        shape = replaced(KernelShape, call.sizes.shape, pairs_are_quick=True)
+        plan = plan_gemm(replaced(Product, call.sizes, shape=shape), runtime.machine())
+        assert plan.path.pairs
+        return call.run(plan)
+
+
+def by_fmas(a, b):
+    with using_target("avx512"):
+        return tw.matmul(a.astype(np.float32), b.astype(np.float32))
+
+
+def operands(rng, m, n, k):
+    return (rng.standard_normal(shape).astype(bfloat16) for shape in [(m, k), (k, n)])
+
+
+@pytest.mark.parametrize("k", [0, 1, 2, 31, 32, 33, 255, 256, 257, 531])
+def test_every_edge(guarded, rng, k):
+    a, b = operands(rng, 53, 133, k)
+    expected = by_fmas(a, b)
+    for m in (8, 9, 13, 25, 26, 27, 53):
+        for n in (1, 16, 17, 40, 64, 133):
+            assert_same_bits(by_pairs(guarded(a[:m].copy()), b[:, :n]), expected[:m, :n])
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_large_product(rng, threads):
+    a, b = operands(rng, 700, 1100, 600)
+    with tw.num_threads(threads):
+        assert_same_bits(by_pairs(a[::-1], b), by_fmas(a[::-1], b))
+
+
+@pytest.mark.parametrize(
+    ("left", "right"), [(-130, 60), (60, -130), (-126, 0), (-70, -70), (-63, -63), (-50, -50)]
+)
+def test_tiny_values_are_not_flushed(rng, left, right):
+    a, b = operands(rng, 20, 40, 600)
+    a[7, 256:512] *= bfloat16(2.0**left)
+    a[7, :256] = a[7, 512:] = 0
+    b[:, 33] *= bfloat16(2.0**right)
+    expected = by_fmas(a, b)
+    assert expected[7, 33] != 0
+    assert_same_bits(by_pairs(a, b), expected)
+
+
+@pytest.mark.parametrize("exponent", range(-60, -52))
+def test_a_sum_that_cancels_to_its_last_bit(exponent):
+    """129 * 129 - 130 * 128 is 1, the least that a sum of such factors can be."""
+    a = np.tile(np.ldexp([129, -130], exponent - 7), (8, 1)).astype(bfloat16)
+    b = np.ldexp([[129], [128]], exponent - 7).astype(bfloat16)
+    assert_same_bits(by_pairs(a, b), np.full((8, 1), 2.0 ** (2 * exponent - 14), np.float32))
+
+
+def test_infinities_and_nan(rng):
+    a, b = operands(rng, 9, 20, 33)
+    a[0, 32], a[1, 4], a[2], a[3], b[5, 6], b[:, 7] = np.inf, np.nan, 3e38, -0.0, -np.inf, 0
+    assert_same_bits(by_pairs(a, b), by_fmas(a, b))
