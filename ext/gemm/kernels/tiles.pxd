@@ -51,6 +51,14 @@ cdef inline void prefetch_more(Prefetcher* fetcher) noexcept nogil:
     fetcher.offset = offset
 
 
+cdef inline void prefetch_tile(const char* source, Py_ssize_t step) noexcept nogil:
+    cdef int _row, line
+    for _row in range(MR):
+        for line in range((NR_VECTORS * sizeof(vec) + 63) // 64):
+            prefetch_far(source + 64 * line)
+        source = opaque(source + step)
+
+
 cdef inline void run_chains(
     const Block* block, Prefetcher* fetcher, vec* sums, int rows, int vectors, Py_ssize_t row,
     Py_ssize_t column, Py_ssize_t tail, Py_ssize_t back, bint paired,
@@ -95,7 +103,7 @@ cdef inline void run_chains(
                         sums[i * vectors + j] = dot_pairs(a_value, b_row[j], sums[i * vectors + j])
                     else:
                         sums[i * vectors + j] = fma(a_value, b_row[j], sums[i * vectors + j])
-            b += b_step
+            b = opaque(b + b_step)
             for i in range((rows + 2) // 3):
                 a[i] = opaque(a[i] + a_along)
             steps -= 1
@@ -110,6 +118,8 @@ cdef inline void tile(
     cdef Py_ssize_t tail = block.columns - column - (vectors - 1) * LANES
     cdef vec sums[MAX_ACCUMULATORS]
     cdef Py_ssize_t back = 0
+    if rows == MR and vectors == NR_VECTORS and block.partial.data != NULL:
+        prefetch_tile(address(&block.partial, row, column), block.partial.row_step)
     if vectors > NR_VECTORS:
         tail = LANES
     elif vectors > 1 and tail < LANES and not block.padded:
