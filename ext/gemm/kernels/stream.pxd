@@ -65,7 +65,8 @@ cdef inline void extend_rows(
 cdef inline void extend(
     vec* chains, const char* a, const vec* b, Py_ssize_t rows, Py_ssize_t depth
 ) noexcept nogil:
-    if rows > STRIP and rows & STRIP // 2:  # half a strip would take as long as a whole one
+    # Taller strips have chains to spare, and half a strip would take as long as a whole one.
+    while rows >= 3 * STRIP or (rows > STRIP and rows & STRIP // 2):
         extend_rows(chains, a, b, 3 * STRIP // 2, depth)
         chains += 3 * STRIP // 2
         a = opaque(a + 3 * STRIP // 2 * PANEL_BYTES)

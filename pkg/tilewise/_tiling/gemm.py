@@ -174,7 +174,8 @@ def usable_in_place(storage: Storage) -> bool:
 
 def can_stream(p: Product) -> bool:
     widens = p.b.half and not (p.packed_ahead and p.shape.real_size == 8)  # whose panels differ
-    return p.m <= p.shape.stream_rows and (p.b.native or widens)
+    most = p.shape.stream_rows * (2 if widens and p.packed_ahead else 1)
+    return p.m <= most and (p.b.native or widens)
 
 
 def suits_dots(p: Product) -> bool:
