@@ -64,7 +64,24 @@ def blas_product(size: int) -> Work:
 
 def stack(count: int, size: int) -> Work:
     a, b = operands((count, size, size), (count, size, size))
-    return Work(partial(tw.matmul, a, b), checker(a, b), peers(a, b))
+    same_traffic: dict[str, Prepare] = {"a + b": lambda: partial(np.add, a, b)}
+    return Work(partial(tw.matmul, a, b), checker(a, b), peers(a, b), same_traffic)
+
+
+def layers_from_memory(m: int, n: int, k: int) -> Work:
+    """So many transposed weights that no cache holds them, as in a language model."""
+    a, weight = operands((m, k), (n, k))
+    weights = [weight.copy().T for _ in range(400_000_000 // weight.nbytes)]
+
+    def each(multiply: Callable[[Array, Array], Array]) -> list[Array]:
+        return [multiply(a, b) for b in weights]
+
+    check = checker(a, weight.T)
+    return Work(
+        partial(each, tw.matmul),
+        lambda c: check(c[-1]),
+        {"numpy": lambda: partial(each, np.matmul)},
+    )
 
 
 def narrow_product(dtype: DTypeLike) -> Work:
@@ -188,6 +205,14 @@ CASES = [
     *(shaped(THIN, m, 3072, 768, "transposed") for m in (2, 4, 16, 64)),
     # One row against a transposed b that fits L2 pays for the fixed order of summation.
     shaped(OTHER, 1, 576, 576, "transposed"),
+    # And so does a tiny result with few chains along k.
+    shaped(OTHER, 3, 3, 2000, "transposed"),
+    Case(
+        "matmul 1x1536x576 transposed, from memory",
+        partial(layers_from_memory, 1, 1536, 576),
+        OTHER,
+        threads=BOTH,
+    ),
     shaped(THIN, 100000, 16, 16),
     shaped(THIN, 64, 64, 65536),
     *(shaped(PACKED, *shape, "packed", tracked=shape in TRACKED_LAYERS) for shape in LAYERS),

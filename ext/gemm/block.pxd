@@ -19,8 +19,8 @@ cdef struct Ahead:
 
 # out = partial + a @ b, and then, if `finishes`, alpha * out + beta * addend, through `relu`.
 #
-# All but b hold `real`, in contiguous rows unless it is the tiles' a. partial and addend are left out if their data is NULL,
-# and either may be out itself.
+# All but b hold `real`, in contiguous rows unless it is the tiles' a. partial and addend are left
+# out if their data is NULL, and either may be out itself.
 cdef struct Block:
     Py_ssize_t rows, columns, depth
     Matrix a, b, partial, addend, out

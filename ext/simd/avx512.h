@@ -49,7 +49,16 @@ SIMD_FUNCTION void v_store_truths(void *to, const mask *masks) {
 }
 
 SIMD_FUNCTION vec v_load_first(const void *from, ptrdiff_t count) {
+#if defined(__AVX512F__) && !defined(__clang__)
+    /* Around the intrinsic, GCC keeps a loop's arrays of sums in memory. */
+    vec v;
+    __asm__(BY_PRECISION("vmovups", "vmovupd") " %1, %0%{%2%}%{z%}"
+            : "=v"(v)
+            : "m"(*(const char(*)[])from), "Yk"((mask)((1u << count) - 1)));
+    return v;
+#else
     return AVX(maskz_loadu)((1u << count) - 1, from);
+#endif
 }
 
 SIMD_FUNCTION void v_store_first(void *to, vec v, ptrdiff_t count) {

@@ -141,7 +141,8 @@ def test_spreading_columns_over_the_lanes_changes_no_bit(target, guarded, capsys
     tw.set_num_threads(1)
     a, w, bias = (guarded(short_floats(rng, s, dtype)) for s in [(4, k), (n, k), n])
     total = sum_in_order(a, w.T)
-    assert "a run of them in each lane" in kernel_of(capsys, a[0], w.T)
+    if target == "avx512":  # with fewer lanes, other kernels may be chosen
+        assert "a run of them in each lane" in kernel_of(capsys, a[0], w.T)
     for m in range(1, 5):
         expected = (total[:m] + bias.astype(total.dtype)).astype(dtype)
         out = guarded(np.zeros_like(expected))

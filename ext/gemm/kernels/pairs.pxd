@@ -1,5 +1,5 @@
-# bfloat16 operands for `dot_pairs`, which takes two steps of a chain at once. A lane holds the value
-# for an even k in its upper half, and the next in its lower. An odd depth is padded with zeros.
+# bfloat16 operands for `dot_pairs`, which takes two steps of a chain at once. A lane has an even
+# k's value in its upper half, and the next in its lower. An odd depth is padded with zeros.
 
 from gemm.block cimport CHAIN, least_exponent
 from math.convert cimport loose_16
@@ -20,13 +20,13 @@ cdef inline bint pairs_agree() noexcept nogil:
     cdef ureal seeds[LANES]
     cdef vec by_pairs = splat(0), by_fmas = splat(0)
     cdef ivec state, a, b = isplat(0), upper = isplat(-65536)
-    cdef int i
+    cdef int i, _step
     if not has_pairs():
         return False
     for i in range(LANES):
         seeds[i] = i + 1
     state = bits(load(seeds))
-    for i in range(4 * CHAIN):
+    for _step in range(4 * CHAIN):
         state = state * isplat(1664525) + isplat(1013904223)
         # Any sign and mantissa, between 2**-15 and 2.
         a, b = b, (state ^ state >> 16) & isplat(<ireal>0x87ff87ffu) | isplat(0x38003800)

@@ -94,7 +94,7 @@ cdef inline void run_chains(
                     b_row[j] = load_some(real_format(), source - back, tail)
                 if rows > MR // 2 and vectors == NR_VECTORS and j * LANES % PANEL == 0:
                     prefetch(source + B_BYTES_AHEAD)
-            if 1 < rows < 4:
+            if 1 < rows < 4 and vectors > 1:
                 keep_order()  # or GCC loads b again for each row
             for i in range(rows):
                 a_value = broadcast(a[i // 3] + i % 3 * a_step)
@@ -123,8 +123,8 @@ cdef inline void tile(
     if vectors > NR_VECTORS:
         tail = LANES
     elif vectors > 1 and tail < LANES and not block.padded:
-        # A masked load in the loop would make GCC store every sum at every step. So the last vector
-        # overlaps the one before, and both write the same values.
+        # Masked loads are slow on most targets. So the last vector overlaps the one before, and
+        # both write the same values.
         back, tail = bytes_of(LANES - tail), LANES
     if PAIRS_BUILT and block.paired:
         run_chains(block, fetcher, sums, rows, vectors, row, column, LANES, 0, True)

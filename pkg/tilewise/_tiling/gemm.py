@@ -322,7 +322,8 @@ def suits_stream(p: Product, machine: Machine, n: int) -> bool:
         return p.m > p.shape.mr and 3 * p.m <= p.shape.stream_rows and not near
     if 4 * p.m > 3 * p.shape.stream_rows:
         return False
-    return n >= STREAM_COLUMNS and not tiles_stay_in_cache(p, machine)
+    many_passes = p.m > p.shape.mr and p.k > REREADING_DEPTH
+    return n >= STREAM_COLUMNS and (many_passes or not tiles_stay_in_cache(p, machine))
 
 
 def suits_spread(p: Product, machine: Machine, n: int) -> bool:
@@ -357,9 +358,7 @@ def choose_path(p: Product, machine: Machine, m: int, n: int) -> Path:
     b_in_cache = b_row * p.k <= machine.l3 // 2
     dots = suits_dots(p)
     stream = dots or suits_stream(p, machine, n)
-    # Tiles of one ragged vector are slow, except the tallest.
-    masked = p.n < p.shape.lanes and m > 2 and m & 7 != 0 and m < p.k // 16
-    in_place = p.packed_ahead or ((rereads or m <= p.shape.mr) and not masked)
+    in_place = p.packed_ahead or rereads or m <= p.shape.mr
     tiles_read_b = usable_in_place(p.b) and in_place
     tiles_read_a = not stream and reads_a_by_columns(p, machine)
     self_fetching = CACHED_SELF_FETCHING_ROWS if b_in_cache else SELF_FETCHING_ROWS
