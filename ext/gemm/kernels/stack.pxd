@@ -34,7 +34,8 @@ cdef inline void stacked_tile(
     # A strip's first tile fetches its share of every operand, taking them to be of one size.
     cdef Py_ssize_t start = bytes_of(row * max(block.columns, block.depth))
     cdef Py_ssize_t stop = 0 if column else start + bytes_of(rows * max(block.columns, block.depth))
-    idle.ahead.runs, block.partial.data, block.finishes = 0, NULL, True
+    idle.ahead.runs, block.partial.data = 0, NULL
+    block.finishes = block.alpha != 1 or block.addend.data != NULL or block.relu
     for _item in range(steps.size):
         prefetch_next_batch(&block, &steps, start, stop)
         run_chains(&block, &idle, sums, rows, vectors, row, column, tail, back, False)

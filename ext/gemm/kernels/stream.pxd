@@ -19,6 +19,7 @@ from simd cimport (
     BLOCK_LANES, LANES, bits, fma, from_bits, isplat, keep_order, load_first,
     load_transposed_blocks, opaque, prefetch, real, splat, vec,
 )
+from tiling.gemm cimport DOT_GROUP
 
 cdef extern from *:
     """
@@ -349,27 +350,28 @@ cdef inline Py_ssize_t run_spread(const Block* block) noexcept nogil:
     """Short columns that follow one another, as one long run for each lane, which memory delivers
     faster. The block has all of k. Returns how many columns that covers.
     """
-    cdef size_t rows = block.rows, run = <size_t>block.columns // LANES, i, lane, row, column
-    cdef vec* totals = <vec*>block.chains + rows
-    cdef vec* in_order = totals + rows
+    cdef size_t rows = block.rows, run = <size_t>block.columns // DOT_GROUP, i, j, row, column
+    cdef real* totals = <real*>block.chains + rows * DOT_GROUP
+    cdef vec* in_order = <vec*>(totals + rows * DOT_GROUP)
     cdef Block apart = block[0]
     if run and run * block.b.column_step & 4095 == 0:  # the runs would evict each other from L1
         run -= 1
-    apart.columns, apart.finishes = LANES, False
+    apart.columns, apart.group, apart.finishes = DOT_GROUP, DOT_GROUP, False
     apart.b.column_step *= run
     apart.panel_step *= run
-    apart.out = apart.totals = Matrix(<char*>totals, sizeof(vec), sizeof(real), real_format())
+    apart.out = Matrix(<char*>totals, bytes_of(DOT_GROUP), sizeof(real), real_format())
+    apart.totals = apart.out
     for i in range(run):
         run_groups(&apart, 0)
         apart.b.data += block.b.column_step
-        for lane in range(<size_t>LANES):
-            column = lane * run + i
+        for j in range(<size_t>DOT_GROUP):
+            column = j * run + i
             for row in range(rows):
                 (<real*>&in_order[column // LANES * rows + row])[column % LANES] = (
-                    (<real*>&totals[row])[lane]
+                    totals[row * DOT_GROUP + j]
                 )
-    finish_columns(block, in_order, 0, run * LANES)
-    return run * LANES
+    finish_columns(block, in_order, 0, run * DOT_GROUP)
+    return run * DOT_GROUP
 
 
 cdef inline void multiply_stream(const Block* block) noexcept nogil:

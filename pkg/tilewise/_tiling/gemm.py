@@ -322,7 +322,9 @@ def suits_stream(p: Product, machine: Machine, n: int) -> bool:
         return p.m > p.shape.mr and 3 * p.m <= p.shape.stream_rows and not near
     if 4 * p.m > 3 * p.shape.stream_rows:
         return False
-    many_passes = p.m > p.shape.mr and p.k > REREADING_DEPTH
+    # A vector as wide as a cache line nearly always straddles two, which shows if it is reread.
+    straddles = p.shape.lanes * p.shape.real_size == CACHE_LINE
+    many_passes = straddles and p.m > p.shape.mr and p.k >= p.shape.chain
     return n >= STREAM_COLUMNS and (many_passes or not tiles_stay_in_cache(p, machine))
 
 
@@ -330,7 +332,7 @@ def suits_spread(p: Product, machine: Machine, n: int) -> bool:
     """For dots, of which a share has n columns."""
     short = SHORT_CHAIN <= p.k < PAGE // (2 if p.b.half else p.shape.real_size)
     one_block = p.m * p.k * p.shape.real_size <= machine.l2 // 4
-    return short and one_block and p.m <= SPREAD_ROWS and n >= SHORTEST_RUN * p.shape.lanes
+    return short and one_block and p.m <= SPREAD_ROWS and n >= SHORTEST_RUN * DOT_GROUP
 
 
 def reads_a_by_columns(p: Product, machine: Machine) -> bool:
@@ -469,7 +471,7 @@ def blocked_plan(p: Product, machine: Machine, cycles: float, transposed: bool) 
         a_rows = min(mc, STAGED_STRIPS * p.shape.row_unit)
 
     group = min(stream_group(p, machine, path.dots, nc), nc) if path.stream else 0
-    chains = nc + 2 * p.shape.lanes if path.spread else group
+    chains = nc + 2 * DOT_GROUP if path.spread else group
 
     items_at_a_time = 1
     if p.items > 1 and grid.rows * grid.columns == 1 and fits_stack_kernel(p):
