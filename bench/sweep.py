@@ -19,12 +19,14 @@ import tilewise as tw
 from bench import machine
 from bench.timing import Effort, Rival, alternate
 
-SIZES = [*range(1, 41), 63, 100, 255, 513]
+SIZES = [*range(1, 41), 48, 63, 100, 255, 513]
 # m, n and k, where 0 stands for the size that is swept.
 PATTERNS = [
     *[(0, 500, 500), (500, 0, 500), (500, 500, 0)],
     *[(0, 0, 2000), (0, 2000, 0), (2000, 0, 0), (0, 0, 0)],
 ]
+WIDTHS = (500, 0, 500)
+VECTOR_BYTES = {"avx512": 64, "avx2": 32}
 DTYPES = ["float32", "float64"]
 LAYOUTS = ["a @ b", "a @ b.T", "a.T @ b", "a.T @ b.T"]
 EFFORT = Effort(turns=3, turn_seconds=0.0007, enough_seconds=0.01)
@@ -53,12 +55,18 @@ def seconds(dtype: str, layout: str, m: int, n: int, k: int) -> tuple[float, flo
 
 
 def sweep(dtype: str, layout: str) -> Table:
-    """A row of ratios for each pattern."""
-    ratios = np.empty((len(PATTERNS), len(SIZES)))
+    """Our seconds and the faster peer's, each with a row for each pattern."""
+    times = np.empty((2, len(PATTERNS), len(SIZES)))
     for (row, pattern), (column, size) in product(enumerate(PATTERNS), enumerate(SIZES)):
-        ours, peer = seconds(dtype, layout, *(fixed or size for fixed in pattern))
-        ratios[row, column] = peer / ours
-    return ratios
+        times[:, row, column] = seconds(dtype, layout, *(fixed or size for fixed in pattern))
+    return times
+
+
+def over_whole_vectors(ours: Table, dtype: str) -> list[float]:
+    """The time of each ragged width up to 40, over that of the next multiple of a vector."""
+    lanes = VECTOR_BYTES.get(tw.config()["target"], 16) // np.dtype(dtype).itemsize
+    times = dict(zip(SIZES, ours[PATTERNS.index(WIDTHS)], strict=True))
+    return [times[n] / times[n + -n % lanes] for n in range(1, 41) if n % lanes]
 
 
 def label(pattern: tuple[int, int, int]) -> str:
@@ -91,13 +99,19 @@ def main() -> None:
     picture = parser.parse_args().picture
     tw.set_num_threads(1)
     machine.set_peer_threads(1)
-    tables = {(dtype, layout): sweep(dtype, layout) for dtype, layout in product(DTYPES, LAYOUTS)}
+    times = {(dtype, layout): sweep(dtype, layout) for dtype, layout in product(DTYPES, LAYOUTS)}
+    tables = {key: peer / ours for key, (ours, peer) in times.items()}
     draw(tables).savefig(picture, dpi=90)
     for pattern, ratios in zip(PATTERNS, np.hstack([*tables.values()]), strict=True):
         print(
             f"{label(pattern):16} geometric mean {np.exp(np.log(ratios).mean()):.2f}×, "
             f"worst {ratios.min():.2f}×, {np.mean(ratios < POOR):.0%} under {POOR}×"
         )
+    ragged = np.hstack([over_whole_vectors(ours, dtype) for (dtype, _), (ours, _) in times.items()])
+    print(
+        f"A ragged width's time over the next whole vector's: median {np.median(ragged):.2f}, "
+        f"worst {ragged.max():.2f}, {np.mean(ragged > 1.1):.0%} over 1.1"
+    )
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from gemm.problem cimport (
 from math.matrix cimport Matrix
 from runtime cimport kernels_of
 from runtime.formats cimport BFLOAT16, FLOAT32, FLOAT64, Format, is_half, item_size
-from tiling.gemm cimport Product, Storage
+from tiling.gemm_paths cimport Product, Storage
 
 
 cdef bint fold_into_rows(GemmProblem* p, const StackAxis* axis) noexcept nogil:

@@ -11,7 +11,8 @@ from gemm.problem cimport (
 from math.matrix cimport Matrix, transposed
 from runtime cimport Status, Watch
 from tilewise._native.runtime cimport check_status, format_of, watch_signals
-from tilewise._tiling.gemm cimport GemmPlan, box_Product
+from tilewise._tiling.gemm cimport GemmPlan
+from tilewise._tiling.gemm_paths cimport box_Product
 
 cnp.import_array()
 

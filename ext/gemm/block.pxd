@@ -6,7 +6,7 @@ from libc.string cimport memcpy
 from gemm.problem cimport Packed, StackAxis
 from math.matrix cimport PANEL_BYTES, Matrix, Panels
 from runtime.formats cimport FLOAT64, Format, item_size
-from tiling.gemm cimport KernelShape
+from tiling.gemm_paths cimport KernelShape
 
 cdef enum:
     # The length of every chain of FMAs along k. Changing it changes the bits of results.

@@ -16,7 +16,8 @@ from tilewise_c cimport (
     TW_ACTIVATION_NONE, TW_ACTIVATION_SIGMOID, TW_INVALID_ARGUMENT, TW_OK, tw_activation, tw_packed,
     tw_status,
 )
-from tiling.gemm cimport GemmPlan, is_small, plan_gemm
+from tiling.gemm cimport GemmPlan, plan_gemm
+from tiling.gemm_paths cimport is_small
 
 cdef extern from "capi/blas_arguments.h" nogil:
     bint is_plain(char trans)

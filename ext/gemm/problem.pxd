@@ -3,7 +3,8 @@
 from math.matrix cimport Matrix, transposed
 from runtime cimport Status, Watch
 from runtime.formats cimport Format
-from tiling.gemm cimport GemmPlan, Product
+from tiling.gemm cimport GemmPlan
+from tiling.gemm_paths cimport Product
 
 cdef extern from "runtime/targets.h":
     enum: FAMILY_gemm

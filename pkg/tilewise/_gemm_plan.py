@@ -1,6 +1,7 @@
 """A plan of matrix multiply, in words."""
 
-from tilewise._tiling.gemm import GemmPlan, Product
+from tilewise._tiling.gemm import GemmPlan
+from tilewise._tiling.gemm_paths import Product
 
 
 def plan_text(product: Product, plan: GemmPlan) -> str:

@@ -13,7 +13,8 @@ import tilewise as tw
 from support import assert_same_bits, using_target
 from tilewise._native import runtime
 from tilewise._native.gemm import BUILT_IN_ACTIVATIONS, Call
-from tilewise._tiling.gemm import KernelShape, Product, plan_gemm
+from tilewise._tiling.gemm import plan_gemm
+from tilewise._tiling.gemm_paths import KernelShape, Product
 
 pytestmark = pytest.mark.skipif(
     "avx512" not in tw.targets() or "avx512_bf16" not in Path("/proc/cpuinfo").read_text(),

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 import tilewise as tw
 from tilewise._tiling.arithmetic import ceil_div, share_start
-from tilewise._tiling.gemm import KernelShape, Product, Storage, plan_gemm
+from tilewise._tiling.gemm import plan_gemm
+from tilewise._tiling.gemm_paths import KernelShape, Product, Storage
 from tilewise._tiling.machine import WAKE_NANOSECONDS, Machine
 
 ROWS = Storage(True, False, True, False)

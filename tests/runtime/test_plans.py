@@ -118,9 +118,9 @@ def test_any_machines_plan_gives_the_same_bits(target, workload, machine, dtype,
 @pytest.fixture(scope="module")
 def interpreted():
     """Each planner's source, run as the plain Python that it is."""
-    modules = {}
+    modules, borrowed_from = {}, ["machine", "slabs", "gemm_paths", "gemm_costs"]
     with mock.patch.dict(sys.modules):
-        for name in "machine", "elementwise", "slabs", "border", "roi", "gemm", "rows", "attention":
+        for name in *borrowed_from, "elementwise", "border", "roi", "gemm", "rows", "attention":
             source = Path(_tiling.__file__).with_name(f"{name}.py")
             spec = importlib.util.spec_from_file_location(f"tilewise._tiling.{name}", source)
             modules[name] = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
@@ -128,11 +128,12 @@ def interpreted():
     return modules
 
 
-def as_tuple(record, module):
-    kind = getattr(module, type(record).__name__, None)
-    if kind is None:
+def as_tuple(record, modules):
+    module = modules.get(type(record).__module__.removeprefix("tilewise._tiling."))
+    if module is None:
         return record
-    return kind(*(as_tuple(getattr(record, field), module) for field in kind._fields))
+    kind = getattr(module, type(record).__name__)
+    return kind(*(as_tuple(getattr(record, field), modules) for field in kind._fields))
 
 
 @pytest.mark.parametrize(
@@ -157,8 +158,10 @@ def test_compiled_planners_agree_with_their_source(
         workload(np.random.default_rng(seed), dtype)
     assert spy.called
     for (sizes, _), _ in spy.call_args_list:
-        plan = getattr(source, planner)(as_tuple(sizes, source), as_tuple(machine, source))
-        assert as_tuple(compiled(sizes, machine), source) == plan
+        plan = getattr(source, planner)(
+            as_tuple(sizes, interpreted), as_tuple(machine, interpreted)
+        )
+        assert as_tuple(compiled(sizes, machine), interpreted) == plan
 
 
 def test_show_plan_prints_the_plan_that_runs(capsys):

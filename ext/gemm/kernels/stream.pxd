@@ -19,7 +19,7 @@ from simd cimport (
     BLOCK_LANES, LANES, bits, fma, from_bits, isplat, keep_order, load_first,
     load_transposed_blocks, opaque, prefetch, real, splat, vec,
 )
-from tiling.gemm cimport DOT_GROUP
+from tiling.gemm_paths cimport DOT_GROUP
 
 cdef extern from *:
     """

@@ -15,7 +15,7 @@ from gemm.kernels.tiles cimport multiply_tiles
 from math.copy cimport ACROSS, PADDED, PANEL, SHORT_COLUMNS, read_matrix, write_matrix
 from math.matrix cimport Matrix, Panels
 from simd cimport LANES, pairs_are_quick, real
-from tiling.gemm cimport KernelShape
+from tiling.gemm_paths cimport KernelShape
 
 cdef GemmKernels table
 

@@ -1,7 +1,8 @@
 from typing import Any
 
 from tilewise._arrays import Array
-from tilewise._tiling.gemm import GemmPlan, Product
+from tilewise._tiling.gemm import GemmPlan
+from tilewise._tiling.gemm_paths import Product
 
 BUILT_IN_ACTIVATIONS: dict[str | None, int]
 
