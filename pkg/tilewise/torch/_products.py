@@ -37,10 +37,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         if bias.dtype is not dtype or addend.shape != b.shape[1:]:
             raise Unsupported
     result = empty(a.shape[:-1] + b.shape[1:], dtype)
-    c = view(result)
-    if a.ndim == 1:
-        a, c = a[None], c[None]
-    _run(Call(a, packed_or_plain(b), c, addend, 1.0, 1.0, _NO_ACTIVATION))
+    _run(Call(a, packed_or_plain(b), view(result), addend, 1.0, 1.0, _NO_ACTIVATION))
     return result
 
 
@@ -75,17 +72,13 @@ def _product(
             result, out = out, None
     if result is None:
         result = empty(shape, dtype)
-    c = view(result)
 
-    if b.ndim == 1:
-        b, c = b[:, None], c[..., None]
-        addend = None if addend is None else addend[..., None]
-    if a.ndim == 1:
-        a, c = a[None], c[None]
+    if b.ndim == 1 and addend is not None:  # the result counts as a column
+        addend = addend[..., None]
     if b.ndim == 3 and len(b) and (len(b) == 1 or not b.strides[0]):  # a weight, expanded
         b = b[0]
     operand = packed_or_plain(b) if b.ndim == 2 else b
-    _run(Call(a, operand, c, addend, alpha, beta, _NO_ACTIVATION))
+    _run(Call(a, operand, view(result), addend, alpha, beta, _NO_ACTIVATION))
     return delivered(result, out)
 
 
