@@ -72,9 +72,9 @@ def view_tensor(tensor):
         raise BufferError("its version of DLPack is unknown")
     try:
         exchange.describe(<void*>tensor, &described)
-    except RuntimeError as error:
+        return array_of(&described, tensor)
+    except (RuntimeError, ValueError) as error:  # the second: its shape is too large for NumPy
         raise BufferError(error) from None
-    return array_of(&described, tensor)
 
 
 cdef array_of(const Exported* tensor, owner):

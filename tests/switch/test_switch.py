@@ -304,6 +304,17 @@ def test_unusual_arguments_get_pytorchs_results(mode):
     torch.testing.assert_close(actual, expected, equal_nan=True, check_stride=True)
 
 
+def test_shapes_at_and_beyond_numpys_limits():
+    deep, hollow = torch.randn([1] * 63 + [3]), torch.empty(0, 2**31, 2**31)
+    expected = deep.softmax(-1).flatten()
+    twt.enable()
+    torch.testing.assert_close(deep.softmax(-1).flatten(), expected)
+    assert hollow.sum(1).shape == (0, 2**31)
+    assert hollow.tanh().shape == hollow.shape
+    with pytest.raises(RuntimeError, match="overflow"):
+        torch.ones(1).expand(2**31, 2**30).tanh()
+
+
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("shape", [(7,), (3, 7), (2, 1, 7), (2, 3, 1), (0, 7)], ids=str)
 def test_shortcuts_give_what_the_overrides_do(monkeypatch, dtype, shape):

@@ -114,7 +114,8 @@ def _softmax(
         raise Unsupported
     values = view(x)
     axis, result = _axis(dim, values.ndim), empty(values.shape, x.dtype)
-    softmax_into(function, values[..., None], axis, view(result)[..., None])
+    shape = values.shape or (1,)
+    softmax_into(function, values.reshape(shape), axis, view(result).reshape(shape))
     return delivered(result, out)
 
 
