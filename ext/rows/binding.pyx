@@ -5,6 +5,7 @@ Shapes are checked here, since in Python that takes several times as long as a s
 
 cimport cython
 cimport numpy as cnp
+from cpython.ref cimport Py_INCREF
 from libc.math cimport INFINITY, sqrt
 
 from math.matrix cimport Matrix
@@ -24,6 +25,9 @@ import ml_dtypes
 import numpy
 
 cnp.import_array()
+
+cdef extern from "numpy/arrayobject.h":
+    object PyArray_Empty(int ndim, const cnp.npy_intp* shape, cnp.dtype stolen_dtype, bint fortran)
 
 KEY_LIMIT, HEAD_SIZE_LIMIT = MAX_KEYS, MAX_HEAD_SIZE
 
@@ -214,7 +218,9 @@ def ordinary_call(str function, x, axis, keepdims=False, weight=None, bias=None,
         elif keepdims:
             shape[rank] = 1
             rank += 1
-    call.aim(cnp.PyArray_SimpleNew(rank, shape, cnp.PyArray_TYPE(x)), None, None)
+    cdef cnp.dtype dtype = <cnp.dtype>cnp.PyArray_DESCR(x)
+    Py_INCREF(dtype)
+    call.aim(PyArray_Empty(rank, shape, dtype, False), None, None)
     return call
 
 

@@ -109,3 +109,10 @@ def test_softmax_of_many_short_rows(target, function, dtype, length, guarded, rn
     for actual in (function(guarded(x)), function(in_place, out=in_place)):
         np.testing.assert_array_equal(actual.astype(float), expected.astype(float))
         assert_same_bits(actual[5:], expected[5:])
+
+
+@pytest.mark.parametrize("name", ["sum", "softmax", "log_softmax", "layer_norm", "rms_norm"])
+def test_a_dtype_keeps_its_metadata_in_any_layout(name):
+    x = np.ones((3, 4), np.dtype(np.float32, metadata={"unit": "m"}))
+    for given in (x, x[:, ::2]):
+        assert getattr(tw, name)(given).dtype.metadata == {"unit": "m"}
