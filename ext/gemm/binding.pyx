@@ -10,7 +10,7 @@ from gemm.problem cimport (
 )
 from math.matrix cimport Matrix, transposed
 from runtime cimport Status, Watch
-from tilewise._native.runtime cimport check_status, format_of, watch_signals
+from tilewise._native.runtime cimport check_status, empty_like, format_of, watch_signals
 from tilewise._tiling.gemm cimport GemmPlan
 from tilewise._tiling.gemm_paths cimport box_Product
 
@@ -169,7 +169,6 @@ def ordinary_call(cnp.ndarray a not None, b, bias, int activation):
     if bias is not None:
         if not has_type_of(bias, a) or cnp.PyArray_NDIM(bias) != 1 or size_from_end(bias, 1) != n:
             return None
-    out = cnp.PyArray_EMPTY(rank, shape, cnp.PyArray_TYPE(a), False)
     call = Call.__new__(Call)
-    call.describe(a, b, out, bias, 1, 1, activation)
+    call.describe(a, b, empty_like(a, rank, shape), bias, 1, 1, activation)
     return call

@@ -1,7 +1,8 @@
 """Runs a plan that gives each lane a product of its own, for products too small to fill a vector.
 
 A batch of a stack's matrices is copied so that every element becomes a row, with a column for each
-matrix. One deep product is treated as the stack of its chains, which are then added in order.
+matrix; only dot products of contiguous vectors are read in place. One deep product is treated as
+the stack of its chains, which are then added in order.
 """
 
 from gemm.block cimport CHAIN, Block

@@ -5,7 +5,6 @@ Shapes are checked here, since in Python that takes several times as long as a s
 
 cimport cython
 cimport numpy as cnp
-from cpython.ref cimport Py_INCREF
 from libc.math cimport INFINITY, sqrt
 
 from math.matrix cimport Matrix
@@ -17,7 +16,7 @@ from rows.problem cimport (
 )
 from runtime cimport Status, Watch
 from runtime.formats cimport BOOL, FLOAT32, FLOAT64, SWAPPED, Format
-from tilewise._native.runtime cimport check_status, format_of, watch_signals
+from tilewise._native.runtime cimport check_status, empty_like, format_of, watch_signals
 from tilewise._tiling.attention cimport AttentionPlan, box_AttentionSizes
 from tilewise._tiling.rows cimport RowPlan, box_RowSizes
 
@@ -25,9 +24,6 @@ import ml_dtypes
 import numpy
 
 cnp.import_array()
-
-cdef extern from "numpy/arrayobject.h":
-    object PyArray_Empty(int ndim, const cnp.npy_intp* shape, cnp.dtype stolen_dtype, bint fortran)
 
 KEY_LIMIT, HEAD_SIZE_LIMIT = MAX_KEYS, MAX_HEAD_SIZE
 
@@ -218,9 +214,7 @@ def ordinary_call(str function, x, axis, keepdims=False, weight=None, bias=None,
         elif keepdims:
             shape[rank] = 1
             rank += 1
-    cdef cnp.dtype dtype = <cnp.dtype>cnp.PyArray_DESCR(x)
-    Py_INCREF(dtype)
-    call.aim(PyArray_Empty(rank, shape, dtype, False), None, None)
+    call.aim(empty_like(x, rank, shape), None, None)
     return call
 
 

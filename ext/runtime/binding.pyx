@@ -1,5 +1,7 @@
 """The runtime for Python: its settings, and what every binding needs."""
 
+from cpython.ref cimport Py_INCREF
+
 from os.threads cimport on_main_thread, pthread_self
 from os.waiting cimport milliseconds
 from runtime cimport (
@@ -20,6 +22,9 @@ import numpy
 cdef extern from "Python.h":
     # Declared without `except`, so that a handler's exception stays pending for `check_status`.
     int run_signal_handlers "PyErr_CheckSignals"()
+
+cdef extern from "numpy/arrayobject.h":
+    object PyArray_Empty(int rank, const cnp.npy_intp* shape, cnp.dtype stolen_dtype, bint fortran)
 
 cnp.import_array()
 
@@ -52,6 +57,12 @@ cdef Format format_of(cnp.ndarray array) except -1:
     else:
         raise TypeError(f"no kernel reads dtype {array.dtype}")
     return format | SWAPPED if cnp.PyArray_ISBYTESWAPPED(array) else format
+
+
+cdef empty_like(cnp.ndarray other, int rank, const cnp.npy_intp* shape):
+    cdef cnp.dtype dtype = <cnp.dtype>cnp.PyArray_DESCR(other)
+    Py_INCREF(dtype)
+    return PyArray_Empty(rank, shape, dtype, False)
 
 
 cdef bint signal_raised() noexcept nogil:

@@ -188,3 +188,8 @@ def test_pack_refuses_what_it_cannot_hold():
     for shape in [(2**29, 2**29), (2**60, 1)]:
         with pytest.raises(MemoryError):
             tw.pack(np.broadcast_to(np.float32(1), shape))
+
+
+def test_the_result_keeps_its_operands_dtype_metadata():
+    a = np.ones((2, 2), np.dtype("f4", metadata={"unit": "m"}))
+    assert tw.matmul(a, a).dtype.metadata == np.matmul(a, a).dtype.metadata == {"unit": "m"}

@@ -7,6 +7,9 @@ from runtime.formats cimport Format
 
 cdef Format format_of(cnp.ndarray array) except -1
 
+# A new contiguous array of the other's dtype, metadata included.
+cdef empty_like(cnp.ndarray other, int rank, const cnp.npy_intp* shape)
+
 # Lets Ctrl-C stop a driver. A call that ends within 50 ms never takes the GIL to look.
 cdef Watch watch_signals() noexcept nogil
 

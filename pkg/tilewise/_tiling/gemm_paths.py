@@ -68,8 +68,8 @@ class Product(NamedTuple):
 class Path(NamedTuple):
     interleave: bool  # these two name the kernel; with neither, it is the tiles
     stream: bool
-    dots: bool  # b's columns are read in place, and transposed in registers
-    spread: bool  # and each lane takes a run of them
+    dots: bool  # b's columns are transposed in registers; with `interleave`, so are a's rows
+    spread: bool  # each lane of the stream takes a run of those columns
     pairs: bool  # the tiles multiply bfloat16 unwidened, in blocks where no subnormal can arise
     pack_a: bool
     pack_b: bool
