@@ -51,8 +51,8 @@ cdef Status forward(Walk* walk, const BorderKernels* kernels) noexcept nogil:
     while status == OK and walk.slabs > 0:
         if plan.slabs.packed_bytes and not plan.depth:
             status = run_pass(walk, kernels.pack, problem.features.height, problem.features.height)
-        if status == OK:
-            status = run_pass(walk, kernel, units, plan.box_tile)
+        if status == OK:  # each tile would fill a window afresh
+            status = run_pass(walk, kernel, units, units if plan.depth else plan.box_tile)
         walk.first_slab += walk.slabs
         walk.slabs = min(plan.wave, plan.slabs.total - walk.first_slab)
     return status

@@ -44,6 +44,10 @@ def test_scratch_is_under_a_third_of_the_input(shape, axes, layout):
         "tw.border_align(x, boxes(1_000_000), 400)",
         "tw.border_align(x.transpose(0, 2, 3, 1).copy(), boxes(5000), 65536, layout='NHWC')",
         "tw.border_align_backward(g, boxes(g.shape[2]), g.view('i4'), x.shape, 65536)",
+        # These slide, and the last is stopped while its boxes are measured.
+        "tw.border_align(x, boxes(5000) / 8, 65536)",
+        "tw.border_align_backward(g, boxes(g.shape[2]) / 8, g.view('i4'), x.shape, 65536)",
+        "tw.show_plan(tw.border_align, x, np.broadcast_to(1.0, (1, 10**11, 4)), 2)",
     ],
 )
 def test_ctrl_c_stops_a_long_call(call):

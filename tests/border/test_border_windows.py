@@ -75,6 +75,18 @@ def test_a_wide_window_is_taken_in_swaths(target, rng, capsys, cores):
     assert "swaths" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize("l2", [2**12, 2**20], ids=["swaths", "in order"])
+def test_a_window_outlasts_a_load_of_boxes(target, rng, capsys, l2):
+    features = rng.normal(size=(1, 4 * 2, 90, 100)).astype(np.float32)
+    boxes = descending_boxes(rng, 1, 90, 100, 66_000)
+    expected = tw.border_align(features, with_a_tall_box(boxes, 90), 1)[:, :, :-1]
+    with machine(1, l2):
+        tw.show_plan(tw.border_align, features, boxes, 1)
+        assert_same_bits(tw.border_align(features, boxes, 1), expected)
+    plan = capsys.readouterr().out
+    assert ("sliding" in plan, "swaths" in plan, "65536 boxes" in plan) == (True, l2 == 2**12, True)
+
+
 def test_a_narrow_channels_last_map_slides_too(target, rng, capsys):
     features = rng.normal(size=(1, 90, 9, 4 * 32)).astype(np.float32)
     boxes = descending_boxes(rng, 1, 90, 9, 700)

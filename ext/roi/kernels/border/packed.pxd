@@ -176,10 +176,18 @@ cdef inline bint pool_by_swaths(Window* window, Workspace* work) noexcept nogil:
 
 
 cdef inline bint pool_packed_tile(const Tile* tile) noexcept nogil:
+    """Loads `box_tile` boxes at a time, and keeps the window from one load to the next."""
     out_of_line()
     cdef Window window = Window(tile[0], tile.border_plan.depth, 0, 0)
+    cdef Py_ssize_t end = tile.first + tile.count
     cdef Workspace work
-    start_tile(&work, tile)
-    if tile.border_plan.swath:
-        return pool_by_swaths(&window, &work)
-    return pool_in_order(&window, &work)
+    while window.tile.first < end:
+        window.tile.count = min(end - window.tile.first, tile.border_plan.box_tile)
+        start_tile(&work, &window.tile)
+        if not (
+            pool_by_swaths(&window, &work) if tile.border_plan.swath
+            else pool_in_order(&window, &work)
+        ):
+            return False
+        window.tile.first += window.tile.count
+    return True
