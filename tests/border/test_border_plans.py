@@ -142,6 +142,18 @@ def test_only_a_planar_map_with_many_boxes_is_packed():
     assert not plan_forward(borderdet(False), 1, L1).slabs.packed_bytes
 
 
+def test_sparse_boxes_slide_only_on_a_large_map():
+    assert plan_forward(borderdet(True, depth=20), 1, L1).depth
+    assert not plan_forward(borderdet(True, boxes=600, depth=20), 1, L1).depth
+    assert plan_forward(borderdet(True, height=200, width=336, boxes=2400, depth=20), 1, L1).depth
+
+
+def test_too_few_boxes_to_fill_a_vector_are_not_taken_by_plane():
+    for boxes in 5, 10, 20:
+        sizes = borderdet(True, height=25, width=42, boxes=boxes, pool_size=4)
+        assert plan_forward(sizes, 1, L1).by_plane == (boxes == 20)
+
+
 def test_show_plan(capsys):
     features, boxes = np.empty((1, 256, 20, 30), np.float32), np.full((1, 600, 4), [0, 0, 29, 19])
     grad = np.empty((1, 64, 600, 4), np.float32)

@@ -38,6 +38,11 @@ MOST_BOXES = 65536  # in a tile, so that they and their order stay in the second
 MOST_SCATTERED_BOXES = 1 << 22
 ORDER_BYTES = 16  # to sort a box
 DEEPEST_TO_PACK = 48  # rows. Larger boxes are quicker sorted, from a map read in place
+# With more cells for each box, a window's rows are not fetched ahead. Packing a whole slab is then
+# quicker, up to the size of the scratch that is kept between calls.
+MOST_CELLS_FOR_A_BOX = 8
+QUICK_SLAB_BYTES = 16 << 20
+FEWEST_BOXES_BY_PLANE = 16  # each takes a lane of a vector
 FEWEST_BAND_ROWS = 4
 MOST_STRIP_CELLS = 1024
 BOXES_FOR_A_STRIP_CELL = 8  # with fewer, a longer strip would be replaced before it was read again
@@ -112,6 +117,9 @@ def window_rows(sizes: BorderSizes, channels: int, cores: int) -> int:
 
 def room_to_slide(sizes: BorderSizes, slabs: Slabs, cells_read: float) -> float:
     """The bytes that windows may take in place of these slabs, or 0 if they would be slower."""
+    sparse = MOST_CELLS_FOR_A_BOX * float(sizes.boxes) < pixels(sizes.features)
+    if sparse and 0 < slabs.packed_bytes < QUICK_SLAB_BYTES:
+        return 0.0
     if slabs.packed_bytes:
         return max(scratch_budget(sizes), float(slabs.packed_bytes))
     # In place, a narrow map's borders would be sorted, and its cells visited once for each side.
@@ -158,6 +166,7 @@ def streams_planes(sizes: BorderSizes, machine: Machine, cells_read: float) -> b
     return (
         sizes.plain_planes
         and sizes.planar_input
+        and sizes.boxes >= FEWEST_BOXES_BY_PLANE
         and sizes.features.width >= 4
         and 0 < pixels(sizes.features) < 1 << 24  # so that floats count them
         and 4 * plane_bytes + 4 * taps_bytes <= machine.l2
