@@ -12,7 +12,7 @@ from roi.problem cimport (
     contiguous_map, measure_border, run_border,
 )
 from roi.tile cimport border_sizes
-from runtime cimport Status, this_machine
+from runtime cimport INVALID_ARGUMENT, Status, this_machine
 from runtime.formats cimport FLOAT32, FLOAT64, INT32, Format, item_size
 from tilewise_c cimport TW_INVALID_ARGUMENT, TW_NCHW, TW_NHWC, TW_OK, tw_layout, tw_status
 from tiling.border cimport BorderPlan, plan_backward, plan_forward
@@ -117,6 +117,8 @@ cdef tw_status check_and_run(
     outcome = run_border(&problem, &plan, &bad_argmax)
     if bad_argmax:
         return fail(TW_INVALID_ARGUMENT, "every argmax must be from 0 to %td", sizes.pool_size)
+    if outcome == INVALID_ARGUMENT:
+        return fail(TW_INVALID_ARGUMENT, "boxes must not change during the call")
     return reported(outcome)
 
 

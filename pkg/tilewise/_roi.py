@@ -67,7 +67,7 @@ def checked_sampling(
     spatial_scale: Any, sampling_ratio: int, aligned: bool, clockwise: bool | None = None
 ) -> Sampling:
     """Only rotated boxes have a `clockwise`."""
-    if not isinstance(spatial_scale, Real) and getattr(spatial_scale, "ndim", None) == 0:
+    if getattr(spatial_scale, "ndim", None) == 0 and hasattr(spatial_scale, "item"):
         spatial_scale = spatial_scale.item()
     if not isinstance(spatial_scale, Real):
         raise TypeError(f"spatial_scale must be a number, got {reprlib.repr(spatial_scale)}")

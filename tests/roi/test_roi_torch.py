@@ -60,6 +60,8 @@ def test_a_scale_and_sizes_may_have_no_dimensions():
     expected = twt.roi_align(features, rois, 2, 0.5, 3)
     assert torch.equal(twt.roi_align(features, rois, *map(torch.tensor, (2, 0.5, 3))), expected)
     assert torch.equal(tw.roi_align(features.detach(), rois, *map(np.array, (2, 0.5, 3))), expected)
+    with pytest.raises(TypeError, match="spatial_scale must be a number"):
+        tw.roi_align(features.detach(), rois, 2, memoryview(np.array(0.5)))
 
 
 def test_16_bit_boxes_of_many_images():
