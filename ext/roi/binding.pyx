@@ -5,8 +5,8 @@ cimport numpy as cnp
 
 from roi.problem cimport (
     BACKWARD, MAXIMA, MAX_MAP_SIZE, MAX_OUTPUT_SIZE, MAX_POOL_SIZE, MAX_ROIS, MAX_SAMPLING_RATIO,
-    SAMPLES, BinValues, BorderPass, BorderProblem, BorderValues, Boxes, FeatureMap, RoiProblem,
-    Sampling, measure_border, run_border, run_roi_align,
+    SAMPLES, BinValues, BorderPass, BorderProblem, BorderValues, BoxSurvey, Boxes, FeatureMap,
+    RoiProblem, Sampling, measure_border, run_border, run_roi_align,
 )
 from roi.tile cimport border_sizes, roi_sizes
 from runtime cimport INVALID_ARGUMENT, Status, Watch
@@ -72,13 +72,13 @@ cdef class BorderCall:
     @property
     def sizes(self):
         cdef Watch watch = watch_signals()
-        cdef Py_ssize_t depth = 0
+        cdef BoxSurvey survey
         cdef Status status
         self.problem.watch = &watch
         with nogil:
-            status = measure_border(&self.problem, &depth)
+            status = measure_border(&self.problem, &survey)
         check_status(status)
-        return box_BorderSizes(border_sizes(&self.problem, depth))
+        return box_BorderSizes(border_sizes(&self.problem, survey))
 
     def run(self, BorderPlan plan not None):
         cdef bint bad_argmax = False

@@ -8,8 +8,8 @@ from capi.checks cimport (
     fail, reported,
 )
 from roi.problem cimport (
-    BACKWARD, MAXIMA, MAX_POOL_SIZE, SAMPLES, BorderPass, BorderProblem, BorderValues, Boxes,
-    contiguous_map, measure_border, run_border,
+    BACKWARD, MAXIMA, MAX_POOL_SIZE, SAMPLES, BorderPass, BorderProblem, BorderValues, BoxSurvey,
+    Boxes, contiguous_map, measure_border, run_border,
 )
 from roi.tile cimport border_sizes
 from runtime cimport INVALID_ARGUMENT, Status, this_machine
@@ -82,7 +82,8 @@ cdef tw_status check_and_run(
 ) noexcept nogil:
     cdef const Extents* sizes = &given
     cdef Format position = FLOAT64 if format == FLOAT64 else FLOAT32
-    cdef Py_ssize_t coordinate = item_size(position), samples, depth = 0
+    cdef Py_ssize_t coordinate = item_size(position), samples
+    cdef BoxSurvey survey
     cdef BorderProblem problem
     cdef BorderPlan plan
     cdef Status outcome
@@ -109,11 +110,11 @@ cdef tw_status check_and_run(
         argmax=contiguous_values(argmax, INT32, sizes, 1),
         watch=NULL,
     )
-    measure_border(&problem, &depth)  # only Ctrl-C could stop it
+    measure_border(&problem, &survey)  # only Ctrl-C could stop it
     if which == BACKWARD:
-        plan = plan_backward(border_sizes(&problem, depth), this_machine())
+        plan = plan_backward(border_sizes(&problem, survey), this_machine())
     else:
-        plan = plan_forward(border_sizes(&problem, depth), this_machine())
+        plan = plan_forward(border_sizes(&problem, survey), this_machine())
     outcome = run_border(&problem, &plan, &bad_argmax)
     if bad_argmax:
         return fail(TW_INVALID_ARGUMENT, "every argmax must be from 0 to %td", sizes.pool_size)

@@ -1,6 +1,6 @@
 """Runs BorderAlign's plans."""
 
-from roi.problem cimport BACKWARD, SAMPLES, BorderProblem, BorderValues
+from roi.problem cimport BACKWARD, SAMPLES, BorderProblem, BorderValues, BoxSurvey, FeatureMap
 from roi.tile cimport BorderKernels, Tile, TileKernel, blank_tile, kernels_for
 from roi.walk cimport (
     Walk, expect_full_slabs, memory_bytes, run_pass, share_faults, share_gradient_faults,
@@ -13,21 +13,27 @@ from tiling.border cimport BorderPlan
 from tiling.slabs cimport Slabs
 
 
+cdef struct Measuring:
+    Tile tile
+    BoxSurvey* survey
+
+
 cdef void measure_boxes(void* context, Py_ssize_t share, Py_ssize_t core) noexcept nogil:
-    cdef Tile* tile = <Tile*>context
-    tile.count = kernels_for(tile.features).border.window_depth(tile)
+    cdef const Measuring* job = <const Measuring*>context
+    job.survey[0] = kernels_for(job.tile.features).border.survey(&job.tile)
 
 
-cdef extern Status tw_private_border_depth(
-    const BorderProblem* problem, Py_ssize_t* depth
+cdef extern Status tw_private_measure_border(
+    const BorderProblem* problem, BoxSurvey* survey
 ) noexcept nogil:
-    cdef Tile tile = blank_tile(&problem.features, problem.watch, Slabs(0, 0, 0, 0, 0, 0, 0))
-    cdef Status status = OK
-    tile.border = problem
-    if problem.which != SAMPLES and problem.features.channels and problem.box_count:
-        status = run_shares(1, 1, measure_boxes, &tile, problem.watch)
-    depth[0] = tile.count
-    return status
+    cdef const FeatureMap* features = &problem.features
+    cdef Measuring job = Measuring(
+        blank_tile(features, problem.watch, Slabs(0, 0, 0, 0, 0, 0, 0)), survey
+    )
+    job.tile.border, survey[0] = problem, BoxSurvey(0, 0)
+    if problem.which == SAMPLES or 0 in (features.images, features.channels, problem.box_count):
+        return OK
+    return run_shares(1, 1, measure_boxes, &job, problem.watch)
 
 
 cdef Status share_value_faults(const Walk* walk, const BorderValues* values) noexcept nogil:

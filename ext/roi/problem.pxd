@@ -74,9 +74,12 @@ cdef struct RoiProblem:
     BinValues values
     Watch* watch
 
-# Reads the boxes, to find the `depth` of a BorderSizes.
-cdef extern Status measure_border "tw_private_border_depth"(
-    const BorderProblem* problem, Py_ssize_t* depth
+# The fields of a BorderSizes that depend on the boxes' values.
+cdef struct BoxSurvey:
+    Py_ssize_t depth, side
+
+cdef extern Status measure_border "tw_private_measure_border"(
+    const BorderProblem* problem, BoxSurvey* survey
 ) noexcept nogil
 
 # pool_size is from 1 to MAX_POOL_SIZE. Returns INVALID_ARGUMENT if the boxes outgrow the plan's

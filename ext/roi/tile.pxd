@@ -2,7 +2,7 @@
 
 from libc.stdint cimport uint64_t
 
-from roi.problem cimport FAMILY_roi, MAXIMA, BorderProblem, FeatureMap, RoiProblem
+from roi.problem cimport FAMILY_roi, MAXIMA, BorderProblem, BoxSurvey, FeatureMap, RoiProblem
 from runtime cimport Watch, kernels_of
 from runtime.formats cimport FLOAT32, FLOAT64, item_size
 from tiling.border cimport BorderPlan, BorderSizes
@@ -37,7 +37,7 @@ ctypedef size_t (*ScratchBytes)(const Tile* tile) noexcept nogil
 cdef struct BorderKernels:
     Py_ssize_t sample_bytes  # of scratch, for each sample along a border
     ScratchBytes scratch_bytes
-    Py_ssize_t (*window_depth)(const Tile* tile) noexcept nogil
+    BoxSurvey (*survey)(const Tile* tile) noexcept nogil
     TileKernel pack, pool, sample, check_argmax, backward
 
 cdef struct AlignKernels:
@@ -69,14 +69,15 @@ cdef inline MapSizes map_sizes(const FeatureMap* features) noexcept nogil:
     )
 
 
-cdef inline BorderSizes border_sizes(const BorderProblem* problem, Py_ssize_t depth) noexcept nogil:
+cdef inline BorderSizes border_sizes(const BorderProblem* problem, BoxSurvey survey) noexcept nogil:
     cdef const FeatureMap* features = &problem.features
     cdef Py_ssize_t item = item_size(features.format)
     return BorderSizes(
         features=map_sizes(features),
         boxes=problem.box_count,
         pool_size=problem.pool_size,
-        depth=depth,
+        depth=survey.depth,
+        side=survey.side,
         sample_bytes=kernels_for(features).border.sample_bytes,
         planar_input=is_planar(features, features.channel),
         planar_output=is_planar(features, problem.values.channel),

@@ -47,7 +47,7 @@ def test_a_plane_at_a_time(target, guarded, rng, capsys, dtype, height, width, c
 def test_a_plane_at_a_time_at_the_ends_of_rows(target, guarded, rng, capsys, dtype):
     features = rng.normal(size=(1, 8, 300, 6)).astype(dtype)
     features[..., 0] = np.nan  # these follow the last column in memory
-    boxes = rng.uniform([1, 296] * 2, [6, 300] * 2, (1, 16, 4))
+    boxes = rng.uniform([1, 230, 1, 296], [6, 300] * 2, (1, 16, 4))
     tw.show_plan(tw.border_align, features, boxes, 10)
     assert "a plane at a time" in capsys.readouterr().out
     expected = maxima(features, boxes, 10, "NHWC")
@@ -80,3 +80,10 @@ def test_backward_in_vectors_and_bands(target, rng, pool_size, dtype):
     for c in 0, 15, 22:
         alone = backward(grad[:, [c]], boxes, argmax[:, [c]], (1, 4, 31, 45), pool_size, "NCHW")
         assert_same_bits(banded[:, c::23], alone)
+
+
+@pytest.mark.parametrize(("side", "by_plane"), [(3, False), (20, True), (np.nan, True)])
+def test_only_large_boxes_are_taken_by_plane(capsys, side, by_plane):
+    boxes = np.tile(np.float32([5, 5, 5 + side, 5 + side]), (1, 30, 1))
+    tw.show_plan(tw.border_align, np.zeros((1, 64, 50, 84), np.float32), boxes, 10)
+    assert ("a plane at a time" in capsys.readouterr().out) == by_plane

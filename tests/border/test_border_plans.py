@@ -28,6 +28,7 @@ any_sizes = st.builds(
     boxes=st.integers(1, 100_000),
     pool_size=st.integers(1, 20) | st.integers(1, 65536),
     depth=st.just(0) | st.integers(2, 60),
+    side=st.integers(0, 500),
     sample_bytes=st.just(SAMPLE_BYTES),
     planar_input=st.booleans(),
     planar_output=st.booleans(),
@@ -43,10 +44,12 @@ def plan_backward(sizes, cores):
     return border.plan_backward(sizes, Machine(cores, L1, 2**20, 2**25, WAKE_NANOSECONDS))
 
 
-def borderdet(planar, channels=256, height=100, width=168, boxes=16800, pool_size=10, depth=0):
+def borderdet(
+    planar, channels=256, height=100, width=168, boxes=16800, pool_size=10, depth=0, side=30
+):
     features = MapSizes(1, 4, channels, height, width, 4)
     return border.BorderSizes(
-        features, boxes, pool_size, depth, SAMPLE_BYTES, planar, planar, planar
+        features, boxes, pool_size, depth, side, SAMPLE_BYTES, planar, planar, planar
     )
 
 

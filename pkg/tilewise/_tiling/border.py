@@ -53,6 +53,7 @@ class BorderSizes(NamedTuple):
     boxes: int
     pool_size: int
     depth: int  # the rows that the boxes need at a time, in their order; 0 for most of the map
+    side: int  # the cells along a typical box's border
     sample_bytes: int  # of each core's scratch, for each sample along a border
     planar_input: bool  # its channels are not adjacent
     planar_output: bool
@@ -167,6 +168,7 @@ def streams_planes(sizes: BorderSizes, machine: Machine, cells_read: float) -> b
         sizes.plain_planes
         and sizes.planar_input
         and sizes.boxes >= FEWEST_BOXES_BY_PLANE
+        and sizes.side >= sizes.pool_size  # closer samples are quicker blended from shared cells
         and sizes.features.width >= 4
         and 0 < pixels(sizes.features) < 1 << 24  # so that floats count them
         and 4 * plane_bytes + 4 * taps_bytes <= machine.l2

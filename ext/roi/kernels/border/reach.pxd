@@ -4,6 +4,7 @@ from libc.math cimport INFINITY
 
 from roi.kernels.border.taps cimport Limits, limits_of
 from roi.kernels.border.workspace cimport Workspace, load_boxes
+from roi.problem cimport BoxSurvey
 from roi.tile cimport Tile
 from runtime cimport interrupted
 from runtime.inlining cimport out_of_line
@@ -86,3 +87,19 @@ cdef inline Py_ssize_t window_depth(const Tile* given) noexcept nogil:
                 return 0
             first += count
     return depth
+
+
+cdef inline Py_ssize_t typical_side(const Tile* tile) noexcept nogil:
+    """The mean of the first few boxes, in cells."""
+    cdef Py_ssize_t count = min(tile.border.box_count, <Py_ssize_t>BATCH), i
+    cdef real longest = max(tile.features.height, tile.features.width), total = 0, side
+    cdef real corners[4 * BATCH]
+    load_boxes(corners, tile, 0, count)
+    for i in range(2 * count):
+        side = abs(corners[i // 2 * 4 + i % 2 + 2] - corners[i // 2 * 4 + i % 2])
+        total += side if side < longest else longest
+    return <Py_ssize_t>(total / (2 * count))
+
+
+cdef inline BoxSurvey survey_boxes(const Tile* tile) noexcept nogil:
+    return BoxSurvey(window_depth(tile), typical_side(tile))
