@@ -150,6 +150,17 @@ def backward(size: Size, channels: int) -> Work:
     )
 
 
+def tiny_maps() -> Work:
+    """The time goes in starting each image."""
+    features, boxes = scene((6, 6), 4)
+    maps = np.repeat(features.transpose(0, 2, 3, 1), 2000, axis=0)
+    pairs = np.repeat(boxes[:, :2], len(maps), axis=0)
+    return Work(
+        ours=partial(tw.border_align, maps, pairs, POOL_SIZE, layout="NHWC"),
+        check=lambda y: is_right(y[-1:].transpose(0, 3, 1, 2), features, pairs[-1:]),
+    )
+
+
 def growth(layout: Layout, is_backward: bool, anywhere: bool) -> Work:
     """Ten times the cells and boxes, which are local or else have their corners `anywhere`."""
     axes = (0, 1, 2, 3) if layout == "NCHW" else (0, 2, 3, 1)
@@ -229,6 +240,9 @@ CASES = [
         for layout in TARGETS
     ),
     Case("backward NCHW 50x84 C=128", partial(backward, PYRAMID[1], 128), DENSE, tracked=True),
+    Case(
+        "border_align NHWC 2000 tiny maps", tiny_maps, Group("BorderAlign, tiny maps"), tracked=True
+    ),
     *(
         Case(
             f"border_align {layout} 100 large boxes",
