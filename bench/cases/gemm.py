@@ -196,7 +196,8 @@ EVERYDAY_SHAPES = [
 FLOPS_1024 = 2 * 1024**3
 
 CASES = [
-    *(shaped(LARGE, size, size, size, tracked=size == 512) for size in (256, 512, 1024, 2048)),
+    *(shaped(LARGE, size, size, size, tracked=size == 512) for size in (256, 512, 1024)),
+    shaped(LARGE, 2048, 2048, 2048, floor=1.0),
     shaped(LARGE, 15200, 256, 1280),
     *(shaped(ODD, size, size, size) for size in (255, 1000, 1025)),
     *(shaped(THIN, *shape, tracked=shape in TRACKED_LAYERS) for shape in LAYERS),
