@@ -18,7 +18,7 @@ from runtime cimport FloatMode, Status, Watch, enter_float_mode, leave_float_mod
 from runtime.formats cimport (
     BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, SWAPPED, Format, is_half, item_size,
 )
-from tilewise._native.runtime cimport check_status, format_of, watch_signals
+from tilewise._native.runtime cimport check_status, format_of, holds_floats, watch_signals
 from tilewise._tiling.elementwise cimport ElementwisePlan, box_ElementwiseSizes
 
 import ml_dtypes
@@ -33,7 +33,6 @@ cdef enum:
     HOLD_GIL_BELOW = 512
 
 cdef object empty = numpy.empty, may_share_memory = numpy.may_share_memory
-cdef int BFLOAT16_NUMBER = numpy.dtype(ml_dtypes.bfloat16).num
 cdef dict NUMBERS = _function_table.NUMBERS
 cdef dict DTYPES = {
     FLOAT16: numpy.dtype(numpy.float16),
@@ -46,11 +45,9 @@ cdef dict DTYPES = {
 
 def are_plain(tuple inputs):
     """Whether `Call` can take these as they are."""
-    cdef int number
     for value in inputs:
         if type(value) is cnp.ndarray:
-            number = cnp.PyArray_TYPE(value)
-            if number > cnp.NPY_DOUBLE and number not in (cnp.NPY_FLOAT16, BFLOAT16_NUMBER):
+            if cnp.PyArray_TYPE(value) > cnp.NPY_DOUBLE and not holds_floats(value):
                 return False
         elif type(value) is not float:
             return False

@@ -16,12 +16,11 @@ from rows.problem cimport (
 )
 from runtime cimport Status, Watch
 from runtime.formats cimport BOOL, FLOAT32, FLOAT64, SWAPPED, Format
-from tilewise._native.runtime cimport check_status, empty_like, format_of, watch_signals
+from tilewise._native.runtime cimport (
+    check_status, empty_like, format_of, holds_floats, watch_signals,
+)
 from tilewise._tiling.attention cimport AttentionPlan, box_AttentionSizes
 from tilewise._tiling.rows cimport RowPlan, box_RowSizes
-
-import ml_dtypes
-import numpy
 
 cnp.import_array()
 
@@ -31,7 +30,6 @@ cdef enum:
     # Below this many elements, getting the GIL back would take far longer than the work.
     HOLD_GIL_BELOW = 4096
 
-cdef int BFLOAT16_NUMBER = numpy.dtype(ml_dtypes.bfloat16).num
 cdef dict FUNCTIONS = {
     "sum": SUM, "mean": MEAN, "norm": NORM, "softmax": SOFTMAX, "log_softmax": LOG_SOFTMAX,
     "layer_norm": LAYER_NORM, "rms_norm": RMS_NORM,
@@ -188,8 +186,7 @@ cdef bint is_ordinary(array) noexcept:
     """A bare, C-ordered array of one of NumPy's own floats or bfloat16."""
     return (
         type(array) is cnp.ndarray and cnp.PyArray_IS_C_CONTIGUOUS(array)
-        and cnp.PyArray_ISNOTSWAPPED(array) and cnp.PyArray_TYPE(array)
-        in (cnp.NPY_FLOAT, cnp.NPY_DOUBLE, cnp.NPY_FLOAT16, BFLOAT16_NUMBER)
+        and cnp.PyArray_ISNOTSWAPPED(array) and holds_floats(array)
     )
 
 

@@ -59,6 +59,11 @@ cdef Format format_of(cnp.ndarray array) except -1:
     return format | SWAPPED if cnp.PyArray_ISBYTESWAPPED(array) else format
 
 
+cdef bint holds_floats(cnp.ndarray array) noexcept:
+    cdef int number = cnp.PyArray_TYPE(array)
+    return number in (cnp.NPY_FLOAT, cnp.NPY_DOUBLE, cnp.NPY_FLOAT16, BFLOAT16_NUMBER)
+
+
 cdef empty_like(cnp.ndarray other, int rank, const cnp.npy_intp* shape):
     cdef cnp.dtype dtype = <cnp.dtype>cnp.PyArray_DESCR(other)
     Py_INCREF(dtype)

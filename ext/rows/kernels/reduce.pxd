@@ -10,7 +10,7 @@ from rows.kernels.sums cimport (
 )
 from rows.problem cimport MEAN, NORM, is_side_by_side
 from rows.tile cimport RowTile
-from runtime.formats cimport BFLOAT16, FLOAT16, Format, item_size
+from runtime.formats cimport BFLOAT16, FLOAT16, Format, is_half, item_size
 from runtime.inlining cimport out_of_line
 from simd cimport (
     BLOCK_LANES, LANES, fma, load, load_first, load_transposed_blocks, prefetch, real, splat, sqrt,
@@ -163,7 +163,7 @@ cdef inline void add_level(real* lower, Py_ssize_t pitch, Py_ssize_t rows) noexc
 
 
 cdef inline bint is_loadable(Format format) noexcept nogil:
-    return format == real_format() or format == BFLOAT16 or format == FLOAT16
+    return format == real_format() or is_half(format)
 
 
 cdef inline void sum_narrow_block(

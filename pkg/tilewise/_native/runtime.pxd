@@ -7,6 +7,9 @@ from runtime.formats cimport Format
 
 cdef Format format_of(cnp.ndarray array) except -1
 
+# Whether it holds one of the four floats, in either byte order.
+cdef bint holds_floats(cnp.ndarray array) noexcept
+
 # A new contiguous array of the other's dtype, metadata included.
 cdef empty_like(cnp.ndarray other, int rank, const cnp.npy_intp* shape)
 

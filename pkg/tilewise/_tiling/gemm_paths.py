@@ -96,6 +96,10 @@ def usable_in_place(storage: Storage) -> bool:
     return storage.by_rows and storage.native
 
 
+def stages_addend(p: Product) -> bool:
+    return p.has_addend and not usable_in_place(p.addend)
+
+
 def is_small(p: Product) -> bool:
     return max(p.m, p.n, p.k) <= SMALL_SIDE
 
@@ -108,14 +112,12 @@ def is_long_dot(p: Product) -> bool:
 def needs_no_weighing(p: Product) -> bool:
     """For a small product: whether it is best run by the tiles, as it stands."""
     in_place = p.a.native and (p.a.by_rows or p.a.by_columns) and usable_in_place(p.out)
-    in_place = in_place and (usable_in_place(p.addend) or not p.has_addend)
-    return in_place and p.n > 1 and (usable_in_place(p.b) or p.m > 2)
+    return in_place and not stages_addend(p) and p.n > 1 and (usable_in_place(p.b) or p.m > 2)
 
 
 def fits_stack_kernel(p: Product) -> bool:
     in_place = usable_in_place(p.a) and usable_in_place(p.b) and usable_in_place(p.out)
-    in_place = in_place and (usable_in_place(p.addend) or not p.has_addend)
-    return in_place and not (p.has_function or p.packed_ahead) and is_small(p)
+    return in_place and not (stages_addend(p) or p.has_function or p.packed_ahead) and is_small(p)
 
 
 def can_stream(p: Product) -> bool:
@@ -202,7 +204,7 @@ def choose_path(p: Product, machine: Machine, m: int, n: int) -> Path:
         pairs=suits_pairs(p),
         pack_a=(stream and p.m > 1) or not (usable_in_place(p.a) or tiles_read_a),
         pack_b=not (stream or tiles_read_b),
-        stage_addend=p.has_addend and not usable_in_place(p.addend),
+        stage_addend=stages_addend(p),
         stage_out=not usable_in_place(p.out),
         prefetch_a=not prefetch_b and m > STAGED_STRIPS * p.shape.row_unit and p.k >= SHALLOWEST,
         prefetch_b=prefetch_b,
