@@ -4,13 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from tilewise import _labels
-from tilewise._arrays import Array, DType, are_bare, as_output, as_real_array, returned_like
 from tilewise._native import runtime
 from tilewise._native.rows import AttentionCall
+from tilewise._operands import labels
+from tilewise._operands.arrays import (
+    Array,
+    DType,
+    are_bare,
+    as_output,
+    as_real_array,
+    returned_like,
+)
+from tilewise._operands.tensors import breaks_graph
 from tilewise._plans import describes, unallocated
 from tilewise._rows import checked_number, float_of
-from tilewise._tensors import breaks_graph
 from tilewise._tiling.attention import plan_attention
 
 
@@ -95,18 +102,18 @@ def _follow_labels(
     given: tuple[Any, ...], k: Array, v: Array, mask: Array | None
 ) -> tuple[Array, Array, Array | None]:
     """Keys keep the order that they have in `k`, and every other axis the order that `q` gives."""
-    of_q, of_k, of_v, of_mask = map(_labels.axes_of, given)
+    of_q, of_k, of_v, of_mask = map(labels.axes_of, given)
 
     def batch(ndim: int) -> dict[int, int]:
         return {axis: axis for axis in range(-min(ndim, len(of_q)), -2)}
 
-    k = _labels.follow(k, of_k, of_q, {-1: -1} | batch(k.ndim), "q and k")
-    v = _labels.follow(v, of_v, of_q, batch(v.ndim), "q and v")
-    v = _labels.follow(v, of_v, of_k, {-2: -2}, "k and v")
+    k = labels.follow(k, of_k, of_q, {-1: -1} | batch(k.ndim), "q and k")
+    v = labels.follow(v, of_v, of_q, batch(v.ndim), "q and v")
+    v = labels.follow(v, of_v, of_k, {-2: -2}, "k and v")
     if mask is not None and mask.ndim:
-        mask = _labels.follow(mask, of_mask, of_k, {-1: -2}, "k and mask")
+        mask = labels.follow(mask, of_mask, of_k, {-1: -2}, "k and mask")
         if mask.ndim > 1:
-            mask = _labels.follow(mask, of_mask, of_q, {-2: -2} | batch(mask.ndim), "q and mask")
+            mask = labels.follow(mask, of_mask, of_q, {-2: -2} | batch(mask.ndim), "q and mask")
     return k, v, mask
 
 

@@ -5,7 +5,9 @@ from typing import Any, Literal, overload
 
 import numpy as np
 
-from tilewise._arrays import (
+from tilewise._native import runtime
+from tilewise._native.roi import POOL_SIZE_LIMIT, BorderCall
+from tilewise._operands.arrays import (
     Array,
     as_array,
     as_output,
@@ -14,7 +16,7 @@ from tilewise._arrays import (
     native,
     returned_like,
 )
-from tilewise._feature_maps import (
+from tilewise._operands.feature_maps import (
     Layout,
     apart_from,
     as_float_array,
@@ -23,10 +25,8 @@ from tilewise._feature_maps import (
     images_and_channels,
     slabs_text,
 )
-from tilewise._native import runtime
-from tilewise._native.roi import POOL_SIZE_LIMIT, BorderCall
+from tilewise._operands.tensors import breaks_graph
 from tilewise._plans import Allocator, describes, unallocated
-from tilewise._tensors import breaks_graph
 from tilewise._tiling.border import plan_backward, plan_forward
 
 

@@ -7,14 +7,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
-from tilewise import _labels, _meaning
-from tilewise._arrays import are_bare, as_array, as_number_array
 from tilewise._elementwise import describe_call
-from tilewise._inputs import as_inputs
 from tilewise._native import runtime
 from tilewise._native.elementwise import Call, are_plain
+from tilewise._operands import labels, meaning
+from tilewise._operands.arrays import are_bare, as_array, as_number_array
+from tilewise._operands.inputs import as_inputs
+from tilewise._operands.tensors import breaks_graph, is_tensor, is_traced, untraced
 from tilewise._plans import describes
-from tilewise._tensors import breaks_graph, is_tensor, is_traced, untraced
 from tilewise._tiling.elementwise import plan_elementwise
 
 Index: TypeAlias = tuple[int, ...] | None
@@ -104,14 +104,14 @@ def _lined_up(operands: tuple[Any, ...]) -> tuple[Any, ...]:
     operands = tuple([x.detach() if is_tensor(x) else x for x in operands])
     if are_bare(operands):
         return operands
-    actual, expected, rtol, atol = map(_meaning.computed, operands)
-    actual, expected, atol = _meaning.in_one_unit(actual, expected, atol, _NAMES[:2])
+    actual, expected, rtol, atol = map(meaning.computed, operands)
+    actual, expected, atol = meaning.in_one_unit(actual, expected, atol, _NAMES[:2])
     values = [actual, expected, rtol, atol]
-    axes = [_labels.axes_of(x) for x in values]
+    axes = [labels.axes_of(x) for x in values]
     leading = max(axes, key=len)
     for i, name in enumerate(_NAMES):
         if axes[i]:
-            values[i] = _labels.arranged_like(as_array(name, values[i]), axes[i], leading)
+            values[i] = labels.arranged_like(as_array(name, values[i]), axes[i], leading)
             if values[i] is None:
                 raise _LabelsDifferError(
                     f"{name} must have the same labels as {_NAMES[axes.index(leading)]}"

@@ -7,13 +7,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tilewise import _containers, _labels, _meaning
-from tilewise._arrays import NUMBERS, Array, are_bare, as_output
-from tilewise._inputs import as_inputs
 from tilewise._native import runtime
 from tilewise._native.elementwise import Call, are_plain
+from tilewise._operands import containers, labels, meaning
+from tilewise._operands.arrays import NUMBERS, Array, are_bare, as_output
+from tilewise._operands.inputs import as_inputs
+from tilewise._operands.tensors import as_tensor, is_tensor, is_traced, untraced
 from tilewise._plans import describes
-from tilewise._tensors import as_tensor, is_tensor, is_traced, untraced
 from tilewise._tiling.elementwise import plan_elementwise
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -32,7 +32,7 @@ def _elementwise(function: Function) -> Function:
         bound = signature.bind(*args, **kwargs)
         bound.apply_defaults()
         operands = tuple(bound.arguments[name] for name in names)
-        if any(map(_meaning.is_lazy, operands)):
+        if any(map(meaning.is_lazy, operands)):
             raise TypeError("show_plan would have to compute a lazy operand; give it one chunk")
         operands = _without_units(operands)
         return describe_call(Call(function.__name__, as_inputs(names, operands), False))
@@ -90,24 +90,24 @@ def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool
             return untraced(allclose, a, b, rtol, atol, equal_nan)
         if not are_bare(operands):
             operands = _without_units(operands)
-            if any(map(_containers.is_container, operands)):
+            if any(map(containers.is_container, operands)):
                 return _containers_are_close(*operands, equal_nan=equal_nan)
         operands = as_inputs(_operand_names[allclose], operands)
     return _run(Call("allclose", operands, equal_nan), None)
 
 
 def _containers_are_close(a: Any, b: Any, *tolerances: Any, equal_nan: bool) -> bool:
-    if not _labels.all_have_partners((a, b, *tolerances)):
+    if not labels.all_have_partners((a, b, *tolerances)):
         return False
     # A missing tolerance becomes NaN, and so leaves no element out.
     rtol, atol = (x.astype(float) if _may_be_missing(x) else x for x in tolerances)
     close = isclose(a, b, rtol, atol, equal_nan)
-    if not _containers.all_true(close):
+    if not containers.all_true(close):
         return False
-    if not _may_be_missing(close) or _containers.all_true(~close.isna()):
+    if not _may_be_missing(close) or containers.all_true(~close.isna()):
         return True
     gaps = [x.isna() if _may_be_missing(x) else ~isclose(x, x, 0, 0) for x in (a, b)]
-    return _containers.all_true(isclose(gaps[0], gaps[1], 0, 0))
+    return containers.all_true(isclose(gaps[0], gaps[1], 0, 0))
 
 
 def _may_be_missing(value: object) -> bool:
@@ -119,7 +119,7 @@ def _without_units(operands: tuple[Any, ...]) -> tuple[Any, ...]:
     if len(operands) == 1:
         return operands
     a, b, rtol, atol = operands
-    a, b, atol = _meaning.in_one_unit(a, b, atol)
+    a, b, atol = meaning.in_one_unit(a, b, atol)
     return a, b, rtol, atol
 
 
@@ -132,10 +132,10 @@ def _apply(
             return untraced(_apply, function, operands, out, equal_nan)
         if not are_bare((*operands, out)):
             operands = _without_units(operands)
-            if any(map(_containers.is_container, operands)) or _meaning.is_masked_array(out):
+            if any(map(containers.is_container, operands)) or meaning.is_masked_array(out):
                 named = dict(zip(_operand_names[function], operands, strict=True))
                 options = {"equal_nan": True} if equal_nan else {}
-                return _containers.apply(function, named, out, **options)
+                return containers.apply(function, named, out, **options)
         inputs = as_inputs(_operand_names[function], operands)
     call = Call(function.__name__, inputs, equal_nan)
     if out is not None:

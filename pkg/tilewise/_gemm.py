@@ -7,8 +7,12 @@ from typing import Any, Literal, TypeAlias, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tilewise import _meaning
-from tilewise._arrays import (
+from tilewise._function_table import NUMBERS
+from tilewise._gemm_plan import plan_text
+from tilewise._native import runtime
+from tilewise._native.gemm import BUILT_IN_ACTIVATIONS, Call, PackedPanels, ordinary_call
+from tilewise._operands import meaning
+from tilewise._operands.arrays import (
     FLOAT32,
     FLOAT64,
     FLOAT_NAMES,
@@ -22,13 +26,9 @@ from tilewise._arrays import (
     native,
     returned_like,
 )
-from tilewise._function_table import NUMBERS
-from tilewise._gemm_plan import plan_text
-from tilewise._labels import axes_of, follow
-from tilewise._native import runtime
-from tilewise._native.gemm import BUILT_IN_ACTIVATIONS, Call, PackedPanels, ordinary_call
+from tilewise._operands.labels import axes_of, follow
+from tilewise._operands.tensors import as_tensor, breaks_graph, is_tensor, is_traced, untraced
 from tilewise._plans import Allocator, describes, unallocated
-from tilewise._tensors import as_tensor, breaks_graph, is_tensor, is_traced, untraced
 from tilewise._tiling.gemm import plan_gemm
 
 # What `Call` takes: a, b, out, addend, alpha, beta and activation.
@@ -51,7 +51,7 @@ class PackedMatrix:
 
     @breaks_graph
     def __init__(self, b: ArrayLike) -> None:
-        b = _meaning.computed(b)
+        b = meaning.computed(b)
         matrix = _as_matrix("b", b)
         self._axes = axes_of(b)
         self._shape: tuple[int, ...] = matrix.shape
@@ -125,7 +125,7 @@ def _matmul_of_any(a: Any, b: Any, out: Any, bias: Any, activation: object) -> A
         return as_tensor(np.asarray(result)) if out is None and is_tensor(a) else result
     left, right, addend, unit = _bare_operands(a, b, bias)
     if out is not None:
-        _matmul(left, right, _meaning.in_unit("out", out, unit), addend, activation)
+        _matmul(left, right, meaning.in_unit("out", out, unit), addend, activation)
         return out
     result = _matmul(left, right, None, addend, activation)
     if unit is not None:
@@ -135,19 +135,19 @@ def _matmul_of_any(a: Any, b: Any, out: Any, bias: Any, activation: object) -> A
 
 def _bare_operands(a: Any, b: Any, bias: Any) -> tuple[Array, Any, Array | None, Any]:
     """The arrays of a, b and bias with their labels lined up, and the unit of the result."""
-    a, b, bias = map(_meaning.computed, (a, b, bias))
-    unit = _meaning.product_unit(a, b)
-    left = as_real_array("a", a if unit is None else _meaning.magnitude(a))
+    a, b, bias = map(meaning.computed, (a, b, bias))
+    unit = meaning.product_unit(a, b)
+    left = as_real_array("a", a if unit is None else meaning.magnitude(a))
     right: Any = b
     if not isinstance(b, PackedMatrix):
-        right = as_real_array("b", b if unit is None else _meaning.magnitude(b))
+        right = as_real_array("b", b if unit is None else meaning.magnitude(b))
     a_axes, b_axes = axes_of(a), b._axes if isinstance(b, PackedMatrix) else axes_of(b)
     # The sum runs in b's order, which packing cannot change.
     left = follow(left, a_axes, b_axes, {-1: -2 if len(b_axes) > 1 else -1}, "a and b")
     stack = range(-min(len(a_axes), len(b_axes)), -2)
     right = follow(right, b_axes, a_axes, {axis: axis for axis in stack}, "the stacks of a and b")
     if bias is not None:
-        addend = as_real_array("bias", _meaning.in_unit("bias", bias, unit))
+        addend = as_real_array("bias", meaning.in_unit("bias", bias, unit))
         bias = follow(addend, axes_of(bias), b_axes[1:], {-1: -1}, "b and bias")
     return left, right, bias, unit
 
@@ -291,7 +291,7 @@ def _sgemm_call(
 
 def _lined_up(a: Any, b: Any, c: Any, trans_a: bool, trans_b: bool) -> tuple[Any, Any, Any]:
     """sgemm's matrices with their labels in one order, as `matmul` would put them."""
-    a, b = _meaning.computed(a), _meaning.computed(b)
+    a, b = meaning.computed(a), meaning.computed(b)
     left, right, a_axes, b_axes = _as_matrix("a", a), _as_matrix("b", b), axes_of(a), axes_of(b)
     left = follow(left, a_axes, b_axes, {int(not trans_a): int(trans_b)}, "a and b")
     if len(c_axes := axes_of(c)) == 2:
@@ -335,7 +335,7 @@ def _describe_matmul(
     a: object, b: object, *, out: object = None, bias: object = None, activation: object = None
 ) -> str:
     a, b, bias, unit = _bare_operands(a, b, bias)
-    out = None if out is None else _meaning.in_unit("out", out, unit)
+    out = None if out is None else meaning.in_unit("out", out, unit)
     return _describe(_matmul_call(a, b, out, bias, activation, unallocated))
 
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from tilewise._arrays import Array, DType
 from tilewise._config import target
-from tilewise._tensors import unclaimable
+from tilewise._operands.arrays import Array, DType
+from tilewise._operands.tensors import unclaimable
 
 Describer = Callable[..., str]
 Allocator = Callable[..., Array]  # `numpy.empty`, or `unallocated`

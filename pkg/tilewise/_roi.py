@@ -12,23 +12,6 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tilewise._arrays import (
-    Array,
-    as_output,
-    as_real_array,
-    checked_integer,
-    native,
-    returned_like,
-)
-from tilewise._feature_maps import (
-    Layout,
-    apart_from,
-    as_float_array,
-    backward_text,
-    checked_input_shape,
-    images_and_channels,
-    slabs_text,
-)
 from tilewise._native import runtime
 from tilewise._native.roi import (
     MAP_SIZE_LIMIT,
@@ -37,8 +20,25 @@ from tilewise._native.roi import (
     SAMPLING_RATIO_LIMIT,
     RoiCall,
 )
+from tilewise._operands.arrays import (
+    Array,
+    as_output,
+    as_real_array,
+    checked_integer,
+    native,
+    returned_like,
+)
+from tilewise._operands.feature_maps import (
+    Layout,
+    apart_from,
+    as_float_array,
+    backward_text,
+    checked_input_shape,
+    images_and_channels,
+    slabs_text,
+)
+from tilewise._operands.tensors import breaks_graph
 from tilewise._plans import Allocator, describes, unallocated
-from tilewise._tensors import breaks_graph
 from tilewise._tiling.roi import plan_roi_align
 
 OutputSize: TypeAlias = int | Sequence[int]

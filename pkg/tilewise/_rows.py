@@ -15,8 +15,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tilewise import _labels
-from tilewise._arrays import (
+from tilewise._native import runtime
+from tilewise._native.rows import RowCall, ordinary_call
+from tilewise._operands import labels
+from tilewise._operands.arrays import (
     FLOAT64,
     FLOAT_TYPES,
     Array,
@@ -27,10 +29,8 @@ from tilewise._arrays import (
     native,
     returned_like,
 )
-from tilewise._native import runtime
-from tilewise._native.rows import RowCall, ordinary_call
+from tilewise._operands.tensors import breaks_graph
 from tilewise._plans import describes, unallocated
-from tilewise._tensors import breaks_graph
 from tilewise._tiling.rows import plan_rows
 
 _Prepared = tuple[RowCall, Array, tuple[int, ...]]  # with x, and the shape of the result
@@ -188,9 +188,7 @@ def _parameter(name: str, value: Any, x: Any) -> Array | None:
     array = as_real_array(name, value)
     if array is value or array.ndim != 1:
         return array
-    return _labels.follow(
-        array, _labels.axes_of(value), _labels.axes_of(x), {0: -1}, f"x and {name}"
-    )
+    return labels.follow(array, labels.axes_of(value), labels.axes_of(x), {0: -1}, f"x and {name}")
 
 
 def _order_of(x: Array) -> Literal["C", "F"]:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from tilewise._arrays import checked_integer
 from tilewise._native import runtime
+from tilewise._operands.arrays import checked_integer
 from tilewise._threadpoolctl import register_when_imported
 
 register_when_imported()

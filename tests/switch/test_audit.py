@@ -63,8 +63,8 @@ def test_trusted_arithmetic_is_what_ieee_754_prescribes(capability):
     """In PyTorch's vector loops, in their tails and in its strided loops."""
     source = """
         import ml_dtypes, numpy as np, torch
-        from tilewise._tensors import as_tensor, view
-        from tilewise.torch._audit import _is_exact
+        from tilewise._operands.tensors import as_tensor, view
+        from tilewise.torch._switch.audit import _is_exact
         wide = lambda x: x.astype(np.promote_types(x.dtype, np.float32))
         cases = [
             ("add", {}, lambda x, y: x + y, lambda x, y: x + y),

@@ -8,7 +8,7 @@ import pytest
 
 torch = pytest.importorskip("torch", reason="needs PyTorch")
 twt = pytest.importorskip("tilewise.torch")
-_packing = pytest.importorskip("tilewise.torch._packing")
+_packing = pytest.importorskip("tilewise.torch._switch.packing")
 
 
 @pytest.fixture

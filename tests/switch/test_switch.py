@@ -11,7 +11,7 @@ from tilewise._function_table import FUNCTIONS
 
 torch = pytest.importorskip("torch", reason="needs PyTorch")
 twt = pytest.importorskip("tilewise.torch")
-_switch = pytest.importorskip("tilewise.torch._switch")
+_switch = pytest.importorskip("tilewise.torch._switch.registry")
 F = torch.nn.functional
 FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
 

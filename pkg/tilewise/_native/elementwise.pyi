@@ -1,6 +1,6 @@
 from typing import Any
 
-from tilewise._arrays import Array, DType
+from tilewise._operands.arrays import Array, DType
 from tilewise._tiling.elementwise import ElementwisePlan, ElementwiseSizes
 
 def are_plain(inputs: tuple[object, ...]) -> bool: ...

@@ -1,6 +1,6 @@
 from typing import Any
 
-from tilewise._arrays import Array
+from tilewise._operands.arrays import Array
 from tilewise._tiling.gemm import GemmPlan
 from tilewise._tiling.gemm_paths import Product
 

@@ -1,6 +1,6 @@
 from typing import Literal
 
-from tilewise._arrays import Array
+from tilewise._operands.arrays import Array
 from tilewise._tiling.border import BorderPlan, BorderSizes
 from tilewise._tiling.roi import RoiPlan, RoiSizes
 

@@ -1,6 +1,6 @@
 from typing import Any
 
-from tilewise._arrays import Array
+from tilewise._operands.arrays import Array
 from tilewise._tiling.attention import AttentionPlan, AttentionSizes
 from tilewise._tiling.rows import RowPlan, RowSizes
 

@@ -4,7 +4,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tilewise._arrays import Array
+from tilewise._operands.arrays import Array
 
 def empty(shape: tuple[int, ...], dtype: torch.dtype) -> Tensor: ...
 def place_of(matrix: Array) -> bytes: ...

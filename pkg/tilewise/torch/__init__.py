@@ -1,18 +1,18 @@
 """tilewise for PyTorch. Importing it imports torch, and registers the `tilewise::` operators."""
 
-from tilewise.torch import (  # noqa: F401 (overrides)
-    _attention,
-    _functions,
-    _layers,
-    _products,
-    _rows,
-    _vision,
+from tilewise.torch._layers.border import BorderAlign, border_align
+from tilewise.torch._layers.roi import RoIAlign, RoIAlignRotated, roi_align, roi_align_rotated
+from tilewise.torch._operators import (  # noqa: F401 (overrides)
+    attention,
+    functions,
+    products,
+    rows,
+    transformer,
+    vision,
 )
-from tilewise.torch._audit import audit
-from tilewise.torch._border import BorderAlign, border_align
-from tilewise.torch._packing import pack_weights
-from tilewise.torch._roi import RoIAlign, RoIAlignRotated, roi_align, roi_align_rotated
-from tilewise.torch._switch import disable, enable, enabled
+from tilewise.torch._switch.audit import audit
+from tilewise.torch._switch.packing import pack_weights
+from tilewise.torch._switch.registry import disable, enable, enabled
 
 __all__ = [
     "BorderAlign",

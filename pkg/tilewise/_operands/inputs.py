@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tilewise._arrays import Array, as_number_array, as_real_array
+from tilewise._operands.arrays import Array, as_number_array, as_real_array
 
 _REAL_NUMBERS = (float, int, bool)
 _NUMBER_KINDS = {float: "f", int: "i", bool: "b", complex: "c"}

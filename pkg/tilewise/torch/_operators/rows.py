@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 from torch._prims_common import suggest_memory_format
 
-from tilewise._arrays import Array
 from tilewise._native import switch
 from tilewise._native.dlpack import view_tensor as view
+from tilewise._operands.arrays import Array
 from tilewise._rows import norm_into, reduce_into, softmax_into
-from tilewise.torch._results import FLOATS, HALVES, delivered, empty, working_dtype
-from tilewise.torch._switch import SHORTCUTS, Unsupported, overrides, overrides_composite
+from tilewise.torch._operators.results import FLOATS, HALVES, delivered, empty, working_dtype
+from tilewise.torch._switch.registry import SHORTCUTS, Unsupported, overrides, overrides_composite
 
 Reduction = Literal["sum", "mean", "norm"]
 

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from tilewise import _border
-from tilewise.torch._operators import check_cpu_tensor, define
+from tilewise.torch._layers.definition import check_cpu_tensor, define
 
 
 def border_align(input: torch.Tensor, boxes: torch.Tensor, pool_size: int) -> torch.Tensor:

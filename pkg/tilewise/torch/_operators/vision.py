@@ -9,9 +9,9 @@ from typing import Any
 from torch import Tensor
 
 from tilewise import _roi
-from tilewise._tensors import as_tensor, view
-from tilewise.torch._results import FLOATS
-from tilewise.torch._switch import Unsupported, overrides
+from tilewise._operands.tensors import as_tensor, view
+from tilewise.torch._operators.results import FLOATS
+from tilewise.torch._switch.registry import Unsupported, overrides
 
 
 def _sampling(

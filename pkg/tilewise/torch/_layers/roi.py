@@ -8,7 +8,7 @@ from torch import Tensor
 
 from tilewise import _roi
 from tilewise._roi import OutputSize
-from tilewise.torch._operators import check_cpu_tensor, define
+from tilewise.torch._layers.definition import check_cpu_tensor, define
 
 
 def roi_align(

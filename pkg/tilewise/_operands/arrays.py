@@ -8,10 +8,10 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from tilewise import _tensors
-from tilewise._meaning import bare_numbers
 from tilewise._native.runtime import call_in_default_float_mode
-from tilewise._tensors import is_tensor
+from tilewise._operands import tensors
+from tilewise._operands.meaning import bare_numbers
+from tilewise._operands.tensors import is_tensor
 
 Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
@@ -43,12 +43,12 @@ def as_array(name: str, value: object) -> Array:
     """View an array or a tensor as a plain ndarray, and convert anything else.
 
     An operand with a unit, a mask or a derivative is refused. Labels are dropped: a function that
-    matches the axes of two operands then calls `_labels.follow`.
+    matches the axes of two operands then calls `labels.follow`.
     """
     if type(value) is np.ndarray:
         return value
     if is_tensor(value):
-        return _tensors.checked_view(name, value)
+        return tensors.checked_view(name, value)
     return bare_numbers(name, value)
 
 
@@ -106,7 +106,7 @@ def as_output(name: str, out: object, shape: tuple[int, ...], dtype: DType) -> A
             f"got strides {array.strides} for shape {shape}"
         )
     if not isinstance(out, np.ndarray):
-        _tensors.claim(name, out)
+        tensors.claim(name, out)
     return array
 
 
@@ -133,7 +133,7 @@ def returned_like(first: object, result: Array) -> Any:
     """Return a new result as a tensor, without a copy, if the call's first array was one."""
     if type(first) is np.ndarray or not is_tensor(first):
         return result
-    return _tensors.as_tensor(result)
+    return tensors.as_tensor(result)
 
 
 def checked_integer(name: str, value: Any, low: int, high: int) -> int:

@@ -3,13 +3,13 @@
 import torch
 from torch import Tensor
 
-from tilewise._arrays import Array
 from tilewise._attention import attention_into
 from tilewise._native import switch
 from tilewise._native.dlpack import view_tensor as view
 from tilewise._native.rows import HEAD_SIZE_LIMIT, KEY_LIMIT
-from tilewise.torch._results import FLOATS, broadcasts, empty, working_dtype
-from tilewise.torch._switch import SHORTCUTS, Unsupported, overrides, overrides_composite
+from tilewise._operands.arrays import Array
+from tilewise.torch._operators.results import FLOATS, broadcasts, empty, working_dtype
+from tilewise.torch._switch.registry import SHORTCUTS, Unsupported, overrides, overrides_composite
 
 _FLASH = torch._C._SDPBackend.FLASH_ATTENTION.value
 SHORTCUTS["aten::scaled_dot_product_attention"] = (switch.attention,)

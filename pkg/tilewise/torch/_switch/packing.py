@@ -14,13 +14,13 @@ import torch
 from torch import Tensor
 from torch.optim.optimizer import Optimizer, register_optimizer_step_post_hook
 
-from tilewise._arrays import Array
 from tilewise._native import switch
 from tilewise._native.dlpack import view_tensor as view
 from tilewise._native.gemm import PackedPanels
 from tilewise._native.switch import place_of, samples_of
-from tilewise.torch._results import FLOATS
-from tilewise.torch._switch import SHORTCUTS
+from tilewise._operands.arrays import Array
+from tilewise.torch._operators.results import FLOATS
+from tilewise.torch._switch.registry import SHORTCUTS
 
 
 class _Packing:

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from tilewise._tensors import has_tangent
+from tilewise._operands.tensors import has_tangent
 
 _library = torch.library.Library("tilewise", "FRAGMENT")  # type: ignore[no-untyped-call]
 

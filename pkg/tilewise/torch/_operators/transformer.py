@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from tilewise.torch._results import FLOATS
-from tilewise.torch._switch import Unsupported, overrides_with_nested
+from tilewise.torch._operators.results import FLOATS
+from tilewise.torch._switch.registry import Unsupported, overrides_with_nested
 
 _BY_QUERY_AND_KEY, _BY_SEQUENCE_AND_KEY = 0, 1  # PyTorch's `mask_type` of a matrix
 

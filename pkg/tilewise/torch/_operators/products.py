@@ -11,9 +11,16 @@ from tilewise._native import runtime
 from tilewise._native.dlpack import view_tensor as view
 from tilewise._native.gemm import BUILT_IN_ACTIVATIONS, Call
 from tilewise._tiling.gemm import plan_gemm
-from tilewise.torch._packing import packed_or_plain
-from tilewise.torch._results import FLOATS, broadcasts, check_out, delivered, empty, working_dtype
-from tilewise.torch._switch import Unsupported, overrides, overrides_composite
+from tilewise.torch._operators.results import (
+    FLOATS,
+    broadcasts,
+    check_out,
+    delivered,
+    empty,
+    working_dtype,
+)
+from tilewise.torch._switch.packing import packed_or_plain
+from tilewise.torch._switch.registry import Unsupported, overrides, overrides_composite
 
 _NO_ACTIVATION = BUILT_IN_ACTIVATIONS[None]
 _LARGEST_FACTOR = torch.finfo(torch.float16).max

@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from tilewise._arrays import FLOAT_NAMES, FLOAT_TYPES, Array, as_array, checked_integer
+from tilewise._operands.arrays import FLOAT_NAMES, FLOAT_TYPES, Array, as_array, checked_integer
 from tilewise._tiling.slabs import Slabs
 
 Layout: TypeAlias = Literal["NCHW", "NHWC"]

@@ -7,8 +7,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from tilewise.torch._results import HALVES
-from tilewise.torch._switch import OVERRIDES, WITH_NESTED, enabled, witness
+from tilewise.torch._operators.results import HALVES
+from tilewise.torch._switch.registry import OVERRIDES, WITH_NESTED, enabled, witness
 
 # In each list, a name also stands for its in-place form and its overloads. Views are not listed.
 _MOVING = """

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from tilewise._native import switch
-from tilewise.torch._switch import Unsupported
+from tilewise.torch._switch.registry import Unsupported
 
 FLOATS = frozenset({torch.float16, torch.bfloat16, torch.float32, torch.float64})
 HALVES = frozenset({torch.float16, torch.bfloat16})

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from tilewise import _labels
-from tilewise._arrays import NUMBERS, as_array, as_output
-from tilewise._meaning import computed, is_lazy, is_masked_array, overrides, unit_of
 from tilewise._native.runtime import call_in_default_float_mode
+from tilewise._operands import labels
+from tilewise._operands.arrays import NUMBERS, as_array, as_output
+from tilewise._operands.meaning import computed, is_lazy, is_masked_array, overrides, unit_of
 
 
 def is_container(value: object) -> bool:
@@ -89,8 +89,8 @@ class _Ufunc:
             for name, x in operands.items()
             if type(x) not in NUMBERS
         ]
-        if _labels.needs_columns(inputs):
-            return _labels.by_column(self, inputs)
+        if labels.needs_columns(inputs):
+            return labels.by_column(self, inputs)
         for x in filter(may_answer, inputs):
             result = call_in_default_float_mode(x.__array_ufunc__, self, "__call__", *inputs)
             if result is not NotImplemented:

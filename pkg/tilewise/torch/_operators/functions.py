@@ -11,8 +11,8 @@ from tilewise._native import runtime, switch
 from tilewise._native.dlpack import view_tensor as view
 from tilewise._native.elementwise import Call
 from tilewise._tiling.elementwise import plan_elementwise
-from tilewise.torch._results import FLOATS, HALVES, check_out, delivered, empty_like
-from tilewise.torch._switch import SHORTCUTS, Unsupported, overrides, overrides_composite
+from tilewise.torch._operators.results import FLOATS, HALVES, check_out, delivered, empty_like
+from tilewise.torch._switch.registry import SHORTCUTS, Unsupported, overrides, overrides_composite
 
 _GELUS = {"none": "gelu", "tanh": "gelu_tanh"}
 _TORCH_NAMES = {"ndtri": "special_ndtri", "log_ndtr": "special_log_ndtr"}

@@ -1,0 +1,1 @@
+"""Reads operands: arrays, tensors, labels, units and containers go in, plain arrays come out."""

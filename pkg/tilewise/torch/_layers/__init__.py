@@ -1,0 +1,1 @@
+"""RoIAlign and BorderAlign as PyTorch layers and functions, with autograd."""

@@ -1,0 +1,1 @@
+"""The switch: turning it on and off, auditing it, and packing weights for it."""
