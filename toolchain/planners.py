@@ -11,6 +11,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from textwrap import indent
 
+from toolchain.planner_types import Fields, FunctionTypes, Refusal, Scope
+
 C_TYPES = {"int": "Py_ssize_t", "float": "double", "bool": "bint"}
 PACKAGE = "tilewise._tiling."
 CASTS = """
@@ -19,138 +21,135 @@ cdef extern from * nogil:
     double to_float "(double)"(double x)
 """
 
-Fields = list[tuple[str, str]]  # names, with their Python types
 
-
-def c_type(kind: str, prefix: str = "") -> str:
-    return C_TYPES.get(kind, prefix + kind)
-
-
-def declared(fields: Fields) -> list[str]:
-    return [f"{c_type(kind)} {name}" for name, kind in fields]
-
-
-def parameters(function: ast.FunctionDef) -> Fields:
-    return [(each.arg, type_name(each.annotation)) for each in function.args.args]
-
-
-def type_name(annotation: ast.expr | None) -> str:
+def type_name(annotation: ast.expr | None, owner: ast.stmt) -> str:
     if not isinstance(annotation, ast.Name):
-        raise TypeError("a planner's every parameter and result is an int, float, bool or record")
+        raise Refusal(owner, "each type must be int, float, bool, an enum or a record")
     return annotation.id
 
 
+def is_docstring(node: ast.stmt) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+
+
 class Planner(ast.NodeTransformer):
-    """One module. As a transformer, it rewrites the expressions that C would read differently."""
+    """One module. As a transformer, it rewrites expressions in Cython's terms."""
 
     def __init__(self, source: Path) -> None:
         self.name = source.stem
-        self.imports: dict[str, list[str]] = {}
-        self.constants: dict[str, int | float] = {}
-        self.records: dict[str, Fields] = {}
-        self.borrowed_records: dict[str, str] = {}  # and the module of each
+        self.scope = Scope()  # with all that the imported planners know
+        self.imports: dict[str, list[str]] = {}  # records and functions, by their module
+        self.constants: list[str] = []
+        self.enums: list[str] = []
+        self.records: list[str] = []
         self.functions: list[ast.FunctionDef] = []
-        # The type of each record's field, as "Record.field", and of each function's result.
-        self.types = {"int": "int", "float": "float"}
-        for node in ast.parse(source.read_text()).body:
-            match node:
-                case ast.ImportFrom(module=str(module)) if module.startswith(PACKAGE):
-                    other = Planner(source.with_stem(module.removeprefix(PACKAGE)))
-                    self.borrow(other, [alias.name for alias in node.names])
-                case ast.Assign(targets=[ast.Name(id=name)], value=value):
-                    self.constants[name] = eval(ast.unparse(value), {}, self.constants)
-                case ast.ClassDef(name=name, body=body):
-                    self.records[name] = [
-                        (ast.unparse(field.target), type_name(field.annotation))
-                        for field in body
-                        if isinstance(field, ast.AnnAssign)
-                    ]
-                    self.types |= {f"{name}.{field}": kind for field, kind in self.records[name]}
-                    self.types[name] = name
-                case ast.FunctionDef():
-                    self.functions.append(node)
-                    self.types[node.name] = type_name(node.returns)
-                case ast.Expr(value=ast.Constant()) | ast.ImportFrom(module="typing"):
-                    pass
-                case _:
-                    raise SyntaxError(f"{source}:{node.lineno}: a planner cannot hold this")
+        try:
+            for node in ast.parse(source.read_text()).body:
+                self.read(node, source)
+            self.variables = {
+                function.name: FunctionTypes(function, self.scope).variables
+                for function in self.functions
+            }
+        except Refusal as refusal:
+            raise SyntaxError(f"{source}:{refusal}") from None
+
+    def read(self, node: ast.stmt, source: Path) -> None:
+        scope = self.scope
+        match node:
+            case ast.ImportFrom(module=str(module)) if module.startswith(PACKAGE):
+                other = Planner(source.with_stem(module.removeprefix(PACKAGE)))
+                self.borrow(other, [alias.name for alias in node.names])
+            case ast.Assign(targets=[ast.Name(id=name)], value=value):
+                scope.constants[name] = eval(ast.unparse(value), {}, scope.constants)
+                self.constants.append(name)
+            case ast.ClassDef(name=name, bases=[ast.Name(id="IntEnum")]):
+                scope.enums[name] = dict(map(self.read_member, self.lines_of(node)))
+                self.enums.append(name)
+            case ast.ClassDef(name=name, bases=[ast.Name(id="NamedTuple")]):
+                scope.records[name] = list(map(self.read_field, self.lines_of(node)))
+                self.records.append(name)
+            case ast.FunctionDef(args=ast.arguments(defaults=[], kwonlyargs=[]), decorator_list=[]):
+                parameters = [(x.arg, type_name(x.annotation, node)) for x in node.args.args]
+                scope.functions[node.name] = parameters, type_name(node.returns, node)
+                self.functions.append(node)
+            case ast.ImportFrom(module="typing" | "enum") | ast.Expr(value=ast.Constant()):
+                pass
+            case _:
+                raise Refusal(node, "a planner cannot hold this")
+
+    @staticmethod
+    def lines_of(node: ast.ClassDef) -> list[ast.stmt]:
+        return [line for line in node.body if not is_docstring(line)]
+
+    @staticmethod
+    def read_member(node: ast.stmt) -> tuple[str, int]:
+        match node:
+            case ast.Assign(targets=[ast.Name(id=name)], value=ast.Constant(value=int(number))):
+                return name, number
+        raise Refusal(node, "an enum's member must be given a number")
+
+    @staticmethod
+    def read_field(node: ast.stmt) -> tuple[str, str]:
+        match node:
+            case ast.AnnAssign(target=ast.Name(id=name), annotation=annotation, value=None):
+                return name, type_name(annotation, node)
+        raise Refusal(node, "a record holds only fields, without defaults")
 
     def borrow(self, other: "Planner", names: list[str]) -> None:
-        self.constants |= {name: other.constants[name] for name in names if name in other.constants}
-        self.borrowed_records |= {name: other.name for name in names if name in other.records}
-        self.types |= other.types
-        self.imports[other.name] = [name for name in names if name not in other.constants]
+        ours, theirs = self.scope, other.scope
+        ours.constants |= {
+            name: theirs.constants[name] for name in names if name in other.constants
+        }
+        ours.enums |= theirs.enums
+        ours.records |= theirs.records
+        ours.functions |= theirs.functions
+        self.imports[other.name] = [
+            name for name in names if name not in other.constants + other.enums
+        ]
+
+    def c_type(self, kind: str) -> str:
+        return "int" if kind in self.scope.enums else C_TYPES.get(kind, kind)
+
+    def declared(self, fields: Fields) -> list[str]:
+        return [f"{self.c_type(kind)} {name}" for name, kind in fields]
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
-        if node.id in self.constants:
-            return ast.Constant(self.constants[node.id])
+        if node.id in self.scope.constants:
+            return ast.Constant(self.scope.constants[node.id])
         return ast.Name(f"to_{node.id}") if node.id in ("int", "float") else node
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        if members := self.scope.enums.get(ast.unparse(node.value)):
+            return ast.Constant(members[node.attr])
+        return self.generic_visit(node)
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
         if isinstance(node.op, ast.Div):
             node.left = ast.Call(ast.Name("float"), [node.left], [])
         return self.generic_visit(node)
 
-    def type_of(self, node: ast.expr, variables: dict[str, str]) -> str:
-        """Python's type, which Cython's own inference would often take for `object`."""
-        match node:
-            case ast.Constant(value=value):
-                return type(value).__name__
-            case ast.Name(id=name):
-                return variables.get(name) or type(self.constants[name]).__name__
-            case ast.Attribute(value=record, attr=field):
-                return self.types[f"{self.type_of(record, variables)}.{field}"]
-            case ast.Call(func=ast.Name(id=name)) if name in self.types:
-                return self.types[name]
-            case ast.Compare() | ast.BoolOp() | ast.UnaryOp(op=ast.Not()):
-                return "bool"
-            case ast.BinOp(op=ast.Div()):
-                return "float"
-        operands = [each for each in ast.iter_child_nodes(node) if isinstance(each, ast.expr)]
-        skipped = isinstance(node, ast.IfExp | ast.Call)  # the condition, or `min` or `max`
-        kinds = [self.type_of(operand, variables) for operand in operands[skipped:]]
-        return next((kind for kind in ("float", "int") if kind in kinds), kinds[0])
-
-    def variables(self, function: ast.FunctionDef) -> Fields:
-        variables = dict(parameters(function))
-        statements = [node for node in ast.walk(function) if isinstance(node, ast.stmt)]
-        for node in sorted(statements, key=lambda node: node.lineno):
-            match node:
-                case ast.Assign(targets=[ast.Tuple(elts=names)], value=ast.Tuple(elts=values)):
-                    pass
-                case (
-                    ast.Assign(targets=[name], value=value)
-                    | ast.AugAssign(target=name, value=value)
-                ):
-                    names, values = [name], [value]
-                case ast.For(target=name):
-                    names, values = [name], [ast.Constant(0)]
-                case _:
-                    continue
-            for name, value in zip(names, values, strict=True):
-                kind = self.type_of(value, variables)
-                if variables.setdefault(ast.unparse(name), kind) == "int" and kind == "float":
-                    raise TypeError(f"{self.name}.py:{node.lineno}: an int cannot take a float")
-        return list(variables.items())[len(function.args.args) :]
-
     def inline_function(self, function: ast.FunctionDef) -> str:
+        parameters, result = self.scope.functions[function.name]
         body = ast.unparse(self.visit(ast.Module(copy.deepcopy(function.body), [])))
-        locals_ = "".join(f"cdef {variable}\n" for variable in declared(self.variables(function)))
+        locals_ = list(self.variables[function.name].items())[len(parameters) :]
         return (
-            f"cdef inline {c_type(type_name(function.returns))} {function.name}"
-            f"({', '.join(declared(parameters(function)))}) noexcept nogil:\n"
-            + indent(locals_ + body, "    ")
+            f"cdef inline {self.c_type(result)} {function.name}"
+            f"({', '.join(self.declared(parameters))}) noexcept nogil:\n"
+            + indent("".join(f"cdef {each}\n" for each in self.declared(locals_)) + body, "    ")
         )
 
     def for_library(self) -> Iterator[str]:
         for module, names in self.imports.items():
             yield from (f"from tiling.{module} cimport {name}" for name in names)
         yield CASTS
-        for name, value in self.constants.items():
+        numbers = {name: self.scope.constants[name] for name in self.constants}
+        for name in self.enums:
+            numbers |= self.scope.enums[name]
+        for name, value in numbers.items():
             if isinstance(value, int):
                 yield f"cdef enum: {name} = {value}"
-        for name, fields in self.records.items():
-            yield "\n    ".join([f"cdef struct {name}:", *declared(fields)])
+        for name in self.records:
+            yield "\n    ".join([f"cdef struct {name}:", *self.declared(self.scope.records[name])])
         yield from map(self.inline_function, self.functions)
 
     def classes(self) -> Iterator[str]:
@@ -166,21 +165,27 @@ class Planner(ast.NodeTransformer):
             )
 
     def extension(self) -> Iterator[str]:
+        records = self.scope.records
+
         def unboxed(fields: Fields) -> str:
-            return ", ".join(name + ".value" * (kind not in C_TYPES) for name, kind in fields)
+            return ", ".join(name + ".value" * (kind in records) for name, kind in fields)
 
         def boxed(value: str, kind: str) -> str:
-            return value if kind in C_TYPES else f"box_{kind}({value})"
+            return f"box_{kind}({value})" if kind in records else value
 
         def signature(fields: Fields) -> str:
-            checks = ["" if kind in C_TYPES else " not None" for _, kind in fields]
-            return ", ".join(map(str.__add__, declared(fields), checks))
+            checks = [" not None" * (kind in records) for _, kind in fields]
+            return ", ".join(map(str.__add__, self.declared(fields), checks))
 
-        yield "# cython: auto_pickle=False, binding=False\ncimport cython"
-        for name, module in self.borrowed_records.items():
-            yield f"from {PACKAGE}{module} cimport {name}, box_{name}"
-        yield from (f"{name} = {value}" for name, value in self.constants.items())
-        for name, fields in self.records.items():
+        yield "# cython: auto_pickle=False, binding=False\ncimport cython\nimport enum"
+        for module, names in self.imports.items():
+            for name in filter(records.__contains__, names):
+                yield f"from {PACKAGE}{module} cimport {name}, box_{name}"
+        yield from (f"{name} = {self.scope.constants[name]}" for name in self.constants)
+        for name in self.enums:
+            yield f"{name} = enum.IntEnum({name!r}, {self.scope.enums[name]})"
+        for name in self.records:
+            fields = records[name]
             yield "@cython.freelist(4)"
             yield f"cdef class {name}:\n    def __init__(self, {signature(fields)}):"
             yield f"        self.value = structs.{name}({unboxed(fields)})"
@@ -189,9 +194,10 @@ class Planner(ast.NodeTransformer):
                 yield f"        return {boxed(f'self.value.{field}', kind)}"
         for function in self.functions:
             if function.name.startswith("plan_"):
-                call = f"structs.{function.name}({unboxed(parameters(function))})"
-                yield f"def {function.name}({signature(parameters(function))}):"
-                yield f"    return {boxed(call, type_name(function.returns))}"
+                parameters, result = self.scope.functions[function.name]
+                call = f"structs.{function.name}({unboxed(parameters)})"
+                yield f"def {function.name}({signature(parameters)}):"
+                yield f"    return {boxed(call, result)}"
 
 
 def translate(source: Path) -> dict[str, str]:

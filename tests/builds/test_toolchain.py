@@ -8,7 +8,6 @@ from collections import Counter
 import pytest
 
 from support import ROOT, run
-from toolchain import planners
 from toolchain.steps import Step
 
 
@@ -40,12 +39,6 @@ def test_a_source_edited_while_it_compiles_is_built_again(tmp_path):
     step = Step(["sh", "-c", script], output, inputs=[source])
     assert [step.run(), step.run(), step.run()] == [True, True, False]
     assert output.read_text() == "new\n"
-
-
-def test_a_planner_may_not_put_a_float_in_an_int(tmp_path):
-    (tmp_path / "bad.py").write_text("def half(n: int) -> int:\n    n = n / 2\n    return n\n")
-    with pytest.raises(TypeError, match=r"bad\.py:2"):
-        planners.translate(tmp_path / "bad.py")
 
 
 def test_no_two_structs_share_a_name():

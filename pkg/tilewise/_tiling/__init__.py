@@ -2,6 +2,8 @@
 
 The build translates each module to Cython (`toolchain/planners.py`). The library's C API cimports
 it as `tiling.<name>`, and Python imports an extension of the module's own name. So a planner keeps
-to constants, `NamedTuple` records and annotated functions of int, float, bool and records. Compiled
-integers have 64 bits, and `//` and `%` truncate: multiply sizes as floats, and divide no negatives.
+to constants, `IntEnum`s, `NamedTuple` records and annotated functions of those. The build refuses
+any syntax that C would read differently. Two differences depend on values, and are left to the
+author: compiled integers have 64 bits, so multiply sizes as floats, and `//` and `%` round towards
+zero, so divide no negative number.
 """
