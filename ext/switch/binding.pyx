@@ -7,7 +7,6 @@ Python frame, which `torch.compile` would trace.
 
 cimport cython
 cimport numpy as cnp
-from libc.string cimport memcpy
 
 import ml_dtypes
 import numpy
@@ -22,9 +21,6 @@ from tilewise._tiling.gemm import plan_gemm
 from tilewise._tiling.rows import plan_rows
 
 cnp.import_array()
-
-cdef enum:
-    SAMPLES = 16
 
 cdef dict TORCH_FLOATS = {
     cnp.NPY_FLOAT16: torch.float16,
@@ -51,30 +47,6 @@ cpdef empty(tuple shape, dtype):
         strides[axis] = step
         step *= max(<size_t>shape[axis], <size_t>1)
     return empty_strided(shape, tuple(strides), dtype)
-
-
-cpdef bytes place_of(cnp.ndarray matrix):
-    """Equal for two matrices only if they are the same view of the same memory."""
-    cdef Py_ssize_t place[6]
-    if matrix is None or cnp.PyArray_NDIM(matrix) != 2:
-        raise ValueError("matrix must have two dimensions")
-    place[0], place[1] = <Py_ssize_t>cnp.PyArray_BYTES(matrix), cnp.PyArray_TYPE(matrix)
-    place[2], place[3] = cnp.PyArray_DIM(matrix, 0), cnp.PyArray_DIM(matrix, 1)
-    place[4], place[5] = cnp.PyArray_STRIDE(matrix, 0), cnp.PyArray_STRIDE(matrix, 1)
-    return (<char*>place)[:sizeof(place)]
-
-
-cpdef bytes samples_of(cnp.ndarray matrix):
-    """The bytes of a few values along the diagonal from corner to corner."""
-    cdef char samples[SAMPLES * 8]
-    cdef Py_ssize_t size = 0 if matrix is None else cnp.PyArray_ITEMSIZE(matrix), row, column, i
-    if not 0 < size <= 8 or cnp.PyArray_NDIM(matrix) != 2 or not cnp.PyArray_SIZE(matrix):
-        raise ValueError("matrix must have two dimensions, and hold floats")
-    for i in range(SAMPLES):
-        row = (cnp.PyArray_DIM(matrix, 0) - 1) * i // (SAMPLES - 1)
-        column = (cnp.PyArray_DIM(matrix, 1) - 1) * i // (SAMPLES - 1)
-        memcpy(samples + i * size, cnp.PyArray_GETPTR2(matrix, row, column), size)
-    return samples[:SAMPLES * size]
 
 
 @cython.final
@@ -124,31 +96,17 @@ cdef view_or_none(tensor):
     return None if tensor is None else view(tensor)
 
 
-cdef current_operand(dict packings, weight, cnp.ndarray b):
-    """`b` or its packed copy, or None if `_packing.py` has first to bring that up to date."""
-    packing = packings.get(place_of(b))
-    if packing is None:
-        return b
-    if packing.weight() is weight and packing.state == (weight._version, samples_of(b)):
-        return packing.panels
-    return None
-
-
-def linear(dict packings, list moved, x, weight, bias=None):
-    cdef cnp.ndarray a = view(x), b = cnp.PyArray_Transpose(view(weight), NULL)
-    cdef cnp.ndarray addend = view_or_none(bias)
-    dtype = torch_float(a)
-    if moved or dtype is None or cnp.PyArray_NDIM(a) < 2 or not fits(b, 2, row_length(a), a):
+def linear(operand_of, x, weight, bias=None):
+    cdef cnp.ndarray a = view(x), addend = view_or_none(bias)
+    dtype, sizes = torch_float(a), weight.shape
+    if dtype is not weight.dtype or cnp.PyArray_NDIM(a) < 2 or len(sizes) != 2:
         return None
-    if not fits(addend, 1, row_length(b), a):
-        return None
-    operand = current_operand(packings, weight, b)
-    if operand is None:
+    if sizes[1] != row_length(a) or not fits(addend, 1, sizes[0], a):
         return None
     shape = sizes_of(a)
-    shape[len(shape) - 1] = row_length(b)
+    shape[len(shape) - 1] = sizes[0]
     result = empty(tuple(shape), dtype)
-    call = ProductCall(a, operand, view(result), addend, 1.0, 1.0, NO_ACTIVATION)
+    call = ProductCall(a, operand_of(weight, True), view(result), addend, 1.0, 1.0, NO_ACTIVATION)
     call.run(plan_gemm(call.sizes, machine()))
     return result
 

@@ -11,3 +11,11 @@ def _pytorch_as_it_was(torch):
     yield
     twt.disable()
     torch.set_num_threads(threads)
+
+
+@pytest.fixture
+def alone():
+    from tilewise.torch._switch.registry import is_only_thread
+
+    if not is_only_thread():
+        pytest.skip("the test runner, or an earlier test, has left a thread running")

@@ -3,8 +3,12 @@
 import copy
 import gc
 import io
+from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
+
+import tilewise as tw
 
 torch = pytest.importorskip("torch", reason="needs PyTorch")
 twt = pytest.importorskip("tilewise.torch")
@@ -12,9 +16,7 @@ _packing = pytest.importorskip("tilewise.torch._switch.packing")
 
 
 @pytest.fixture
-def layer(request):
-    if "uses" in request.fixturenames:
-        request.getfixturevalue("uses")  # before the switch goes on
+def layer():
     layer = torch.nn.Linear(300, 40)
     twt.pack_weights(layer)
     twt.enable()
@@ -22,45 +24,48 @@ def layer(request):
 
 
 @pytest.fixture
-def uses(monkeypatch):
-    """For each product that has found its weight listed, whether it read the packed copy."""
-    record, lookup = [], _packing._Packing.current_panels
+def spoiled(monkeypatch):
+    """Every packed copy holds zeros, so that a result shows whether it came from one."""
+    monkeypatch.setattr(_packing, "_narrowest", np.zeros_like)
 
-    def spy(self, b):
-        panels = lookup(self, b)
-        record.append(panels is not None)
-        return panels
 
-    monkeypatch.setattr(_packing._Packing, "current_panels", spy)
-    monkeypatch.delitem(_packing.SHORTCUTS, "aten::linear")  # it would pass the spy by
-    return record
+@torch.no_grad()
+def reads_copy(layer):
+    return torch.equal(layer(torch.randn(3, 300, dtype=layer.weight.dtype))[0], layer.bias)
 
 
 @torch.no_grad()
 def assert_current(layer):
     x = torch.randn(3, 300, dtype=layer.weight.dtype)
     expected = torch.nn.functional.linear(x, layer.weight.clone(), layer.bias)
-    for _ in range(2):
+    for _ in range(3):
         assert torch.equal(layer(x), expected)
 
 
-def test_every_route_to_a_weight_reads_the_packed_copy(layer, uses):
+def test_every_route_to_a_weight_reads_the_packed_copy(spoiled, layer):
     x = torch.randn(2, 3, 300)
-    with_gradient = layer(x)
+    assert torch.equal(layer(x)[1, 2], layer.bias)
     with torch.inference_mode():
-        assert torch.equal(layer(x), with_gradient)
-        assert torch.equal(x @ layer.weight.T + layer.bias, with_gradient)
-    assert uses == [True] * 3
+        assert reads_copy(layer)
+        assert not (x @ layer.weight.T).any()
 
 
-def test_conv1d(uses):
-    utilities = pytest.importorskip("transformers.pytorch_utils")
-    layer, x = utilities.Conv1D(40, 300), torch.randn(3, 300)
-    with twt.enabled():
-        plain = layer(x)
-        twt.pack_weights(layer)
-        assert torch.equal(layer(x), plain)
-    assert uses == [True]
+def test_conv1d(spoiled):
+    layer = pytest.importorskip("transformers.pytorch_utils").Conv1D(40, 300)
+    twt.enable()
+    assert not reads_copy(layer)
+    twt.pack_weights(layer)
+    assert reads_copy(layer)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_reading_a_weight_keeps_its_copy(spoiled, dtype):
+    layer = torch.nn.Linear(300, 40, dtype=dtype)
+    twt.pack_weights(layer)
+    layer(torch.randn(50, 300, dtype=dtype)), layer.state_dict(), copy.deepcopy(layer)
+    twt.enable()
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(reads_copy, layer).result()
 
 
 def step(layer, **options):
@@ -75,8 +80,16 @@ CHANGES = {
     "load_state_dict": lambda layer: layer.load_state_dict(torch.nn.Linear(300, 40).state_dict()),
     "optimiser": step,
     "fused optimiser": lambda layer: step(layer, fused=True),
-    "all of data": lambda layer: layer.weight.data.mul_(2),
-    "all through NumPy": lambda layer: layer.weight.detach().numpy().fill(2),
+    "data": lambda layer: layer.weight.data[17, 123].add_(1),
+    "pruning": lambda layer: layer.weight.data[16:18].zero_(),
+    "average": lambda layer: torch._foreach_lerp_([layer.weight.data[3]], [torch.ones(300)], 0.1),
+    "our function": lambda layer: layer.weight.data[3].exp_(),
+    "our product": lambda layer: layer.weight.data[3].addmv_(torch.ones(300, 2), torch.ones(2)),
+    "our out": lambda layer: tw.erf(torch.ones(300), out=layer.weight.data[3]),
+    "NumPy": lambda layer: layer.weight.detach().numpy()[17].fill(2),
+    "DLPack": lambda layer: torch.from_dlpack(layer.weight.detach())[17].fill_(2),
+    "storage": lambda layer: layer.weight.untyped_storage().__setitem__(402, 1),
+    "other strides": lambda x: setattr(x.weight, "data", x.weight.data.reshape(300, 40).T),
     "new data": lambda layer: setattr(layer.weight, "data", torch.randn(40, 300)),
     "bfloat16": lambda layer: layer.to(torch.bfloat16),
     "there and back": lambda layer: layer.half().float(),
@@ -84,36 +97,95 @@ CHANGES = {
 
 
 @pytest.mark.parametrize("change", CHANGES)
-def test_a_changed_weight_is_packed_again(layer, uses, change):
-    assert_current(layer)
-    CHANGES[change](layer)
-    uses.clear()
-    assert_current(layer)
-    assert uses[-1]
+def test_a_change_is_seen(layer, change):
+    for _ in range(2):
+        CHANGES[change](layer)
+        assert_current(layer)
 
 
 @pytest.mark.parametrize("change", CHANGES)
-def test_the_shortcut_reads_the_packed_copy_only_while_it_is_current(layer, change):
-    assert_current(layer)
+def test_a_changed_weight_is_packed_again_after_two_uses(spoiled, layer, alone, change):
     CHANGES[change](layer)
-    assert_current(layer)
-    x = torch.ones(3, 300, dtype=layer.weight.dtype)
-    with torch.no_grad():
-        before = layer(x)
-        layer.weight.data[17, 123] += 1  # which nothing detects
-        assert torch.equal(layer(x), before)
+    assert [reads_copy(layer) for _ in range(3)] == [False, False, True]
+
+
+def test_beside_another_thread_only_pack_weights_packs_again(spoiled, layer):
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(CHANGES["data"], layer).result()
+        assert not any(reads_copy(layer) for _ in range(4))
+        twt.pack_weights(layer)
+        assert reads_copy(layer)
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_frozen_and_inference_weights(spoiled, mode):
+    twt.enable()
+    with mode():
+        layer = torch.nn.Linear(300, 40).requires_grad_(False)
+        twt.pack_weights(layer)
+        assert reads_copy(layer)
+        layer.weight[17, 123] = 1
+        assert not reads_copy(layer)
+
+
+def lend_an_array(weight):
+    array = np.ones(weight.shape, np.float32)
+    weight.data = torch.from_numpy(array)
+    return array
+
+
+ALIASES = {
+    "NumPy": lambda weight: weight.detach().numpy(),
+    "DLPack": lambda weight: torch.from_dlpack(weight.detach()),
+    "DLPack of a frozen weight": lambda weight: torch.from_dlpack(weight.requires_grad_(False)),
+    "NumPy's own memory": lend_an_array,
+}
+
+
+@pytest.mark.parametrize("is_earlier", [False, True])
+@pytest.mark.parametrize("kind", ALIASES)
+def test_writes_through_an_alias_that_is_kept(layer, alone, kind, is_earlier):
+    alias = ALIASES[kind](layer.weight)
+    if is_earlier:
+        with pytest.warns(UserWarning, match="such as 'weight', are left unpacked"):
+            twt.pack_weights(layer)
+    for value in (2, 3):
+        assert_current(layer)
+        alias[17, 123] = value
+        assert layer.weight[17, 123] == value
+        assert_current(layer)
+
+
+def test_a_file_that_numpy_has_mapped_stays_the_weights_memory(layer, tmp_path):
+    np.save(tmp_path / "weight.npy", np.ones((40, 300), np.float32))
+    array = np.load(tmp_path / "weight.npy", mmap_mode="c")
+    layer.weight.data = torch.from_numpy(array)
+    with pytest.warns(UserWarning, match="left unpacked"):
+        twt.pack_weights(layer)
+    array[17, 123] = 2
+    assert layer.weight[17, 123] == 2
+
+
+@pytest.mark.parametrize("library", ["torch", "safetensors"])
+def test_a_weight_mapped_from_a_checkpoint(spoiled, layer, tmp_path, library):
+    path = tmp_path / "checkpoint"
+    if library == "torch":
+        torch.save(layer.state_dict(), path)
+        layer.load_state_dict(torch.load(path, mmap=True), assign=True)
+    else:
+        files = pytest.importorskip("safetensors.torch")
+        files.save_file(layer.state_dict(), path)
+        layer.load_state_dict(files.load_file(path), assign=True)
+    twt.pack_weights(layer)
+    assert reads_copy(layer)
+    CHANGES["data"](layer)
+    assert not reads_copy(layer)
 
 
 def test_a_replaced_weight(layer):
     layer.share_memory().weight.data[17, 123] += 1
     assert_current(layer)
     layer.load_state_dict(torch.nn.Linear(300, 40).state_dict(), assign=True)
-    assert_current(layer)
-
-
-def test_packing_again_sees_a_write_that_nothing_counts(layer):
-    layer.weight.data[17, 123] += 1
-    twt.pack_weights(layer)
     assert_current(layer)
 
 
@@ -153,13 +225,11 @@ def test_the_copy_goes_with_the_model():
 
 
 def test_weights_that_cannot_be_packed_are_passed_over():
-    with torch.inference_mode():
-        uncounted = torch.nn.Linear(300, 40)
     normalised = torch.nn.utils.parametrizations.weight_norm(torch.nn.Linear(300, 40))
     others = [torch.nn.LazyLinear(4), torch.nn.Linear(3, 4, device="meta")]
     others.append(torch.nn.Linear(3, 4, dtype=torch.complex64))
     before = set(_packing._packings)
-    twt.pack_weights(torch.nn.ModuleList([uncounted, normalised, *others]))
+    twt.pack_weights(torch.nn.ModuleList([normalised, *others]))
     assert set(_packing._packings) <= before
     with pytest.raises(TypeError, match=r"model must be a torch\.nn\.Module, got dict"):
         twt.pack_weights({})
@@ -177,10 +247,3 @@ def test_a_weight_is_narrowed_only_if_no_value_changes(layer, dtype):
     layer.weight[39, 298] = 1 + 2**-20
     assert_current(layer)
     assert item_size() == 4
-
-
-@pytest.mark.parametrize("name", ["SGD", "Adam", "Adagrad"])
-def test_a_fused_step_on_one_row_is_noticed(layer, name):
-    layer(torch.randn(3, 300))[:, 1].sum().backward()
-    getattr(torch.optim, name)(layer.parameters(), lr=0.5, fused=True).step()
-    assert_current(layer)

@@ -18,7 +18,9 @@ FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
 
 def is_on():
     """PyTorch's own ndtr is 0 this far out."""
-    return bool(torch.special.ndtr(torch.tensor(-10.0)) > 0)
+    is_ours = bool(torch.special.ndtr(torch.tensor(-10.0)) > 0)
+    assert twt.is_enabled() == is_ours
+    return is_ours
 
 
 def test_importing_changes_nothing_and_disabling_restores_everything():
@@ -76,7 +78,45 @@ def test_blocks_that_overlap_in_two_threads():
     assert not is_on()
 
 
-def test_an_operator_of_another_namespace(monkeypatch):
+def test_toggling_beside_threads_that_run_a_model():
+    run_python("""
+        import sys, threading, time, torch, tilewise.torch as twt
+        from concurrent.futures import ThreadPoolExecutor
+        torch.set_num_threads(1)
+        sys.setswitchinterval(1e-5)
+        layers = [torch.nn.Linear(300, 64), torch.nn.GELU(), torch.nn.LayerNorm(64)]
+        model, x = torch.nn.Sequential(*layers), torch.randn(32, 300)
+        twt.pack_weights(model)
+        expected, table = model(x), lambda: torch._C._dispatch_dump_table("aten::linear")
+        before, running, done = table(), threading.Barrier(3), threading.Event()
+        def serve(mode):
+            running.wait()
+            with mode():
+                while not done.is_set():
+                    assert torch.allclose(model(x), expected, atol=1e-4)
+        with ThreadPoolExecutor(2) as pool:
+            jobs = [pool.submit(serve, mode) for mode in (torch.enable_grad, torch.inference_mode)]
+            running.wait()
+            for _ in range(500):
+                with twt.enabled():
+                    time.sleep(1e-4)
+                time.sleep(1e-4)
+            done.set()
+            assert [job.result() for job in jobs] == [None, None]
+            assert torch.equal(model(x), expected)
+        twt.disable()
+        assert table() == before
+    """)
+
+
+def test_an_old_pytorch_is_refused(monkeypatch):
+    monkeypatch.setattr(torch, "__version__", type(torch.__version__)("2.9.1+cpu"))
+    for call in (twt.enable, lambda: twt.pack_weights(small_model()), lambda: twt.audit(print)):
+        with pytest.raises(RuntimeError, match=r"needs PyTorch 2\.10 or later, got 2\.9\.1"):
+            call()
+
+
+def test_an_operator_of_another_namespace(monkeypatch, alone):
     library = torch.library.Library("switch_test", "DEF")
     library.define("double(Tensor x) -> Tensor")
     library.impl("double", lambda x: x + x, "CPU")

@@ -4,11 +4,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tilewise._operands.arrays import Array
-
 def empty(shape: tuple[int, ...], dtype: torch.dtype) -> Tensor: ...
-def place_of(matrix: Array) -> bytes: ...
-def samples_of(matrix: Array) -> bytes: ...
 
 class Shortcut:
     def __init__(
@@ -17,11 +13,7 @@ class Shortcut:
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
 
 def linear(
-    packings: dict[bytes, Any],
-    moved: list[Any],
-    x: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
+    operand_of: Callable[..., Any], x: Tensor, weight: Tensor, bias: Tensor | None = None
 ) -> Tensor | None: ...
 def apply(function: str, x: Tensor, *, approximate: str | None = None) -> Tensor | None: ...
 def reduce(

@@ -12,7 +12,7 @@ from tilewise.torch._operators import (  # noqa: F401 (overrides)
 )
 from tilewise.torch._switch.audit import audit
 from tilewise.torch._switch.packing import pack_weights
-from tilewise.torch._switch.registry import disable, enable, enabled
+from tilewise.torch._switch.registry import disable, enable, enabled, is_enabled
 
 __all__ = [
     "BorderAlign",
@@ -23,6 +23,7 @@ __all__ = [
     "disable",
     "enable",
     "enabled",
+    "is_enabled",
     "pack_weights",
     "roi_align",
     "roi_align_rotated",

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tilewise._native import runtime
+from tilewise._native import runtime, switch
 from tilewise._native.dlpack import view_tensor as view
 from tilewise._native.gemm import BUILT_IN_ACTIVATIONS, Call
 from tilewise._tiling.gemm import plan_gemm
@@ -19,11 +19,12 @@ from tilewise.torch._operators.results import (
     empty,
     working_dtype,
 )
-from tilewise.torch._switch.packing import packed_or_plain
-from tilewise.torch._switch.registry import Unsupported, overrides, overrides_composite
+from tilewise.torch._switch.packing import operand_of
+from tilewise.torch._switch.registry import SHORTCUTS, Unsupported, overrides, overrides_composite
 
 _NO_ACTIVATION = BUILT_IN_ACTIVATIONS[None]
 _LARGEST_FACTOR = torch.finfo(torch.float16).max
+SHORTCUTS["aten::linear"] = switch.linear, operand_of
 
 
 def _run(call: Call) -> None:
@@ -36,15 +37,15 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     dtype = x.dtype
     if dtype not in FLOATS or weight.dtype is not dtype:
         raise Unsupported
-    a, b, addend = view(x), view(weight).T, None
-    if not a.ndim or b.ndim != 2 or a.shape[-1] != len(b):
+    a, addend = view(x), None
+    if not a.ndim or weight.ndim != 2 or a.shape[-1] != weight.shape[1]:
         raise Unsupported
     if bias is not None:
         addend = view(bias)
-        if bias.dtype is not dtype or addend.shape != b.shape[1:]:
+        if bias.dtype is not dtype or addend.shape != weight.shape[:1]:
             raise Unsupported
-    result = empty(a.shape[:-1] + b.shape[1:], dtype)
-    _run(Call(a, packed_or_plain(b), view(result), addend, 1.0, 1.0, _NO_ACTIVATION))
+    result = empty((*a.shape[:-1], len(weight)), dtype)
+    _run(Call(a, operand_of(weight, True), view(result), addend, 1.0, 1.0, _NO_ACTIVATION))
     return result
 
 
@@ -61,12 +62,12 @@ def _product(
     dtype = left.dtype
     if dtype not in FLOATS or right.dtype is not dtype:
         raise Unsupported
-    a, b, addend = view(left), view(right), None
+    a, b, addend = view(left), right, None
     if (a.ndim, b.ndim) != ranks or a.shape[:-2] != b.shape[:-2]:
         raise Unsupported
     if a.shape[-1] != b.shape[-min(b.ndim, 2)]:
         raise Unsupported
-    shape = a.shape[:-1] + (b.shape[-1:] if b.ndim > 1 else ())
+    shape = a.shape[:-1] + (tuple(b.shape[-1:]) if b.ndim > 1 else ())
     if term is not None:
         _check_term(term, shape, dtype, beta, alpha)
         addend = view(term)
@@ -74,7 +75,7 @@ def _product(
     result = None
     if out is not None:
         check_out(out, shape, dtype)
-        inputs = (a, b) if addend is None or term is out else (a, b, addend)
+        inputs = (a, view(b)) if addend is None or term is out else (a, view(b), addend)
         if out.shape == shape and not any(np.may_share_memory(view(out), x) for x in inputs):
             result, out = out, None
     if result is None:
@@ -82,10 +83,9 @@ def _product(
 
     if b.ndim == 1 and addend is not None:  # the result counts as a column
         addend = addend[..., None]
-    if b.ndim == 3 and len(b) and (len(b) == 1 or not b.strides[0]):  # a weight, expanded
+    if b.ndim == 3 and len(b) and (len(b) == 1 or not b.stride(0)):  # a weight, expanded
         b = b[0]
-    operand = packed_or_plain(b) if b.ndim == 2 else b
-    _run(Call(a, operand, view(result), addend, alpha, beta, _NO_ACTIVATION))
+    _run(Call(a, operand_of(b), view(result), addend, alpha, beta, _NO_ACTIVATION))
     return delivered(result, out)
 
 

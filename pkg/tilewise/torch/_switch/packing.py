@@ -1,56 +1,151 @@
-"""Packed copies of weights, which the products find by the weight's address.
+"""Packed copies of weights, which the products read for as long as the weights are unchanged.
 
-The model itself is never altered, so saving, copying, tying and training know nothing of them.
+To watch a weight, its storage is marked copy-on-write, though nothing shares it. PyTorch clears
+that mark whenever it hands out a pointer for writing: through any view, `.data` or NumPy.
 """
 
 import sys
+import warnings
 import weakref
-from functools import cache, partial
-from typing import Any
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import ml_dtypes
 import numpy as np
 import torch
 from torch import Tensor
-from torch.optim.optimizer import Optimizer, register_optimizer_step_post_hook
 
-from tilewise._native import switch
 from tilewise._native.dlpack import view_tensor as view
 from tilewise._native.gemm import PackedPanels
-from tilewise._native.switch import place_of, samples_of
 from tilewise._operands.arrays import Array
 from tilewise.torch._operators.results import FLOATS
-from tilewise.torch._switch.registry import SHORTCUTS
+from tilewise.torch._switch.registry import check_pytorch, is_only_thread
 
 
-class _Packing:
-    """One weight at one address, as the `b` of a product."""
+class _Packing(NamedTuple):
+    """What a storage held when it was marked. It is valid while the mark lasts."""
 
-    __slots__ = ("address", "panels", "place", "state", "storage", "transposed", "weight")
+    place: tuple[Any, ...]
+    panels: PackedPanels | None  # None after a write, until the weight is used again unchanged
+    storage: weakref.ref[Any]  # whose end removes this record
 
-    def __init__(self, weight: Tensor, transposed: bool) -> None:
-        b = view(weight).T if transposed else view(weight)
-        self.transposed, self.address, self.place = transposed, weight.data_ptr(), place_of(b)
-        # The version counts no write through `.data`. The samples catch those that change a whole
-        # weight, such as the merging of an adapter.
-        self.state: tuple[int, bytes] | None = weight._version, samples_of(b)
-        self.panels: PackedPanels | None = PackedPanels(_narrowest(b))
-        # An entry ends with the weight, or with its memory, whose address may then be reused.
-        self.weight = weakref.ref(weight, partial(_forget, self.place))
-        self.storage = weakref.ref(weight.untyped_storage(), partial(_forget, self.place))
 
-    def current_panels(self, b: Array) -> PackedPanels | None:
-        weight = self.weight()
-        if weight is None or weight.data_ptr() != self.address:  # it no longer counts writes here
-            _forget(self.place)
-            return None
-        state = weight._version, samples_of(b)
-        if state != self.state:
-            # Packing waits for a second use, so that training does not pay for it at every step.
-            self.panels, self.state = None, state
-        elif self.panels is None:
-            self.panels = PackedPanels(_narrowest(b))
-        return self.panels
+_C: Any = torch._C
+_packings: dict[int, _Packing] = {}  # by the storage's identity
+# The weights to keep packed, by their identity and whether a product reads them transposed.
+_weights: weakref.WeakValueDictionary[tuple[int, bool], Tensor] = weakref.WeakValueDictionary()
+
+
+def pack_weights(model: torch.nn.Module) -> None:
+    """Keep a packed copy of each `nn.Linear`, `nn.MultiheadAttention` and `Conv1D` weight.
+
+    Under the switch, products are then faster and have the same bits. The copies at most double
+    those weights' memory, and a write to a weight drops its copy. A weight that could be written
+    unseen is left unpacked, with a warning.
+    """
+    if not isinstance(model, torch.nn.Module):
+        raise TypeError(f"model must be a torch.nn.Module, got {type(model).__name__}")
+    check_pytorch()
+    conv1d = getattr(sys.modules.get("transformers.pytorch_utils"), "Conv1D", torch.nn.Linear)
+    checkpoints, unwatched = _mapped_checkpoints(), []
+    for path, module in model.named_modules():
+        name = "in_proj_weight" if isinstance(module, torch.nn.MultiheadAttention) else "weight"
+        # A parametrised weight is not among the parameters: it is made anew at each use.
+        weight = module._parameters.get(name)
+        transposed = isinstance(module, torch.nn.Linear | torch.nn.MultiheadAttention)
+        if weight is None or not (transposed or isinstance(module, conv1d)) or not _packs(weight):
+            continue
+        _weights[id(weight), transposed] = weight
+        is_unshared = _is_unshared(weight)
+        if is_unshared and any(_C._data_address(weight) in each for each in checkpoints):
+            with torch.inference_mode(weight.is_inference()):  # mapped memory takes no mark
+                weight.data = weight.detach().clone()
+        if not (is_unshared and _watch(weight, transposed, _matrix(weight, transposed), True)):
+            unwatched.append(f"{path}.{name}".lstrip("."))
+    if unwatched:
+        warnings.warn(
+            f"{len(unwatched)} weights, such as {unwatched[0]!r}, are left unpacked, because their "
+            "memory is shared with another tensor, array or process, which could write to it "
+            "unseen. A state_dict, or an output that needs a gradient, counts: delete it first.",
+            stacklevel=2,
+        )
+
+
+def operand_of(b: Tensor, transposed: bool = False) -> PackedPanels | Array:
+    """What a product should read for `b`, or for `b.T`: its packed copy, or else a view of it."""
+    packing = _packings.get(_C._storage_address(b)) if _packings else None
+    if packing and not (_C._is_cow_tensor(b) and packing.place == _place(b, transposed)):
+        packing = None
+    if packing and packing.panels:
+        return packing.panels
+    matrix = _matrix(b, transposed)
+    # Marking beside a thread that is writing would hide the rest of that write.
+    if (id(b), transposed) in _weights and _is_unshared(b) and is_only_thread():
+        # Packing waits for a second use, so that training does not pay for it at every step.
+        _watch(b, transposed, matrix, with_copy=packing is not None)
+    return matrix
+
+
+def _matrix(b: Tensor, transposed: bool) -> Array:
+    return view(b).T if transposed else view(b)
+
+
+def _place(b: Tensor, transposed: bool) -> tuple[Any, ...]:
+    """Equal for two tensors of one storage only if a product reads the same matrix from them."""
+    order = -1 if transposed else 1
+    return b.storage_offset(), b.dtype, tuple(b.shape)[::order], b.stride()[::order]
+
+
+def _packs(weight: Tensor) -> bool:
+    return (
+        type(weight) in (torch.nn.Parameter, Tensor)
+        and weight.is_cpu
+        and weight.layout is torch.strided
+        and weight.dtype in FLOATS
+        and weight.ndim == 2
+        and weight.numel() > 0
+        and (weight.is_contiguous() or weight.T.is_contiguous())
+    )
+
+
+def _is_unshared(weight: Tensor) -> bool:
+    """Whether no array can exist that already has its address, and would write without asking.
+
+    Such an array holds another tensor of the same storage, or else the weight itself if that needs
+    no gradient. A running operator holds it too, so only `pack_weights` packs a frozen weight.
+    """
+    storage = weight.untyped_storage()  # this is one user of the storage, and the weight another
+    if _C._storage_Use_Count(storage._cdata) > 2:
+        return False
+    return weight.requires_grad or weight._use_count() == 1  # type: ignore[attr-defined]
+
+
+def _watch(weight: Tensor, transposed: bool, matrix: Array, with_copy: bool) -> bool:
+    """Mark the weight, and record it. Returns whether that could be done."""
+    key = _C._storage_address(weight)
+    _packings.pop(key, None)
+    with suppress(RuntimeError):  # the memory belongs to NumPy, or to several processes
+        if _packs(weight):
+            torch._lazy_clone(weight.detach())
+            panels = PackedPanels(_narrowest(matrix)) if with_copy else None
+            storage = weakref.ref(weight.untyped_storage(), lambda _: _packings.pop(key, None))
+            _packings[key] = _Packing(_place(weight, transposed), panels, storage)
+            return True
+    _weights.pop((id(weight), transposed), None)
+    return False
+
+
+def _mapped_checkpoints() -> list[range]:
+    """The addresses at which safetensors or `torch.load` has mapped a file privately."""
+    found = []
+    for line in Path("/proc/self/maps").read_text(errors="surrogateescape").splitlines():
+        addresses, permissions, _, _, _, *path = line.split(maxsplit=5)
+        if permissions == "rw-p" and path and Path(path[0]).is_file():
+            with suppress(OSError), open(path[0], "rb") as file:
+                if (start := file.read(9)).endswith(b"{") or start.startswith(b"PK"):
+                    found.append(range(*(int(x, 16) for x in addresses.split("-"))))
+    return found
 
 
 def _narrowest(b: Array) -> Array:
@@ -65,72 +160,3 @@ def _narrowest(b: Array) -> Array:
 def _fits(b: Array, dtype: Any) -> bool:
     with np.errstate(all="ignore"):
         return np.array_equal(b.astype(dtype).astype(b.dtype).view(np.uint32), b.view(np.uint32))
-
-
-_packings: dict[bytes, _Packing] = {}
-_moved: list[tuple["weakref.ref[Tensor]", bool]] = []  # weights to pack again where they now are
-SHORTCUTS["aten::linear"] = switch.linear, _packings, _moved
-
-
-def pack_weights(model: torch.nn.Module) -> None:
-    """Keep a packed copy of each `nn.Linear`, `nn.MultiheadAttention` and `Conv1D` weight.
-
-    Under the switch, products are then faster and have the same bits. The copies at most double
-    those weights' memory. Call it again after changing part of a weight through `.data` or NumPy.
-    """
-    if not isinstance(model, torch.nn.Module):
-        raise TypeError(f"model must be a torch.nn.Module, got {type(model).__name__}")
-    _watch_optimisers()
-    conv1d = getattr(sys.modules.get("transformers.pytorch_utils"), "Conv1D", torch.nn.Linear)
-    for module in model.modules():
-        if isinstance(module, torch.nn.Linear | conv1d):
-            # A parametrised weight is not among the parameters: it is made anew at each use.
-            _pack(module._parameters.get("weight"), isinstance(module, torch.nn.Linear))
-        elif isinstance(module, torch.nn.MultiheadAttention):
-            _pack(module._parameters.get("in_proj_weight"), True)
-
-
-@cache
-def _watch_optimisers() -> None:
-    """A fused optimiser's step does not raise the version of what it writes."""
-
-    def drop_stepped(optimiser: Optimizer, *_: object) -> None:
-        stepped = {id(weight) for group in optimiser.param_groups for weight in group["params"]}
-        for packing in list(_packings.values()):
-            if id(packing.weight()) in stepped:
-                packing.panels = packing.state = None
-
-    register_optimizer_step_post_hook(drop_stepped)
-
-
-def packed_or_plain(b: Array) -> Array | PackedPanels:
-    """What a product should read for the matrix `b`."""
-    while _moved:
-        try:
-            weight, transposed = _moved.pop()
-        except IndexError:  # another thread took it
-            break
-        _pack(weight(), transposed)
-    packing = _packings.get(place_of(b))
-    return (packing and packing.current_panels(b)) or b
-
-
-def _pack(weight: Tensor | None, transposed: bool) -> None:
-    if (
-        weight is not None
-        and type(weight) in (torch.nn.Parameter, Tensor)
-        and weight.is_cpu
-        and weight.layout is torch.strided
-        and weight.dtype in FLOATS
-        and weight.ndim == 2
-        and weight.numel()
-        and (weight.is_contiguous() or weight.T.is_contiguous())
-        and not weight.is_inference()  # it would count no writes at all
-    ):
-        packing = _Packing(weight, transposed)
-        _packings[packing.place] = packing
-
-
-def _forget(place: bytes, _: object = None) -> None:
-    if packing := _packings.pop(place, None):
-        _moved.append((packing.weight, packing.transposed))

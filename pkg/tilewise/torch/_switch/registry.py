@@ -5,6 +5,7 @@ their default values are left out. It raises `Unsupported`, before it writes any
 call that it does not serve, wrong ones too. PyTorch's kernel then gives the result or the error.
 """
 
+import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator
@@ -35,8 +36,12 @@ WITH_NESTED: set[str] = set()
 # A function of ext/switch, with its first arguments, that is tried before the operator's override.
 SHORTCUTS: dict[str, tuple[Any, ...]] = {}
 
+# Packages whose own threads, such as a progress bar's or a notebook's, never call PyTorch.
+BYSTANDERS = ("tqdm.", "ipykernel.", "IPython.")
+
 _lock = threading.RLock()
-_libraries: list[Any] = []
+_libraries: dict[str, Any] = {}  # for each operator whose kernels are in the dispatcher
+_is_on = False
 _open_blocks = 0
 _on_outside_blocks = False
 
@@ -69,25 +74,47 @@ def overrides_with_nested(name: str) -> Callable[[Decorated], Decorated]:
     return overrides(name)
 
 
+def check_pytorch() -> None:
+    if torch.__version__ < "2.10":  # PyTorch's versions compare as numbers
+        raise RuntimeError(f"the switch needs PyTorch 2.10 or later, got {torch.__version__}")
+
+
+def is_only_thread() -> bool:
+    """Whether no other thread could be inside PyTorch, or about to enter it."""
+    idle = {x.ident for x in threading.enumerate() if type(x).__module__.startswith(BYSTANDERS)}
+    return sys._current_frames().keys() <= {threading.get_ident(), *idle}
+
+
+def is_enabled() -> bool:
+    """Whether the switch is on in this process."""
+    return _is_on
+
+
 def enable() -> None:
     """Run PyTorch's operators on CPU floats with tilewise's kernels, in the whole process."""
-    if not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):  # the newest thing that it uses
-        raise RuntimeError(f"the switch needs a newer PyTorch than {torch.__version__}: use 2.13")
-    with _lock, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
-        if not _libraries:
-            try:
-                _install()
-            except BaseException:
-                disable()
-                raise
+    global _is_on
+    check_pytorch()
+    with _lock:
+        try:
+            for name in OVERRIDES:
+                if name not in _libraries and torch._C._dispatch_has_kernel(name):
+                    _install(name)
+        except BaseException:
+            disable()
+            raise
+        _is_on = True
 
 
 def disable() -> None:
     """Give PyTorch its own kernels back."""
+    global _is_on
     with _lock:
-        while _libraries:
-            _libraries.pop()._destroy()
+        _is_on = False
+        # The dispatcher frees a kernel even while it runs. So beside other threads ours stay in
+        # place, and pass every call on.
+        if is_only_thread():
+            while _libraries:
+                _libraries.popitem()[1]._destroy()
 
 
 @contextmanager
@@ -96,7 +123,7 @@ def enabled() -> Iterator[None]:
     global _open_blocks, _on_outside_blocks
     with _lock:
         if not _open_blocks:
-            _on_outside_blocks = bool(_libraries)
+            _on_outside_blocks = _is_on
         enable()
         _open_blocks += 1
     try:
@@ -107,28 +134,19 @@ def enabled() -> Iterator[None]:
             (enable if _open_blocks or _on_outside_blocks else disable)()
 
 
-def _install() -> None:
-    libraries: dict[str, Any] = {}
-    for name, kernel in OVERRIDES.items():
-        if not torch._C._dispatch_has_kernel(name):
-            continue
-        namespace = name.partition("::")[0]
-        if namespace not in libraries:
-            libraries[namespace] = torch.library.Library(namespace, "IMPL")  # type: ignore[no-untyped-call]
-            _libraries.append(libraries[namespace])
-        impl = libraries[namespace].impl
-        below = {
-            key: _with_shortcut(name, _below_autograd(name, kernel, key))
-            for key in (["CPU", "NestedTensorCPU"] if name in WITH_NESTED else ["CPU"])
-        }
-        if name in COMPOSITES:
-            # With a CPU kernel alone, autograd would look for a derivative of the whole.
-            above = _above_autograd(
-                _with_shortcut(name, kernel), torch.library.get_kernel(name, "AutogradCPU")
-            )
-            impl(name, above, "AutogradCPU", with_keyset=True, allow_override=True)
-        for key, call in below.items():
-            impl(name, call, key, allow_override=True)
+def _install(name: str) -> None:
+    kernel = _with_shortcut(name, OVERRIDES[name])
+    calls = {}
+    if name in COMPOSITES:
+        # This goes first. With a CPU kernel alone, autograd would seek a derivative of the whole.
+        calls["AutogradCPU"] = _above_autograd(name, kernel)
+    for key in ["CPU", "NestedTensorCPU"] if name in WITH_NESTED else ["CPU"]:
+        calls[key] = _below_autograd(name, kernel, key)
+    library = _libraries[name] = torch.library.Library(name.partition("::")[0], "IMPL")  # type: ignore[no-untyped-call]
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
+        for key, call in calls.items():
+            library.impl(name, call, key, with_keyset=key == "AutogradCPU", allow_override=True)  # type: ignore[no-untyped-call]
 
 
 def _with_shortcut(name: str, general: Kernel) -> Kernel:
@@ -141,7 +159,8 @@ def _below_autograd(name: str, kernel: Kernel, key: str) -> Kernel:
 
     def call(*args: Any, **kwargs: Any) -> Any:
         try:
-            return kernel(*args, **kwargs)
+            if _is_on:
+                return kernel(*args, **kwargs)
         except (Unsupported, BufferError):  # the second: NumPy cannot view a tensor
             pass
         if witness.declined is not None:
@@ -151,7 +170,8 @@ def _below_autograd(name: str, kernel: Kernel, key: str) -> Kernel:
     return _hidden_from_compile(call)
 
 
-def _above_autograd(kernel: Kernel, original: Any) -> Kernel:
+def _above_autograd(name: str, kernel: Kernel) -> Kernel:
+    original: Any = torch.library.get_kernel(name, "AutogradCPU")
     # Any other key stands for a mode, a transform or a kind of tensor, which expects the parts.
     plain = (
         torch.DispatchKeySet(torch.DispatchKey.CPU).add(torch.DispatchKey.AutogradCPU).raw_repr()
@@ -160,7 +180,8 @@ def _above_autograd(kernel: Kernel, original: Any) -> Kernel:
 
     def call(keys: Any, *args: Any, **kwargs: Any) -> Any:
         if (
-            keys.raw_repr() == plain
+            _is_on
+            and keys.raw_repr() == plain
             and forward_ad._current_level < 0
             and not (records() and any_requires_grad(*args, **kwargs))
         ):
