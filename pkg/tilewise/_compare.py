@@ -7,7 +7,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
-from tilewise._elementwise import describe_call
+import numpy as np
+
+from tilewise._elementwise import describe_call, isclose
 from tilewise._native import runtime
 from tilewise._native.elementwise import Call, are_plain
 from tilewise._operands import labels, meaning
@@ -135,7 +137,12 @@ def assert_close(
     It walks mappings, lists and tuples. Shapes must be equal, but dtypes and libraries may differ.
     A tolerance that is None follows the narrower dtype, as in `torch.testing`.
     """
-    failures = list(_walk("", actual, expected, (rtol, atol, equal_nan)))
+    try:
+        failures = list(_walk("", actual, expected, (rtol, atol, equal_nan)))
+    except RecursionError:
+        raise ValueError(
+            "actual and expected must not contain themselves, nor be nested so deeply"
+        ) from None
     if failures:
         failures.sort(key=lambda failure: failure.severity, reverse=True)
         reports = "\n".join(f"actual{failure.path}: {failure.text}" for failure in failures)
@@ -183,9 +190,24 @@ def _check(
         return None
     if found.size != actual.size or len(found.first_mismatch) != actual.ndim:
         raise ValueError(f"rtol and atol must broadcast to the shape of actual{path}")
+    _keep_maxima_of_mismatches(found, actual, expected, rtol, atol, equal_nan)
     got, wanted = actual[found.first_mismatch], expected[found.first_mismatch]
     text = (
         f"{found}\n  the first is {got!s}, expected {wanted!s}"
         f" (rtol={reprlib.repr(rtol)}, atol={reprlib.repr(atol)})"
     )
     return _Failure(path, text, (found.nan_mismatches + found.inf_mismatches > 0, found.max_abs))
+
+
+def _keep_maxima_of_mismatches(
+    found: Comparison, actual: Any, expected: Any, *options: Any
+) -> None:
+    """A pair that passed may differ the most, as a tiny value does from zero, and would mislead."""
+    is_far = ~isclose(actual, expected, *options)
+    among_far = compare(actual[is_far], expected[is_far])
+    places = np.flatnonzero(is_far)
+    for name in ("max_abs", "max_rel", "max_ulp"):
+        if index := getattr(among_far, f"{name}_index"):
+            index = tuple(map(int, np.unravel_index(places[index], actual.shape)))
+        setattr(found, name, getattr(among_far, name))
+        setattr(found, f"{name}_index", index)

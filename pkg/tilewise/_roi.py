@@ -37,6 +37,7 @@ from tilewise._operands.feature_maps import (
     images_and_channels,
     slabs_text,
 )
+from tilewise._operands.inputs import as_float
 from tilewise._operands.tensors import breaks_graph
 from tilewise._plans import Allocator, describes, unallocated
 from tilewise._tiling.roi import plan_roi_align
@@ -71,7 +72,7 @@ def checked_sampling(
         spatial_scale = spatial_scale.item()
     if not isinstance(spatial_scale, Real):
         raise TypeError(f"spatial_scale must be a number, got {reprlib.repr(spatial_scale)}")
-    if not math.isfinite(spatial_scale):
+    if not math.isfinite(as_float("spatial_scale", spatial_scale)):
         raise ValueError(f"spatial_scale must be finite, got {reprlib.repr(spatial_scale)}")
     ratio = checked_integer("sampling_ratio", sampling_ratio, -sys.maxsize, sys.maxsize)
     if ratio > SAMPLING_RATIO_LIMIT:

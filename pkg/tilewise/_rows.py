@@ -8,9 +8,9 @@ rounding to a 16-bit `out`. `out` may overlap the inputs, but not itself.
 
 import inspect
 import math
-import numbers
 import reprlib
 from collections.abc import Callable
+from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
@@ -29,6 +29,7 @@ from tilewise._operands.arrays import (
     native,
     returned_like,
 )
+from tilewise._operands.inputs import as_float
 from tilewise._operands.tensors import breaks_graph
 from tilewise._plans import describes, unallocated
 from tilewise._tiling.rows import plan_rows
@@ -139,7 +140,7 @@ def float_of(array: Array) -> DType:
 
 def checked_number(name: str, value: Any, low: float = -math.inf) -> float:
     if type(value) is not float:
-        array = as_real_array(name, float(value) if isinstance(value, numbers.Real) else value)
+        array = as_real_array(name, as_float(name, value) if isinstance(value, Real) else value)
         if array.ndim:
             raise TypeError(f"{name} must be a number, got {reprlib.repr(value)}")
         value = float(array)

@@ -123,3 +123,25 @@ def test_units_and_masks_are_not_dropped(check):
         check([2.0] * u.km, [2.0] * u.m)
     with pytest.raises(TypeError, match="masked"):
         check(np.ma.masked_equal([1, 2], 2), np.array([1, 2]))
+
+
+def test_the_maxima_are_those_of_the_mismatches():
+    actual, expected = np.array([[1e-9, 1e9 + 9], [5, 7]]), np.array([[0, 1e9], [5, 8]])
+    message = failure(actual, expected)
+    assert "largest absolute difference: 1 at (1, 1)" in message
+    assert "largest relative difference: 0.125 at (1, 1)" in message
+    assert "largest difference in ULPs:  1.1259e+15 at (1, 1)" in message
+    assert "largest" not in failure(np.array([1e-9, np.nan]), np.zeros(2))
+    assert "largest relative difference: 0.125 at ()" in failure(7.0, 8.0)
+
+
+def test_a_container_that_contains_itself():
+    mapping, rows = {}, []
+    mapping["self"] = mapping
+    rows += [rows, rows]
+    for value in (mapping, rows):
+        with pytest.raises(ValueError, match="actual and expected must not contain themselves"):
+            tw.assert_close(value, value)
+    for function in (tw.assert_close, tw.compare, tw.allclose, tw.matmul):
+        with pytest.raises(ValueError, match=r"(expected|b) must not contain itself"):
+            function(np.ones(2), rows)

@@ -67,6 +67,18 @@ def test_nullable_dtypes_keep_missing_values(dtype, result):
     pd.testing.assert_frame_equal(tw.isclose(frame, [1], atol=frame), close.to_frame("a"))
 
 
+@pytest.mark.parametrize("dtype", ["float32[pyarrow]", "int64[pyarrow]"])
+def test_arrows_nulls_stay_missing_in_a_comparison(dtype):
+    pytest.importorskip("pyarrow")
+    gap, full = pd.Series([1, None, 3], dtype=dtype), pd.Series([1, 2, 3], dtype=dtype)
+    close = pd.Series([True, None, True], dtype="bool[pyarrow]")
+    pd.testing.assert_series_equal(tw.isclose(full, gap[::-1]), close)
+    for kind in (pd.Series, pd.DataFrame, pd.array):
+        assert tw.allclose(kind(gap), kind(gap))
+        assert not tw.allclose(kind(gap), kind(full))
+        assert not tw.allclose(kind(gap), kind(gap + 1))
+
+
 def test_text_columns_are_refused():
     with pytest.raises(TypeError):
         tw.acosh(pd.DataFrame({"a": [1.0], "b": ["one"]}))

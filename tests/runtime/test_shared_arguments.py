@@ -82,3 +82,15 @@ def test_a_list_of_subnormals_ignores_the_callers_mode(torch):
         torch.set_flush_denormal(False)
     assert expected[1] == np.float32(1e-40)
     assert_same_bits(np.hstack(flushed), np.hstack(expected))
+
+
+def test_a_number_beyond_float64_is_named():
+    x, huge = np.ones((1, 1, 2, 2)), 10**400
+    calls = {
+        "eps": lambda: tw.layer_norm(x, eps=huge),
+        "scale": lambda: tw.attention(x, x, x, scale=-huge),
+        "spatial_scale": lambda: tw.roi_align(x, np.zeros((1, 5)), 1, huge),
+    }
+    for name, call in calls.items():
+        with pytest.raises(ValueError, match=f"{name} must be within float64's range"):
+            call()

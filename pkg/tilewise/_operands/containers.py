@@ -36,6 +36,8 @@ def all_true(truths: Any) -> bool:
     """Whether every element of a container is true, leaving out masked and missing ones."""
     if hasattr(type(truths), "data_vars"):  # an xarray Dataset
         return all(map(all_true, truths.data_vars.values()))
+    if hasattr(type(truths), "isna"):  # pandas
+        return bool(truths.to_numpy(dtype=bool, na_value=True).all())
     everywhere = computed(np.all(truths))
     return bool(getattr(everywhere, "mask", False) or everywhere)
 
@@ -94,9 +96,18 @@ class _Ufunc:
         for x in filter(may_answer, inputs):
             result = call_in_default_float_mode(x.__array_ufunc__, self, "__call__", *inputs)
             if result is not NotImplemented:
-                return result
+                return _with_nulls(result, inputs)
         got = " and ".join(f"{type(x).__name__}[{getattr(x, 'dtype', '...')}]" for x in inputs)
         raise TypeError(f"{self} takes numbers in one library's containers, got {got}")
+
+
+def _with_nulls(result: Any, inputs: list[Any]) -> Any:
+    """pandas hands a ufunc NaN for Arrow's nulls, and a comparison would turn those into False."""
+    if type(result).__name__ == "ArrowExtensionArray":
+        for x in inputs:
+            if hasattr(type(x), "isna"):
+                result[np.broadcast_to(x.isna(), result.shape)] = None
+    return result
 
 
 def _apply_masked(function: Any, operands: list[Any], out: Any, options: dict[str, Any]) -> Any:

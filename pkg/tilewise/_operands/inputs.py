@@ -29,8 +29,10 @@ def as_inputs(names: Sequence[str], operands: tuple[Any, ...]) -> tuple[Array | 
 
 
 def _as_real(name: str, value: Any) -> Array | float:
-    if type(value) not in _REAL_NUMBERS:
-        return as_real_array(name, value)
+    return as_float(name, value) if type(value) in _REAL_NUMBERS else as_real_array(name, value)
+
+
+def as_float(name: str, value: Any) -> float:
     try:
         return float(value)
     except OverflowError:

@@ -35,6 +35,7 @@ def computed(value: Any) -> Any:
 def bare_numbers(name: str, value: Any) -> NDArray[Any]:
     """Convert anything but a tensor to a plain ndarray. Its labels are the caller's business."""
     if isinstance(value, np.generic) or type(value) in (list, tuple, float, int):
+        _first_leaf(name, value)
         array = _converted(name, value)
         if array.ndim > 1:
             _check_rows(name, value, array.ndim)
@@ -71,6 +72,15 @@ def bare_numbers(name: str, value: Any) -> NDArray[Any]:
             f"use numpy.asarray({name}) to drop that"
         )
     return array
+
+
+def _first_leaf(name: str, rows: Any) -> Any:
+    """It refuses a list that contains itself, on which NumPy may spend all memory."""
+    for _ in range(65):
+        if type(rows) not in (list, tuple) or not rows:
+            return rows
+        rows = rows[0]
+    raise ValueError(f"{name} must not contain itself, nor have more than 64 dimensions")
 
 
 def _check_rows(name: str, rows: Any, ndim: int) -> None:
@@ -152,7 +162,7 @@ def in_one_unit(a: Any, b: Any, atol: Any, names: Sequence[str] = "ab") -> tuple
 
     As in the libraries of units, zero is in every unit, and so is a bare tolerance.
     """
-    a, b = _stacked(a), _stacked(b)
+    a, b = _stacked(names[0], a), _stacked(names[1], b)
     unit = unit_of(b) if unit_of(a) is None else unit_of(a)
     if unit is not None:
         a, b = (
@@ -162,14 +172,12 @@ def in_one_unit(a: Any, b: Any, atol: Any, names: Sequence[str] = "ab") -> tuple
     return a, b, atol if unit_of(atol) is None else in_unit("atol", atol, unit)
 
 
-def _stacked(rows: Any) -> Any:
+def _stacked(name: str, rows: Any) -> Any:
     """A list of quantities as one quantity, which their own library makes."""
-    first = rows
-    while type(first) in (list, tuple) and first:
-        first = first[0]
+    first = _first_leaf(name, rows)
     if first is rows or unit_of(first) is None:
         return rows
-    return np.stack([_stacked(row) for row in rows])
+    return np.stack([_stacked(name, row) for row in rows])
 
 
 def _is_zero(value: Any) -> bool:
