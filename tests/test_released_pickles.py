@@ -1,4 +1,4 @@
-"""Pickles made by the first release, which name private modules, open and work.
+"""Pickles made by each release, which name private modules, open and work.
 
 The samples in `released/` are never made again: a new format gets new files beside them.
 """
@@ -38,3 +38,37 @@ def test_torch_layer_and_names(torch):
     assert loaded["BorderAlign"] is type(loaded["layer"]) is tilewise.torch.BorderAlign
     features, boxes = torch.arange(80.0).reshape(1, 4, 4, 5), torch.tensor([[[0.5, 1, 3, 2.5]]])
     assert torch.equal(loaded["layer"](features, boxes), tw.border_align(features, boxes, 3))
+
+
+def test_the_names_of_the_second_release():
+    loaded = load("public_names_2")
+    assert len(loaded) == 54
+    assert loaded == {name: getattr(tw, name) for name in loaded}
+
+
+def test_a_comparison():
+    assert load("comparison") == tw.compare([[1.0, 2.0], [np.nan, 4.0]], [[1.0, 2.5], [3.0, 4.0]])
+
+
+@pytest.mark.parametrize("kind", ["pandas", "xarray"])
+def test_a_packed_matrix_keeps_its_labels(kind):
+    pandas = pytest.importorskip("pandas")
+    packed = load("labelled_packed_matrices")[kind]  # rows a, b and c hold 0 to 5
+    assert tw.matmul(pandas.Series({"c": 100.0, "a": 1.0, "b": 10.0}), packed).tolist() == [
+        420,
+        531,
+    ]
+
+
+def test_the_torch_layers_and_names_of_the_second_release(torch):
+    import tilewise.torch
+
+    loaded = load("torch_2")
+    assert len(loaded["names"]) == 11
+    assert loaded["names"] == {name: getattr(tilewise.torch, name) for name in loaded["names"]}
+    features = torch.arange(80.0).reshape(1, 4, 4, 5)
+    upright, turned = torch.tensor([[0, 1, 2, 6, 5.0]]), torch.tensor([[0, 4, 4, 5, 3, 0.4]])
+    expected = tw.roi_align(features, upright, (2, 3), 0.5, 2, True)
+    assert torch.equal(loaded["upright"](features, upright), expected)
+    expected = tw.roi_align_rotated(features, turned, 2, 0.5, 3, False, True)
+    assert torch.equal(loaded["rotated"](features, turned), expected)

@@ -11,7 +11,8 @@ from border.oracle import scene
 from support import ROOT, run
 
 torch = pytest.importorskip("torch", reason="needs PyTorch")
-tilewise_torch = pytest.importorskip("tilewise.torch")
+import tilewise.torch as tilewise_torch
+
 border_align, BorderAlign = tilewise_torch.border_align, tilewise_torch.BorderAlign
 
 

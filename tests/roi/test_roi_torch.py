@@ -12,7 +12,7 @@ from tilewise import _roi
 
 torch = pytest.importorskip("torch", reason="PyTorch is not installed")
 
-import tilewise.torch as twt  # noqa: E402
+import tilewise.torch as twt
 
 
 def tensors(rotated, count=6, dtype=torch.float32):

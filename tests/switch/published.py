@@ -2,6 +2,7 @@
 
 import hashlib
 
+import pytest
 import torch
 import transformers
 
@@ -23,6 +24,13 @@ TEXTS = [
     "many threads were free to compute it.",
     " ".join(f"On day {day} the ferry left late." for day in range(10, 43)),
 ]
+
+
+def or_skip(load, *args):
+    try:
+        return load(*args)
+    except OSError as error:
+        pytest.skip(f"the model could not be downloaded: {error}")
 
 
 def load(name, dtype):

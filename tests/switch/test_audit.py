@@ -5,7 +5,8 @@ import pytest
 from support import run_python
 
 torch = pytest.importorskip("torch", reason="needs PyTorch")
-twt = pytest.importorskip("tilewise.torch")
+import tilewise.torch as twt
+
 F = torch.nn.functional
 
 NAMED = {

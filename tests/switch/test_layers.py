@@ -3,7 +3,8 @@
 import pytest
 
 torch = pytest.importorskip("torch", reason="needs PyTorch")
-twt = pytest.importorskip("tilewise.torch")
+import tilewise.torch as twt
+
 nn = torch.nn
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*nested.tensor")

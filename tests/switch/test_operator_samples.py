@@ -7,7 +7,8 @@ from itertools import islice
 import pytest
 
 torch = pytest.importorskip("torch", reason="needs PyTorch")
-twt = pytest.importorskip("tilewise.torch")
+import tilewise.torch as twt
+
 pytest.importorskip("expecttest", reason="PyTorch's samples need expecttest")
 
 SERVED = """

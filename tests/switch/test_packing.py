@@ -11,8 +11,8 @@ import pytest
 import tilewise as tw
 
 torch = pytest.importorskip("torch", reason="needs PyTorch")
-twt = pytest.importorskip("tilewise.torch")
-_packing = pytest.importorskip("tilewise.torch._switch.packing")
+import tilewise.torch as twt
+from tilewise.torch._switch import packing as _packing
 
 
 @pytest.fixture

@@ -9,24 +9,16 @@ from support import ROOT, run, run_python
 
 torch = pytest.importorskip("torch", reason="needs PyTorch")
 transformers = pytest.importorskip("transformers", reason="needs transformers")
-twt = pytest.importorskip("tilewise.torch")
-batches = pytest.importorskip("switch.batches")
-published = pytest.importorskip("switch.published")
+import tilewise.torch as twt
+from switch import batches, published
 
 pytestmark = pytest.mark.stress
 each_model = pytest.mark.parametrize(("name", "dtype"), published.MODELS)
 
 
-def or_skip(load, *args):
-    try:
-        return load(*args)
-    except OSError as error:
-        pytest.skip(f"the model could not be downloaded: {error}")
-
-
 @each_model
 def test_the_same_bits_and_no_larger_error(name, dtype):
-    model = or_skip(published.load, name, dtype)
+    model = published.or_skip(published.load, name, dtype)
     sequences = published.tokenise(name)
     short = sequences[:2]
     assert len(sequences[2]) > 256
@@ -52,7 +44,7 @@ def test_the_same_bits_and_no_larger_error(name, dtype):
 
 def test_sentence_embeddings():
     library = pytest.importorskip("sentence_transformers")
-    model = or_skip(library.SentenceTransformer, published.MINILM)
+    model = published.or_skip(library.SentenceTransformer, published.MINILM)
     model.max_seq_length = 512
 
     def encode(batch_size):
@@ -75,7 +67,7 @@ def test_sentence_embeddings():
 def test_sentence_embeddings_padded_on_the_left(name):
     """`encode` gives no position ids, without which the padding moves the tokens."""
     library = pytest.importorskip("sentence_transformers")
-    model = or_skip(library.SentenceTransformer, name)
+    model = published.or_skip(library.SentenceTransformer, name)
     model.max_seq_length, model.tokenizer.padding_side = 512, "left"
     model.tokenizer.pad_token = model.tokenizer.pad_token or model.tokenizer.eos_token
     inner = model[0].auto_model
@@ -98,7 +90,7 @@ def test_sentence_embeddings_padded_on_the_left(name):
 @pytest.mark.skipif(not {"avx2", "avx512"} <= {*tw.targets()}, reason="needs AVX-512")
 def test_avx2_equals_avx512():
     for name, dtype in published.MODELS:
-        or_skip(published.load, name, dtype)
+        published.or_skip(published.load, name, dtype)
     source = "from switch import published; published.print_digests()"
     wide, narrow = (
         run_python(source, cwd=ROOT / "tests", TILEWISE_TARGET=name, ATEN_CPU_CAPABILITY=name)
@@ -110,7 +102,7 @@ def test_avx2_equals_avx512():
 
 def test_the_semantic_search():
     library = pytest.importorskip("sentence_transformers")
-    or_skip(library.SentenceTransformer, published.MINILM)
+    published.or_skip(library.SentenceTransformer, published.MINILM)
     printed = run(sys.executable, ROOT / "examples/semantic_search.py")
     on = next(line for line in printed.splitlines() if line.startswith("on"))
     assert " 0 of " in on

@@ -10,8 +10,9 @@ from support import run_python
 from tilewise._function_table import FUNCTIONS
 
 torch = pytest.importorskip("torch", reason="needs PyTorch")
-twt = pytest.importorskip("tilewise.torch")
-_switch = pytest.importorskip("tilewise.torch._switch.registry")
+import tilewise.torch as twt
+from tilewise.torch._switch import registry as _switch
+
 F = torch.nn.functional
 FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
 

@@ -6,8 +6,8 @@ import pytest
 
 torch = pytest.importorskip("torch", reason="needs PyTorch")
 transformers = pytest.importorskip("transformers", reason="needs transformers")
-twt = pytest.importorskip("tilewise.torch")
-batches = pytest.importorskip("switch.batches")
+import tilewise.torch as twt
+from switch import batches
 
 SIZES = {"vocab_size": 99, "hidden_size": 48, "num_hidden_layers": 2, "num_attention_heads": 4}
 SIZES |= {"initializer_range": 0.2, "bos_token_id": 1, "eos_token_id": 2}

@@ -1,0 +1,157 @@
+"""The same as `test_pinned_bits.py` for the layers, PyTorch under the switch, and whole models.
+
+`python tests/test_pinned_torch_bits.py` adds the digests of new cases.
+"""
+
+import itertools
+from functools import partial
+
+import numpy as np
+import pytest
+
+from released.pinning import Pinned, floats, hashed
+from support import FLOATS, FMA_TARGETS, using_target
+from test_pinned_bits import rois, scene
+
+torch = pytest.importorskip("torch", reason="needs PyTorch")
+import tilewise.torch as twt
+
+F = torch.nn.functional
+
+
+def as_tensor(array):
+    return torch.from_numpy(array.view(f"i{array.itemsize}")).view(getattr(torch, array.dtype.name))
+
+
+def as_array(tensor):
+    dtype = next(dtype for dtype in FLOATS if tensor.dtype == getattr(torch, dtype.name))
+    return tensor.detach().view(getattr(torch, f"int{8 * dtype.itemsize}")).numpy().view(dtype)
+
+
+def tensors(dtype, *shapes):
+    return [as_tensor(floats(shape, dtype, 40 + i)) for i, shape in enumerate(shapes)]
+
+
+def switched(case, dtype):
+    with twt.enabled(), torch.no_grad():
+        return [as_array(result) for result in case(dtype)]
+
+
+def over_axes(function, dtype):
+    """Every set of axes, short and long, in both memory formats."""
+    for x in tensors(dtype, (3, 70, 2, 2), (2, 3, 33, 40), (5, 1, 1100, 3)):
+        for laid_out in x, x.contiguous(memory_format=torch.channels_last):
+            for count in range(1, 5):
+                for axes in itertools.combinations(range(4), count):
+                    yield function(laid_out, axes)
+    for x in tensors(dtype, (40000, 2), (2, 40000)):
+        yield from (function(x, axes) for axes in (None, 0, 1))
+
+
+def products(dtype):
+    a, b, c, bias, stack = tensors(dtype, (9, 300), (300, 21), (9, 21), (21,), (3, 21, 21))
+    yield from (a @ b, a @ a[0], a[0] @ a[1], stack @ stack, F.linear(a, b.T, bias))
+    yield torch.addmm(c, a, b)
+    yield torch.addmm(bias, a, b, alpha=0.3, beta=-1.7)
+    yield torch.addmv(c[:, 0], a, a[0], alpha=0.3)
+    yield torch.baddbmm(stack, stack, stack.mT, beta=0.6)
+    yield torch.addbmm(stack[0], stack, stack.mT, alpha=0.3)
+
+
+def rows(dtype):
+    x, weight, bias = tensors(dtype, (5, 7, 70), (7, 70), (7, 70))
+    for axis in range(3):
+        yield from (x.softmax(axis), x.log_softmax(axis))
+    yield F.layer_norm(x, (70,), weight[0], bias[0])
+    yield from torch.native_layer_norm(x, (7, 70), weight, bias, 0.01)
+    yield from (F.rms_norm(x, (70,)), F.rms_norm(x, (7, 70), weight, 0.01))
+
+
+def attention(dtype):
+    q, k, v, mask = tensors(dtype, (2, 4, 9, 16), (2, 4, 70, 16), (2, 4, 70, 16), (9, 70))
+    yield F.scaled_dot_product_attention(q, k, v, mask)
+    yield F.scaled_dot_product_attention(q, k, v, mask > 0, scale=0.3)
+    yield F.scaled_dot_product_attention(q, k[:, :2], v[:, :2], is_causal=True, enable_gqa=True)
+
+
+def functions(dtype):
+    (x,) = tensors(dtype, (1000,))
+    yield from (x.exp(), x.abs().log(), x.tanh(), x.sigmoid(), x.erf(), x.sin(), x.cos())
+    yield from (F.gelu(x), F.gelu(x, approximate="tanh"), F.silu(x), torch.special.ndtr(x))
+    yield 10000.0 ** x.float()
+
+
+def encoder_layer(dtype):
+    (x,) = tensors(dtype, (2, 9, 32))
+    layer = torch.nn.TransformerEncoderLayer(32, 4, 48, activation="gelu", batch_first=True)
+    state = layer.state_dict()
+    values = tensors(dtype, *(tuple(weight.shape) for weight in state.values()))
+    layer.load_state_dict(dict(zip(state, values, strict=True)), assign=True)
+    yield layer.eval()(x)
+
+
+def with_gradient(layer, boxes, dtype):
+    features = as_tensor(scene("NCHW", dtype)[0]).requires_grad_()
+    output = layer(features, torch.from_numpy(boxes))
+    output.backward(*tensors(dtype, tuple(output.shape)))
+    return [as_array(output), as_array(features.grad)]
+
+
+def published_model(name, dtype):
+    from switch import batches, published
+
+    # No tokeniser is involved, and the switch is on when the rotary frequencies are computed.
+    sequences = [torch.from_numpy((hashed((n,), n) % 30000).astype(np.int64)) for n in (7, 40)]
+    with twt.enabled():
+        model = published.or_skip(published.load, getattr(published, name), dtype.name)
+        return [as_array(output) for output in batches.together(model, sequences)]
+
+
+UNDER_THE_SWITCH = {
+    "sum": partial(over_axes, torch.sum),
+    "sum to float32": partial(over_axes, partial(torch.sum, dtype=torch.float32)),
+    "mean": partial(over_axes, torch.mean),
+    "norm 1": partial(over_axes, lambda x, axes: torch.linalg.vector_norm(x, 1, axes)),
+    "norm 2": partial(over_axes, lambda x, axes: torch.linalg.vector_norm(x, 2, axes)),
+    "products": products,
+    "rows": rows,
+    "attention": attention,
+    "functions": functions,
+    "encoder layer": encoder_layer,
+}
+OPERATORS = Pinned(
+    "torch_digests.json",
+    {
+        **{name: partial(switched, case) for name, case in UNDER_THE_SWITCH.items()},
+        "BorderAlign": partial(with_gradient, twt.BorderAlign(10), scene("NCHW", FLOATS[0])[1]),
+        "RoIAlign": partial(with_gradient, twt.RoIAlign((3, 5), 0.7, 2, True), rois(False)),
+        "RoIAlignRotated": partial(with_gradient, twt.RoIAlignRotated(3, 0.7), rois(True)),
+    },
+)
+MODELS = Pinned(
+    "model_digests.json",
+    {"MiniLM": partial(published_model, "MINILM"), "SmolLM2": partial(published_model, "SMOLLM")},
+    [dtype for dtype in FLOATS if dtype.name in ("bfloat16", "float32")],
+)
+
+
+@pytest.mark.parametrize("fma_target", FMA_TARGETS)
+@pytest.mark.parametrize("case", OPERATORS.cases)
+def test_released_bits(case, fma_target):
+    with using_target(fma_target):
+        OPERATORS.check(case)
+
+
+@pytest.mark.stress
+@pytest.mark.parametrize("fma_target", FMA_TARGETS)
+@pytest.mark.parametrize("case", MODELS.cases)
+def test_released_bits_of_a_model(case, fma_target):
+    """These also hold the order of transformers' own arithmetic, so `.ci/run` fixes its release."""
+    pytest.importorskip("transformers", reason="needs transformers")
+    with using_target(fma_target):
+        MODELS.check(case)
+
+
+if __name__ == "__main__":
+    OPERATORS.add_new_cases()
+    MODELS.add_new_cases()
