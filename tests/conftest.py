@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 
 import tilewise as tw
 from tilewise._native import runtime
+from tilewise._tiling.machine import Machine
 
 settings.register_profile(
     "seeded",
@@ -17,7 +18,7 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
-pytest.register_assert_rewrite("support")
+pytest.register_assert_rewrite("support", "released.pinning")
 
 
 @pytest.fixture(params=tw.targets())
@@ -33,6 +34,18 @@ def target(request):
 def _default_threads():
     yield
     runtime.set_process_threads(0)
+
+
+@pytest.fixture(autouse=True)
+def _stated_caches(monkeypatch):
+    """So that a test takes the same paths through the kernels on every host."""
+    from support import L1, L2, L3
+
+    def machine(of_host=runtime.machine):
+        host = of_host()
+        return Machine(host.cores, L1, L2, L3, host.wake_nanoseconds)
+
+    monkeypatch.setattr(runtime, "machine", machine)
 
 
 @pytest.fixture

@@ -8,16 +8,19 @@ import sys
 import textwrap
 from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 import ml_dtypes
 import numpy as np
 
 import tilewise as tw
 from tilewise._native import runtime
+from tilewise._tiling.machine import Machine
 
 ROOT = Path(__file__).parent.parent
 FLOATS = [np.dtype(kind) for kind in (np.float16, ml_dtypes.bfloat16, np.float32, np.float64)]
 FMA_TARGETS = [name for name in tw.targets() if name != "portable"]
+L1, L2, L3 = 2**15, 2**20, 2**25  # the caches that tests plan for, whatever the host has
 
 
 @contextmanager
@@ -28,6 +31,12 @@ def using_target(name):
         yield
     finally:
         runtime.use_target(previous)
+
+
+def on_machine(cores, l1=L1, l2=L2, l3=L3, wake_nanoseconds=1):
+    """Calls are planned for this machine. Its cores wake at once, so even small work is shared."""
+    machine = Machine(cores, l1, l2, l3, wake_nanoseconds)
+    return mock.patch.object(runtime, "machine", return_value=machine)
 
 
 def assert_same_bits(actual, expected):

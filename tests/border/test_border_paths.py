@@ -1,15 +1,11 @@
 """Each way through BorderAlign's kernels gives the bits of the plainest one."""
 
-from unittest import mock
-
 import numpy as np
 import pytest
 
 import tilewise as tw
 from border.layouts import LAYOUTS, align, backward, maxima, samples
-from support import assert_same_bits
-from tilewise._native import runtime
-from tilewise._tiling.machine import Machine
+from support import assert_same_bits, on_machine
 
 
 def rough_scene(rng, shape, count, dtype):
@@ -75,7 +71,7 @@ def test_backward_in_vectors_and_bands(target, rng, pool_size, dtype):
     grad = rng.normal(size=(1, 23, 150, 4)).astype(dtype)
     grad[0, :, 70] = np.inf
     argmax = rng.integers(0, pool_size + 1, grad.shape)
-    with mock.patch.object(runtime, "machine", return_value=Machine(64, 2**15, 2**20, 2**25, 1)):
+    with on_machine(64):
         banded = backward(grad, boxes, argmax, shape, pool_size, "NHWC")
     for c in 0, 15, 22:
         alone = backward(grad[:, [c]], boxes, argmax[:, [c]], (1, 4, 31, 45), pool_size, "NCHW")

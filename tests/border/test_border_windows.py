@@ -9,10 +9,8 @@ from hypothesis import strategies as st
 
 import tilewise as tw
 from border.layouts import LAYOUTS, align, backward
-from support import FLOATS, assert_same_bits
+from support import FLOATS, assert_same_bits, on_machine
 from tilewise import _border
-from tilewise._native import runtime
-from tilewise._tiling.machine import Machine
 
 
 def descending_boxes(rng, images, height, width, count):
@@ -29,10 +27,6 @@ def descending_boxes(rng, images, height, width, count):
 def with_a_tall_box(boxes, height):
     """One more, which stops any slab from sliding."""
     return np.concatenate([boxes, np.tile([0, 0, 1, height], (len(boxes), 1, 1))], 1)
-
-
-def machine(cores, l2=2**20):
-    return mock.patch.object(runtime, "machine", return_value=Machine(cores, 2**15, l2, 2**25, 1))
 
 
 @settings(max_examples=12)
@@ -57,7 +51,7 @@ def test_sliding_changes_no_bit(target, shape, pool_size, dtype, layout, cores, 
     grad[:, :, -1] = 0
     gradient = backward(grad, unsliding, argmax, features.shape, pool_size, layout)
     output, argmax, grad = output[:, :, :-1], argmax[:, :, :-1], grad[:, :, :-1]
-    with machine(cores):
+    with on_machine(cores):
         slid = align(features, boxes, pool_size, layout)
         assert_same_bits(backward(grad, boxes, argmax, features.shape, pool_size, layout), gradient)
     assert_same_bits(slid[0], output)
@@ -69,7 +63,7 @@ def test_a_wide_window_is_taken_in_swaths(target, rng, capsys, cores):
     features = rng.normal(size=(1, 4 * 32, 90, 100)).astype(np.float32)
     boxes = descending_boxes(rng, 1, 90, 100, 3000)
     expected = tw.border_align(features, with_a_tall_box(boxes, 90), 3)[:, :, :-1]
-    with machine(cores, l2=2**16):
+    with on_machine(cores, l2=2**16):
         tw.show_plan(tw.border_align, features, boxes, 3)
         assert_same_bits(tw.border_align(features, boxes, 3), expected)
     assert "swaths" in capsys.readouterr().out
@@ -80,7 +74,7 @@ def test_a_window_outlasts_a_load_of_boxes(target, rng, capsys, l2):
     features = rng.normal(size=(1, 4 * 2, 90, 100)).astype(np.float32)
     boxes = descending_boxes(rng, 1, 90, 100, 66_000)
     expected = tw.border_align(features, with_a_tall_box(boxes, 90), 1)[:, :, :-1]
-    with machine(1, l2):
+    with on_machine(1, l2=l2):
         tw.show_plan(tw.border_align, features, boxes, 1)
         assert_same_bits(tw.border_align(features, boxes, 1), expected)
     plan = capsys.readouterr().out
@@ -100,9 +94,10 @@ def test_only_boxes_in_order_slide(rng, capsys):
     features, grad = np.empty((1, 16, 90, 9), np.float32), np.zeros((1, 4, 700, 4), np.float32)
     in_order = descending_boxes(rng, 1, 90, 9, 700)
     for boxes, slides in (in_order, True), (in_order[:, ::-1], False):
-        tw.show_plan(tw.border_align, features, boxes, 4)
-        tw.show_plan(tw.border_align_backward, grad, boxes, grad.view("i4"), features.shape, 4)
-        tw.show_plan(tw.border_samples, features, boxes, 4)
+        with on_machine(1):
+            tw.show_plan(tw.border_align, features, boxes, 4)
+            tw.show_plan(tw.border_align_backward, grad, boxes, grad.view("i4"), features.shape, 4)
+            tw.show_plan(tw.border_samples, features, boxes, 4)
         plans = capsys.readouterr().out.splitlines()
         assert ["slid" in plan for plan in plans] == [slides, slides, False]
 
@@ -128,7 +123,7 @@ def test_boxes_that_move_once_they_are_measured_are_refused(target, rng, planner
         tw.border_align(features, boxes, 4)
 
     with (
-        machine(1),
+        on_machine(1),
         mock.patch.object(_border, planner, plan_then_move),
         pytest.raises(ValueError, match="boxes must not change"),
     ):

@@ -3,7 +3,6 @@
 from itertools import pairwise
 
 import numpy as np
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -108,45 +107,6 @@ def test_large_work_uses_nearly_every_core(machine, shape):
         plain(shape, 4096, 4096, 4096, items=3),
     ]:
         assert plan_gemm(product, machine).cores >= 0.9 * machine.cores
-
-
-def empty(*shape):
-    return np.zeros(shape, np.float32)
-
-
-SQUARE = empty(200, 200)
-
-
-@pytest.mark.parametrize(
-    ("a", "b", "words"),
-    [
-        (empty(16, 16), empty(16, 16), "scratch: 0 bytes"),
-        (empty(500, 500), empty(500, 500), "cores: 3"),
-        (empty(100, 30, 8), empty(8, 64), "1 of 3000 x 64 x 8"),
-        (empty(64, 8), empty(100, 8, 1), "1 of 100 x 64 x 8"),
-        (empty(4, 5, 16, 16), empty(4, 5, 16, 16), "20 of 16 x 16 x 16"),
-        (empty(8, 768), empty(768, 3072), "streams the rows of b"),
-        (empty(1, 768), empty(3072, 768).T, "dot products"),
-        (empty(8, 768), empty(3072, 768).T, "dot products"),
-        (empty(3072, 768), empty(768, 4), "dot products"),
-        (empty(16, 768), tw.pack(np.zeros((768, 64), np.float16)), "streams the rows of b"),
-        (empty(32, 768), empty(3072, 768).T, "b: read in place"),
-        (empty(64, 768), tw.pack(np.zeros((768, 768), np.float32)), "b: read in place"),
-        (empty(1024, 1024)[::2, ::2], empty(512, 512), "a: packed"),
-        (empty(500, 1, 256), empty(500, 256, 1), "a matrix in each lane"),
-        (empty(500, 4, 4).astype(np.float16), empty(500, 4, 4), "a matrix in each lane"),
-        (empty(2**20), empty(2**20), "a block of k in each lane"),
-        (empty(2**20), empty(2**20), "cores: 3"),
-        (SQUARE, SQUARE.T, "mirrored"),
-        (empty(0, 3), empty(3, 3), "empty"),
-    ],
-)
-def test_show_plan_of_matmul(capsys, a, b, words):
-    with tw.num_threads(3):
-        if words.startswith("cores") and tw.get_num_threads() == 1:
-            pytest.skip("built without OpenMP")
-        tw.show_plan(tw.matmul, a, b)
-    assert words in capsys.readouterr().out
 
 
 def test_show_plan_of_sgemm_runs_nothing(capsys, target):

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import tilewise as tw
 from roi.scenes import functions_for, random_rois
-from support import FLOATS, assert_same_bits
+from support import FLOATS, assert_same_bits, on_machine
 from tilewise import _tiling
 from tilewise._native import runtime
 from tilewise._tiling.machine import Machine
@@ -172,6 +172,25 @@ def test_show_plan_prints_the_plan_that_runs(capsys):
         tw.acosh(x)
     tw.show_plan(tw.acosh, x)
     assert f"tiles: up to {plans[0].tile:,} elements" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "words"),
+    [
+        ((500, 500), (500, 500), "cores: 3"),
+        ((2**20,), (2**20,), "cores: 3"),
+        ((100, 30, 8), (8, 64), "1 of 3000 x 64 x 8"),
+        ((4, 5, 16, 16), (4, 5, 16, 16), "20 of 16 x 16 x 16"),
+        ((0, 3), (3, 3), "empty"),
+    ],
+)
+def test_show_plan_of_matmul(capsys, target, a, b, words):
+    """Only what holds on every target. The planner's own tests say which path each one takes."""
+    with on_machine(3):
+        tw.show_plan(tw.matmul, np.zeros(a, np.float32), np.zeros(b, np.float32))
+    printed = capsys.readouterr().out
+    assert printed.startswith(f"matmul on {target}: ")
+    assert words in printed
 
 
 def test_show_plan_allocates_no_result():
