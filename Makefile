@@ -2,6 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 RUN := $(VENV)/bin/python
 PIP := $(RUN) -m pip install --quiet
+# torchvision loads only beside the torch that it was built for. No such pair has been tested with
+# the switch on Arm, so the comparisons with torchvision run on x86-64 alone.
+TORCH := $(if $(filter x86_64,$(shell uname -m)),torch==2.14.1 torchvision==0.29.1,torch==2.13.0)
 
 .PHONY: build demo test stress accuracy bench bench-compare lint clean
 
@@ -21,10 +24,11 @@ accuracy: build $(VENV)/.with-test
 	$(RUN) -m tools.accuracy
 
 bench: build $(VENV)/.with-bench $(VENV)/.with-models
-	$(RUN) -m pytest bench
+	$(RUN) -m bench $(if $(TARGET),--target $(TARGET))
 
 bench-compare: build $(VENV)/.with-test
-	$(RUN) -m bench.compare $(or $(REF),$(error name a commit: make bench-compare REF=main))
+	$(RUN) -m bench.compare $(if $(TARGET),--target $(TARGET)) \
+		$(or $(REF),$(error name a commit: make bench-compare REF=main))
 
 lint: $(VENV)/.with-lint $(VENV)/.torch
 	$(RUN) -m ruff check
@@ -43,9 +47,9 @@ $(VENV)/.tools: pyproject.toml
 	$(PIP) 'setuptools>=77.0.1' 'Cython>=3.3,<3.4' 'numpy>=2.0'
 	@touch $@
 
-# The release that the published figures were measured against, unless one is installed already.
+# The release that CI tests, unless one is installed already.
 $(VENV)/.torch: $(VENV)/.tools
-	$(RUN) -m pip show --quiet torch 2>/dev/null || $(PIP) torch==2.13.0
+	$(RUN) -m pip show --quiet torch 2>/dev/null || $(PIP) $(TORCH)
 	@touch $@
 
 # Otherwise they would bring the latest torch with them.

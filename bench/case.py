@@ -40,15 +40,15 @@ by `Case.build`, and a peer's library is imported only when that peer is prepare
 | the 4x4 kernel                           | `target="portable"`                               |
 | timed by a C program                     | `SelfTimed` in the place of a call                |
 
-`bench.support` has helpers for JAX, peak memory and C programs. The harness sets every library's
-thread count and our target before it builds a case, so a case sets neither.
+`bench.support` has helpers for JAX, ONNX, peak memory and C programs. The harness sets every
+library's thread count and our target before it builds a case, so a case sets neither.
 
 A case's id is `family/name-with-dashes/one-thread` or `.../all-cores`. To run a few:
 
-    python -m pytest bench -k "matmul-512 and one-thread"    # beside the peers
-    python -m pytest bench -k matmul-512 --ours              # without them or their imports
-    python -m pytest bench -k gemm/ --quick                  # a few rounds only
-    python -m pytest bench --collect-only                    # list the ids
+    python -m bench -k "matmul-512 and one-thread"    # beside the peers
+    python -m bench -k matmul-512 --ours              # without them or their imports
+    python -m bench -k gemm/ --quick                  # a few rounds only
+    python -m bench --collect-only                    # list the ids
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -144,7 +144,7 @@ class Case:
     """Replaces the group's floor."""
     threads: Sequence[Threads] = ONE
     target: str | None = None
-    """An instruction set other than the best. The case is skipped where the CPU lacks it."""
+    """An instruction set other than the run's. The case is skipped where the CPU lacks it."""
     flops: float | None = None
     """Operations in one call, to show GFLOP/s and the share of the measured FMA peak."""
     float64: bool = False

@@ -1,6 +1,7 @@
 """Times the working tree, as last built, against a commit. Exits with 1 if a case has slowed.
 
-Both sides run the working tree's tracked cases. The commit's build is kept in `.benchmarks/`.
+Both sides run the working tree's tracked cases, on each FMA target of this CPU. The commit's build
+is kept in `.benchmarks/`. In place of a commit, name the folder of a tree that is built already.
 """
 
 import argparse
@@ -10,7 +11,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
@@ -19,9 +20,10 @@ from typing import Any
 
 from bench import ROOT, SAVED
 from bench.regression import SLOWED, paired_ratio, time_ratios
+from bench.targets import environment_for, fma_targets
 
 FEWEST_PAIRS = 8
-CASE_SECONDS = 0.35
+CASE_SECONDS = 0.3
 
 
 class ComparisonError(Exception):
@@ -34,6 +36,8 @@ class CaseError(ComparisonError):
 
 def build(ref: str) -> Path:
     """The folder of a built export of this commit."""
+    if Path(ref, "pkg/tilewise/lib").is_dir():
+        return Path(ref).resolve()
     lookup = ["git", "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}"]
     commit = subprocess.run(lookup, cwd=ROOT, stdout=subprocess.PIPE, text=True, check=False).stdout
     if not commit:
@@ -56,8 +60,17 @@ def build(ref: str) -> Path:
 
 def ask(worker: Connection, *request: str) -> Any:
     """Call a method of `bench.worker.Worker`."""
-    try:
+    send(worker, *request)
+    return receive(worker, *request)
+
+
+def send(worker: Connection, *request: str) -> None:
+    with suppress(ConnectionError):  # `receive` reports it
         worker.send(request)
+
+
+def receive(worker: Connection, *request: str) -> Any:
+    try:
         answer, error = worker.recv()
     except (EOFError, ConnectionError):
         raise ComparisonError(f"a worker died at: {' '.join(request)}") from None
@@ -67,11 +80,11 @@ def ask(worker: Connection, *request: str) -> Any:
 
 
 @contextmanager
-def started(tree: Path) -> Iterator[Connection]:
+def started(tree: Path, target: str) -> Iterator[Connection]:
     """A fresh process that has imported this tree's tilewise."""
     near, far = Pipe()
     command = [sys.executable, "-m", "bench.worker", str(far.fileno())]
-    environment = os.environ | {"PYTHONPATH": str(tree / "pkg")}
+    environment = environment_for(target, os.environ) | {"PYTHONPATH": str(tree / "pkg")}
     with subprocess.Popen(command, cwd=ROOT, env=environment, pass_fds=[far.fileno()]), near:
         far.close()
         if not Path(package := ask(near, "package")).is_relative_to(tree / "pkg"):
@@ -79,15 +92,16 @@ def started(tree: Path) -> Iterator[Connection]:
         yield near
 
 
-def trial(old_tree: Path, cases: Sequence[str]) -> dict[str, float]:
+def trial(old_tree: Path, target: str, cases: Sequence[str]) -> dict[str, float]:
     """New time over old for each case that the old commit can run."""
-    print(f"Timing {len(cases)} of the cases in fresh processes", flush=True)
+    print(f"Timing {len(cases)} of the cases on {target}, in fresh processes", flush=True)
     ratios = {}
-    with started(old_tree) as old, started(ROOT) as new:
+    with started(old_tree, target) as old, started(ROOT, target) as new:
         for case in cases:
+            send(old, "open", case)  # so that both sides build the case at once
             ask(new, "open", case)
             try:
-                ask(old, "open", case)
+                receive(old, "open", case)
             except CaseError as error:
                 print(f"Not compared, since the commit fails at {error}")
             else:
@@ -104,14 +118,13 @@ def _alternate(old: Connection, new: Connection) -> float:
     return paired_ratio(turns[old], turns[new])
 
 
-def compare(ref: str, pattern: str) -> dict[str, float]:
-    old_tree = build(ref)
-    with started(ROOT) as worker:
+def compare(old_tree: Path, target: str, pattern: str) -> dict[str, float]:
+    with started(ROOT, target) as worker:
         cases = [case for case in ask(worker, "tracked") if pattern in case]
-    ratios = time_ratios(cases, partial(trial, old_tree))
+    ratios = time_ratios(cases, partial(trial, old_tree, target))
     if not ratios:
         raise ComparisonError("no tracked case ran on both sides")
-    return ratios
+    return {f"{target}/{case}": ratio for case, ratio in ratios.items()}
 
 
 def conclude(ratios: dict[str, float], ref: str) -> int:
@@ -128,11 +141,15 @@ def conclude(ratios: dict[str, float], ref: str) -> int:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m bench.compare", description=__doc__)
-    parser.add_argument("ref", help="the commit to compare with")
+    parser.add_argument("ref", help="the commit to compare with, or the folder of a built tree")
+    parser.add_argument("--target", choices=fma_targets(), help="only this one")
     parser.add_argument("-k", default="", metavar="TEXT", help="only cases whose id holds this")
     arguments = parser.parse_args()
     try:
-        return conclude(compare(arguments.ref, arguments.k), arguments.ref)
+        old_tree, ratios = build(arguments.ref), {}
+        for target in [arguments.target] if arguments.target else fma_targets():
+            ratios |= compare(old_tree, target, arguments.k)
+        return conclude(ratios, arguments.ref)
     except ComparisonError as error:
         parser.exit(2, f"Cannot compare: {error}\n")
 

@@ -1,5 +1,6 @@
 """Sets up the process for a case, and describes the machine."""
 
+import os
 import platform
 import re
 import sys
@@ -15,10 +16,20 @@ import tilewise as tw
 from bench.catalog import Entry
 from bench.results import Machine
 from bench.support import compile_c, printed_number
+from bench.targets import holds_peers
 from tilewise._native import runtime
 
 ALL_CORES = tw.get_num_threads()
-PEER_PACKAGES = ("numpy", "scipy", "torch", "jax", "mkl", "onnxruntime", "transformers")
+PEER_PACKAGES = (
+    "numpy",
+    "scipy",
+    "torch",
+    "torchvision",
+    "jax",
+    "mkl",
+    "onnxruntime",
+    "transformers",
+)
 
 
 def can_run(entry: Entry) -> bool:
@@ -52,10 +63,11 @@ def set_peer_threads(count: int) -> None:
 
 
 def fma_peak() -> float:
-    """One core's float32 FLOP/s."""
+    """One core's float32 FLOP/s, in vectors no wider than the target's."""
     native = "-mcpu=native" if platform.machine() == "aarch64" else "-march=native"
+    narrowed = ["-mno-avx512f"] if tw.target() == "avx2" else []
     source = Path(__file__).with_name("fma_peak.c")
-    return printed_number(compile_c(source, native, "-ffp-contract=fast"))
+    return printed_number(compile_c(source, native, *narrowed, "-ffp-contract=fast"))
 
 
 def describe(peak_flops: float | None) -> Machine:
@@ -70,6 +82,7 @@ def describe(peak_flops: float | None) -> Machine:
         cores=ALL_CORES,
         peak_flops=peak_flops,
         versions={"Python": platform.python_version(), **versions},
+        peers_held=holds_peers(os.environ),
     )
 
 

@@ -1,78 +1,100 @@
-"""Redraws the chart of docs/performance.md, and the page of every case, from a saved run."""
+"""Publishes saved runs in docs/performance.md, with a chart and a page of every case for each.
+
+Each pair of a target and a CPU has its own section and files. Those of other pairs are left alone.
+"""
 
 import argparse
+import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import matplotlib
 
 from bench import ROOT, SAVED, chart, results, table
-from bench.results import Run
-from bench.verdicts import by_group, mean_ratio
+from bench.results import Machine, Result, Run
+from bench.verdicts import by_group, mean_ratio, standings
 
 PAGE = ROOT / "docs" / "performance.md"
-CASES = "performance-cases.md"
+END_OF_SUMMARIES = "<!-- end of the summaries, which bench.report writes -->"
 
 
-def latest_complete_run(folder: Path) -> Run:
-    for path in sorted(folder.glob("*/*.json"), key=lambda path: -path.stat().st_mtime):
-        if (run := results.load(path)).complete:
-            return run
-    raise FileNotFoundError(f"no complete run is saved in {folder}: run `make bench` first")
+def name_of(machine: Machine) -> str:
+    """Such as "avx512-intel-xeon-processor"."""
+    return "-".join(re.findall(r"[a-z0-9]+", _title(machine).replace(" on ", " ", 1).lower()))
 
 
-def redraw(run: Run, page: Path) -> None:
-    picture = page.with_suffix(".svg")
-    text = page.read_text(encoding="utf-8")
-    text = _fill(text, "summary", _summary(run, picture.name))
-    every_case = "\n".join([*_groups(run), *_cases(run)])
+def latest_complete_runs(folder: Path) -> list[Run]:
+    """One for each target and CPU."""
+    paths = sorted(folder.glob("*/*.json"), key=lambda path: path.stat().st_mtime)
+    latest = {name_of(run.machine): run for run in map(results.load, paths) if run.complete}
+    if not latest:
+        raise FileNotFoundError(f"no complete run is saved in {folder}: run `make bench` first")
+    return list(latest.values())
+
+
+def publish(run: Run, page: Path) -> None:
+    name = name_of(run.machine)
+    cases = page.with_name(f"{page.stem}-{name}.md")
+    picture = cases.with_suffix(".svg")
+    summary = _summary(run, picture.name, cases.name)
+    text = _with_section(page.read_text(encoding="utf-8"), name, summary)
     with matplotlib.rc_context({"svg.hashsalt": "tilewise"}):  # The same run gives the same file.
         chart.draw(run).savefig(picture, metadata={"Date": None})
     page.write_text(text, encoding="utf-8")
-    page.with_name(CASES).write_text(every_case, encoding="utf-8")
+    cases.write_text("\n".join(_every_case(run)), encoding="utf-8")
 
 
-def _fill(text: str, name: str, lines: Iterable[str]) -> str:
-    begin, end = f"<!-- {name}: drawn by bench.report -->", f"<!-- end of {name} -->"
+def _with_section(text: str, name: str, lines: Iterable[str]) -> str:
+    begin, end = f"<!-- summary of {name} -->", f"<!-- end of {name} -->"
+    if begin not in text:
+        text = text.replace(END_OF_SUMMARIES, f"{begin}\n{end}\n\n{END_OF_SUMMARIES}")
     before, _, rest = text.partition(begin)
     _, found, after = rest.partition(end)
     if not found:
-        raise ValueError(f"the page needs the lines {begin} and {end}")
+        raise ValueError(f"the page needs the line {end if rest else END_OF_SUMMARIES}")
     return "\n".join([before + begin, "", *lines, end + after])
 
 
-def _summary(run: Run, picture: str) -> Iterator[str]:
-    yield f"![Each case's speed over the fastest peer's]({picture})\n"
+def _title(machine: Machine) -> str:
+    return f"{machine.target} on " + re.sub(r"\((R|TM)\)", "", machine.cpu)
+
+
+def _summary(run: Run, picture: str, cases: str) -> Iterator[str]:
+    yield f"## {_title(run.machine)}\n"
     part = "" if run.complete else "**This is a partial run.** "
-    yield f"{part}Measured by `make bench` on {run.date}, at commit {run.commit}.\n"
+    yield f"{part}Measured by `make bench` on {run.date}, at commit {run.commit}."
+    yield f"[Every case]({cases}) has its own row.\n"
     yield from (f"- {line}." for line in table.describe_machine(run.machine))
     yield f"- {table.tally(run)}\n"
-
-
-def _groups(run: Run) -> Iterator[str]:
-    yield "# Every benchmark case\n"
-    yield f"Written by `python -m bench.report`, from a run on {run.machine.cpu}."
-    yield f"[Performance]({PAGE.name}) has the method.\n"
     rows = []
-    for group, members in by_group(run.results).items():
-        for threads, cases in members.items():
-            ratios = [case.ratio for case in cases if case.ratio]
-            spread = [min(ratios, default=None), mean_ratio(cases), max(ratios, default=None)]
-            missed = sum(verdict.missed for verdict in table.group_verdicts(run, cases))
-            rows.append(
-                [
-                    group.title,
-                    str(run.machine.thread_count(threads)),
-                    str(len(cases)),
-                    *map(table.format_ratio, spread),
-                    f"**{missed}**" if missed else "",
-                ]
-            )
-    header = ["Work", "Threads", "Cases", "Worst", "Geometric mean", "Best", "Targets missed"]
+    for group, members in by_group(result for result in run.results if result.ratio).items():
+        every = [result for results in members.values() for result in results]
+        rows.append(
+            [
+                group.title,
+                _fastest_peers(every),
+                *map(str, standings(every)),
+                table.format_ratio(mean_ratio(members.get("one thread", []))),
+                table.format_ratio(mean_ratio(members.get("all cores", []))),
+                table.format_ratio(min(result.ratio for result in every if result.ratio)),
+            ]
+        )
+    means = "Mean, one thread", "Mean, all cores"
+    header = ["Work", "Fastest peer", "Ahead", "Level", "Behind", *means, "Worst"]
     yield from _markdown_table(header, rows)
+    yield f"![Each case's speed over the fastest peer's]({picture})\n"
 
 
-def _cases(run: Run) -> Iterator[str]:
+def _fastest_peers(cases: Sequence[Result]) -> str:
+    """The one that is fastest most often comes first."""
+    return ", ".join(str(peer) for peer, _ in Counter(x.best_peer for x in cases).most_common())
+
+
+def _every_case(run: Run) -> Iterator[str]:
+    yield f"# Every benchmark case: {_title(run.machine)}\n"
+    yield f"Written by `python -m bench.report`, from a run at commit {run.commit}."
+    yield f"[Performance]({PAGE.name}) has the summary and the method.\n"
     for group, members in by_group(run.results).items():
         yield f"## {group.title}\n"
         rows = [
@@ -92,13 +114,15 @@ def _markdown_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Ite
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.report", description=__doc__)
-    parser.add_argument("run", nargs="?", type=Path, help="default: the latest complete run")
+    default = "default: the latest complete run of each target and CPU"
+    parser.add_argument("run", nargs="?", type=Path, help=default)
     path = parser.parse_args().run
     try:
-        redraw(results.load(path) if path else latest_complete_run(SAVED), PAGE)
+        for run in [results.load(path)] if path else latest_complete_runs(SAVED):
+            publish(run, PAGE)
+            print(f"Published {_title(run.machine)}, at {run.commit}, in {PAGE}")
     except (OSError, ValueError) as error:
         parser.error(str(error))
-    print(f"Redrew {PAGE}")
 
 
 if __name__ == "__main__":

@@ -16,6 +16,8 @@ class Machine:
     peak_flops: float | None
     """One core's measured float32 peak, if any case counts its operations."""
     versions: dict[str, str]
+    peers_held: bool = False
+    """Whether the peers were held to AVX2, on a CPU that has wider vectors."""
 
     def thread_count(self, threads: Threads) -> int:
         return 1 if threads == "one thread" else self.cores

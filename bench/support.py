@@ -6,7 +6,7 @@ import re
 import shlex
 import subprocess
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -33,6 +33,29 @@ def jax_jit(function: Callable[..., Any], *arrays: Any) -> Call:
     jitted, operands = jax.jit(function), jax.device_put(arrays)
     jitted(*operands)
     return lambda: jitted(*operands).block_until_ready()
+
+
+def onnx_operator(
+    name: str, inputs: Mapping[str, Any], opset: int, domain: str = "", **attributes: object
+) -> Callable[[], Any]:
+    """One operator in ONNX Runtime, on these arrays. Its result has the dtype of the first."""
+    import onnxruntime
+    from onnx import helper
+
+    node = helper.make_node(name, list(inputs), ["result"], domain=domain, **attributes)
+    *declared, result = (
+        helper.make_tensor_value_info(key, helper.np_dtype_to_tensor_dtype(array.dtype), None)
+        for key, array in [*inputs.items(), ("result", next(iter(inputs.values())))]
+    )
+    graph = helper.make_graph([node], name, declared, [result])
+    opsets = [helper.make_opsetid(domain, opset)]
+    model = helper.make_model(graph, opset_imports=opsets, ir_version=10)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = tw.get_num_threads()
+    # Its workers then spin within a call, but do not take cores from the next rival.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    return lambda: session.run(None, inputs)[0]
 
 
 def peak_memory(call: Callable[[], object]) -> int:

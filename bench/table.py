@@ -1,12 +1,11 @@
 """Puts a run into words and rows, for the terminal and for the manual."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from bench.case import Threads
 from bench.results import Machine, Result, Run
-from bench.verdicts import Verdict, by_group, judge, judge_mean, mean_ratio
+from bench.verdicts import Verdict, by_group, judge, judge_mean, mean_ratio, standings
 
 
 class Row(NamedTuple):
@@ -38,6 +37,8 @@ def format_ratio(ratio: float | None) -> str:
 
 def describe_machine(machine: Machine) -> list[str]:
     hardware = f"{machine.cpu}, target {machine.target}, all cores = {machine.cores} threads"
+    if machine.peers_held:
+        hardware += ", every peer but ONNX Runtime held to AVX2"
     if machine.peak_flops:
         hardware += f", measured float32 FMA peak {machine.peak_flops / 1e9:.1f} GFLOP/s a core"
     return [hardware, ", ".join(f"{name} {version}" for name, version in machine.versions.items())]
@@ -63,19 +64,17 @@ def group_rows(run: Run, group: dict[Threads, list[Result]]) -> Iterator[Row]:
             yield Row(f"geometric mean of {len(results)}", str(count), "", "", mean, *judged)
 
 
-def group_verdicts(run: Run, results: Sequence[Result]) -> list[Verdict]:
-    """Every verdict on one group at one thread count."""
-    return [verdict for result in results for verdict in judge(result)] + _judge_mean(run, results)
-
-
 def tally(run: Run) -> str:
-    words: Counter[str] = Counter()
-    for group in by_group(run.results).values():
-        for results in group.values():
-            words.update(verdict.word for verdict in group_verdicts(run, results))
-    counts = ", ".join(f"{count} {word.lower()}" for word, count in words.most_common())
-    failed = f" Failed, and so not timed: {', '.join(run.failed)}." if run.failed else ""
-    return f"Cases: {len(run.results)}. Targets: {counts or 'none'}.{failed}"
+    ahead, level, behind = counts = standings(run.results)
+    text = (
+        f"Against the fastest peer of each case: {ahead} ahead, {level} level, {behind} behind. "
+        f"Cases without a peer: {len(run.results) - sum(counts)}."
+    )
+    if missing := sorted({name for result in run.results for name in result.missing}):
+        text += f" Missing peers: {', '.join(missing)}."
+    if run.failed:
+        text += f" Failed, and so not timed: {', '.join(run.failed)}."
+    return text
 
 
 def terminal_lines(run: Run) -> Iterator[str]:

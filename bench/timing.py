@@ -24,7 +24,7 @@ class Effort:
     """A slow rival that has run for this long, and at least twice, sits out the other turns."""
 
 
-THOROUGH = Effort(turns=8, turn_seconds=0.015, enough_seconds=1.5)
+THOROUGH = Effort(turns=7, turn_seconds=0.01, enough_seconds=0.7)
 QUICK = Effort(turns=3, turn_seconds=0.005, enough_seconds=0.2)
 
 

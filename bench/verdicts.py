@@ -1,11 +1,28 @@
-"""Judges results against their speed targets."""
+"""Judges results against their peers and their speed targets."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import geometric_mean
+from typing import NamedTuple
 
 from bench.case import Goal, Group, Threads, at_least
 from bench.results import Result
+
+LEVEL = 1.05  # Neither side is ahead unless it is more than this many times as fast.
+
+
+class Standings(NamedTuple):
+    """Numbers of cases, by how we do against the fastest peer of each."""
+
+    ahead: int
+    level: int
+    behind: int
+
+
+def standings(results: Iterable[Result]) -> Standings:
+    ratios = [result.ratio for result in results if result.ratio is not None]
+    ahead, behind = sum(x > LEVEL for x in ratios), sum(x < 1 / LEVEL for x in ratios)
+    return Standings(ahead, len(ratios) - ahead - behind, behind)
 
 
 @dataclass(frozen=True)

@@ -189,7 +189,6 @@ SCATTERED = Group("BorderAlign, 100 large boxes")
 GROWTH = Group("BorderAlign, ten times the size")
 LEAN = figure_at_most(1 / 3, of=SCRATCH)
 TARGETS: dict[Layout, int] = {"NHWC": 45, "NCHW": 30}
-AVX512_TARGETS: dict[Layout, int] = {"NHWC": 55, "NCHW": 38}
 
 CASES = [
     *(
@@ -202,33 +201,21 @@ CASES = [
         )
         for layout, times in TARGETS.items()
     ),
-    *(
-        Case(
-            f"border_align {layout} 100x168 C=256 {target}",
-            partial(forward, layout, PYRAMID[:1], 256),
-            DENSE,
-            goals=[at_least(times)],
-            target=target,
-        )
-        for target, targets in (("avx2", TARGETS), ("avx512", AVX512_TARGETS))
-        for layout, times in targets.items()
-    ),
     Case(
-        "forward and backward NCHW 100x168 C=256",
-        partial(training_step, PYRAMID[0], 256),
+        "forward and backward NCHW 50x84 C=256",
+        partial(training_step, PYRAMID[1], 256),
         DENSE,
         goals=[at_least(35), LEAN],
         threads=BOTH,
     ),
     *(
         Case(
-            f"border_align {layout} pyramid C={channels}",
-            partial(forward, layout, PYRAMID, channels),
+            f"border_align {layout} pyramid C=128",
+            partial(forward, layout, PYRAMID, 128),
             DENSE,
             threads=BOTH,
         )
         for layout in TARGETS
-        for channels in (256, 128)
     ),
     *(
         Case(

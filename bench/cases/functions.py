@@ -173,12 +173,7 @@ def work(function: str, draw: Draw, dtype: DTypeLike) -> Work:
     x = draw(np.random.default_rng(0), COUNT).astype(dtype)
     if x.itemsize == 2:
         return Work(ours(x), check, yardsticks={"our float32": partial(ours, x.astype(np.float32))})
-    rivals = peers(function, x)
-    if function in FIRST_THREE | NORMAL_FAMILY:
-        return Work(ours(x), check, rivals)
-    # The goals for the rest name NumPy and PyTorch, so JAX and MKL are only timed alongside.
-    alongside = {name: rivals.pop(name) for name in sorted(rivals.keys() & {"jax", "mkl"})}
-    return Work(ours(x), check, rivals, alongside)
+    return Work(ours(x), check, peers(function, x))
 
 
 def ordinary(function: str, dtype: str, group: Group, *goals: Goal, tracked: bool = False) -> Case:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 import tilewise as tw
 from bench.case import ALL, BOTH, SERIAL, Call, Case, Group, Work, at_least
+from bench.support import onnx_operator
 
 Array = NDArray[Any]
 Layout = Literal["NCHW", "NHWC"]
@@ -66,31 +67,17 @@ def is_right(output: Array, features: Array, rois: Array, ratio: int) -> bool:
 def onnx_roi_align(
     features: Array, rois: Array, bins: int, scale: float, ratio: int, aligned: bool
 ) -> Callable[[], Array]:
-    import onnxruntime
-    from onnx import helper
-
     inputs = {"x": features, "rois": rois[:, 1:].copy(), "images": rois[:, 0].astype(np.int64)}
-    node = helper.make_node(
+    return onnx_operator(
         "RoiAlign",
-        list(inputs),
-        ["y"],
+        inputs,
+        opset=16,
         output_height=bins,
         output_width=bins,
         spatial_scale=scale,
         sampling_ratio=ratio,
         coordinate_transformation_mode="half_pixel" if aligned else "output_half_pixel",
     )
-    declared = [
-        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), None)
-        for name, array in (inputs | {"y": features}).items()
-    ]
-    graph = helper.make_graph([node], "roi_align", declared[:3], declared[3:])
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 16)], ir_version=8)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = tw.get_num_threads()
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
-    return lambda: session.run(None, inputs)[0]
 
 
 def by_torchvision(features: Any, rois: Array, bins: int, ratio: int) -> Callable[[], Any]:
@@ -175,6 +162,19 @@ def training_step(count: int = 1000, rotated: bool = False) -> Work:
     )
 
 
+def small_call() -> Work:
+    features, rois = scene(1)
+    few = features[:, :4].copy()
+    return Work(
+        ours=partial(tw.roi_align, few, rois, 2, SCALE, 2, True),
+        check=lambda y: np.array_equal(y, tw.roi_align(features, rois, 2, SCALE, 2, True)[:, :4]),
+        peers={
+            "torchvision": partial(by_torchvision, few, rois, 2, 2),
+            "onnxruntime": partial(onnx_roi_align, few, rois, 2, SCALE, 2, True),
+        },
+    )
+
+
 USUAL = Group("RoIAlign, 1,000 boxes")
 OTHERS = Group("RoIAlign, other shapes", floor=2)
 ROTATED = Group("RoIAlign, rotated")
@@ -229,4 +229,5 @@ CASES = [
         for layout in TARGETS
     ),
     Case("rotated forward and backward NCHW", partial(training_step, rotated=True), ROTATED),
+    Case("roi_align NCHW one box C=4", small_call, Group("RoIAlign, a small call"), tracked=True),
 ]

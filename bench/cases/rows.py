@@ -1,7 +1,7 @@
-"""Sums, softmax, norms and attention, beside PyTorch's."""
+"""Sums, softmax and norms, beside PyTorch's."""
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import ml_dtypes
 import numpy as np
@@ -76,57 +76,10 @@ def norm(name: str, shape: tuple[int, int], dtype: str) -> Work:
     return Work(ours=ours, check=check, peers={"torch": with_torch})
 
 
-class Heads(NamedTuple):
-    batch: int
-    heads: int
-    key_heads: int
-    queries: int
-    keys: int
-    size: int
-    masking: str = "unmasked"
-    dtype: str = "float32"
-
-
-def attention(sizes: Heads) -> Work:
-    """Operands are views of [batch, length, heads, size], as in a model; a cache is contiguous."""
-    batch, heads, key_heads, queries, keys, size, masking, dtype = sizes
-    shapes = (batch, queries, heads, size), *[(batch, keys, key_heads, size)] * 2
-    q, k, v = (x.swapaxes(1, 2) for x in normal(dtype, *shapes))
-    if queries == 1:
-        k, v = k.copy(), v.copy()
-    causal, mask = masking == "causal", None
-    if masking == "padded":
-        lengths = np.linspace(keys / 4, keys, batch).reshape(-1, 1, 1, 1)
-        mask = np.broadcast_to(np.arange(keys) < lengths, (batch, 1, queries, keys)).copy()
-
-    def check(result: Array) -> bool:
-        scores = q[0, -1].astype(float) @ k[0, -1].astype(float).T / np.sqrt(size)
-        seen = np.tri(queries, keys, dtype=bool) if causal else True if mask is None else mask[0, 0]
-        weights = softmax_of(np.where(seen, scores, -np.inf), 1)
-        return is_close(result[0, -1], weights @ v[0, -1].astype(float))
-
-    def with_torch() -> Call:
-        from torch.nn.functional import scaled_dot_product_attention
-
-        return partial(
-            scaled_dot_product_attention,
-            tensor(q),
-            tensor(k),
-            tensor(v),
-            None if mask is None else tensor(mask),
-            is_causal=causal,
-            enable_gqa=heads != key_heads,
-        )
-
-    ours = partial(tw.attention, q, k, v, mask=mask, causal=causal)
-    return Work(ours=ours, check=check, peers={"torch": with_torch})
-
-
 ROWS = Group("Sums, softmax and norms", mean=1.0, floor=0.9)
 COLUMNS = Group("Sums and softmax down columns", mean=1.0)
 ONE_ROW = Group("Sums, softmax and norms of one row")
 SHORT = Group("Sums and softmax along very short axes")
-ATTENTION = Group("Attention", mean=1.0, floor=0.9)
 
 SHAPES = [
     (ROWS, (256, 384), "float32"),
@@ -137,19 +90,6 @@ SHAPES = [
     (ONE_ROW, (1, 576), "float32"),
 ]
 SHORT_AXES = [((20000, 1), 1), ((1, 20000), 0), ((20000, 3), 1), ((20000, 16), 1)]
-ATTENDED = [
-    Heads(8, 12, 12, 32, 32, 64),
-    Heads(8, 12, 12, 256, 256, 32),
-    Heads(8, 12, 12, 256, 256, 32, "padded"),
-    Heads(2, 12, 12, 256, 256, 64),
-    Heads(2, 12, 12, 256, 256, 64, "causal"),
-    Heads(2, 12, 12, 256, 256, 64, dtype="bfloat16"),
-    Heads(1, 4, 4, 2048, 2048, 64),
-    Heads(1, 4, 4, 2048, 2048, 64, "causal"),
-    Heads(1, 12, 12, 1, 1024, 64),
-    Heads(1, 9, 3, 1, 1024, 64),
-    Heads(1, 9, 3, 1, 1024, 64, dtype="bfloat16"),
-]
 
 CASES = [
     *(
@@ -189,16 +129,5 @@ CASES = [
         )
         for name in ("layer_norm", "rms_norm")
         for group, shape, dtype in SHAPES
-    ),
-    *(
-        Case(
-            f"attention {x.dtype} {x.batch}x{x.heads} heads of {x.size} on {x.key_heads} "
-            f"{x.queries}x{x.keys} {x.masking}",
-            partial(attention, x),
-            ATTENTION,
-            threads=BOTH,
-            tracked=x.queries < 2048 and x.dtype == "float32" and x.size == 64,
-        )
-        for x in ATTENDED
     ),
 ]

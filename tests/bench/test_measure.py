@@ -3,7 +3,7 @@
 import pytest
 
 import tilewise as tw
-from bench import cases, catalog
+from bench import cases, catalog, targets
 from bench.case import ALL, SERIAL, Case, Group, SelfTimed, Work, at_least, at_most
 from bench.timing import Effort, Rival, alternate
 
@@ -78,3 +78,16 @@ def test_a_broken_family_spares_the_others(tmp_path, monkeypatch):
     entries, errors = catalog.load()
     assert list(entries) == ["sound/a-b/one-thread"]
     assert isinstance(errors["broken"], ZeroDivisionError)
+
+
+@pytest.mark.parametrize(
+    ("runnable", "target", "held"),
+    [("avx512 avx2", "avx2", True), ("avx512 avx2", "avx512", False), ("avx2", "avx2", False)],
+)
+def test_peers_are_held_to_avx2_only_below_a_wider_target(monkeypatch, runnable, target, held):
+    monkeypatch.setattr(tw, "targets", lambda: (*runnable.split(), "portable"))
+    environment = targets.environment_for(target, {"HOME": "/", "OPENBLAS_CORETYPE": "Nehalem"})
+    assert targets.fma_targets() == runnable.split()
+    assert (environment["HOME"], environment["TILEWISE_TARGET"]) == ("/", target)
+    assert environment.get("OPENBLAS_CORETYPE") == ("Haswell" if held else None)
+    assert targets.holds_peers(environment) == held

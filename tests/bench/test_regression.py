@@ -40,3 +40,8 @@ def test_only_a_majority_of_fresh_trials_raises_the_alarm(ratios, status, capsys
 def test_an_unknown_commit_is_named():
     with pytest.raises(compare.ComparisonError, match="'no-such-ref' is not a commit"):
         compare.build("no-such-ref")
+
+
+def test_a_built_tree_is_used_as_it_is(tmp_path):
+    (tmp_path / "pkg/tilewise/lib").mkdir(parents=True)
+    assert compare.build(str(tmp_path)) == tmp_path.resolve()

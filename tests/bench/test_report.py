@@ -64,7 +64,8 @@ def test_the_table_shows_wins_losses_and_what_is_missing():
         "geometric mean of 1 4 0.80× ≥ 1× MISSED",
         "Small calls",
         "call 1 3.00 µs 2.00 µs numpy 0.67× time ≤ 2× numpy (is 1.50×) met missing: jax",
-        "Cases: 3. Targets: 3 met, 2 missed. Failed, and so not timed: border/wrong/one-thread.",
+        "Against the fastest peer of each case: 1 ahead, 0 level, 2 behind. Cases without a peer: "
+        "0. Missing peers: jax. Failed, and so not timed: border/wrong/one-thread.",
     ]
 
 
@@ -80,37 +81,53 @@ def test_the_chart_has_a_mark_for_every_case():
     assert axes.get_xlim()[0] < min(marks)
 
 
-def test_redrawing_replaces_the_figures_and_keeps_the_prose(tmp_path):
-    page = tmp_path / "performance.md"
-    page.write_bytes(report.PAGE.read_bytes() + b"The last word.\n")
-    report.redraw(RUN, page)
-    text = page.with_name(report.CASES).read_text(encoding="utf-8")
-    assert "| loss | 4 | 50.0 ms | 40.0 ms torch | 0.80× | ≥ 0.9× | **missed** |" in text
-    assert "| Large products | 4 | 1 | 0.80× | 0.80× | 0.80× | **2** |" in text
-    assert "<svg" in page.with_suffix(".svg").read_text(encoding="utf-8")
+def test_only_a_twentieth_either_way_is_level():
+    cases = [replace(WIN, seconds=1, peers={"jax": x}) for x in (0.95, 0.96, 1.04, 1.06, 9)]
+    text = table.tally(replace(RUN, results=[*cases, replace(WIN, peers={})]))
+    assert "2 ahead, 2 level, 1 behind. Cases without a peer: 1." in text
 
-    report.redraw(replace(RUN, results=[WIN], complete=False), page)
+
+def test_publishing_replaces_only_the_figures_of_its_own_target_and_cpu(tmp_path):
+    page, cases = tmp_path / "performance.md", tmp_path / "performance-avx2-some-cpu.md"
+    page.write_bytes(report.PAGE.read_bytes() + b"The last word.\n")
+    for change in {"target": "avx512"}, {"cpu": "Other(R) CPU", "peers_held": True}:
+        report.publish(replace(RUN, machine=replace(MACHINE, **change)), page)
+    before, _, after = page.read_text(encoding="utf-8").partition(report.END_OF_SUMMARIES)
+    assert "## avx2 on Other CPU" in before
+    assert "every peer but ONNX Runtime held to AVX2" in before
+
+    report.publish(RUN, page)
+    row = "| loss | 4 | 50.0 ms | 40.0 ms torch | 0.80× | ≥ 0.9× | **missed** |"
+    assert row in cases.read_text(encoding="utf-8")
+    assert "<svg" in cases.with_suffix(".svg").read_text(encoding="utf-8")
+    own = page.read_text(encoding="utf-8").removeprefix(before)
+    assert "| Large products | torch | 1 | 0 | 1 | 2.00× | 0.80× | 0.80× |" in own
+
+    report.publish(replace(RUN, results=[WIN], complete=False), page)
     text = page.read_text(encoding="utf-8")
-    assert "| loss |" not in page.with_name(report.CASES).read_text(encoding="utf-8")
-    assert "This is a partial run" in text
-    assert "## Method" in text
-    assert text.endswith("The last word.\n")
+    assert text.startswith(before)
+    assert text.endswith(after)
+    assert text.count("## avx2 on Some CPU") == text.count("This is a partial run") == 1
+    assert "| loss |" not in cases.read_text(encoding="utf-8")
+    assert "| loss |" in (tmp_path / "performance-avx512-some-cpu.md").read_text(encoding="utf-8")
 
 
 def test_a_page_without_markers_is_left_alone(tmp_path):
     page = tmp_path / "performance.md"
     page.write_text("Prose.")
-    with pytest.raises(ValueError, match="needs the lines"):
-        report.redraw(RUN, page)
+    with pytest.raises(ValueError, match="needs the line"):
+        report.publish(RUN, page)
     assert page.read_text() == "Prose."
 
 
-def test_the_default_run_is_the_latest_complete_one(tmp_path):
+def test_the_default_runs_are_the_latest_complete_ones(tmp_path):
     with pytest.raises(FileNotFoundError, match="make bench"):
-        report.latest_complete_run(tmp_path)
-    for age, run in enumerate([replace(RUN, results=[WIN]), RUN, replace(RUN, complete=False)]):
+        report.latest_complete_runs(tmp_path)
+    wide = replace(RUN, machine=replace(MACHINE, target="avx512"))
+    runs = [wide, replace(RUN, results=[WIN]), RUN, replace(RUN, complete=False)]
+    for age, run in enumerate(runs):
         os.utime(save(run, tmp_path / "machine" / f"{age}.json"), (age, age))
-    assert report.latest_complete_run(tmp_path) == RUN
+    assert report.latest_complete_runs(tmp_path) == [wide, RUN]
 
 
 def test_another_json_file_is_refused_by_name(tmp_path):
