@@ -13,6 +13,7 @@
 
 #define HUGE_PAGE (1 << 21)
 #define POPULATE_WRITE 23 /* MADV_POPULATE_WRITE, which headers before glibc 2.35 lack */
+#define FORKED_WITHOUT_EXEC 0x40 /* Linux's PF_FORKNOEXEC */
 
 /* Modest sizes, for the machines that report none. */
 static Caches caches = {32 << 10, 256 << 10, 4 << 20};
@@ -84,6 +85,14 @@ __attribute__((constructor)) static void probe_quota(void) {
 __attribute__((constructor)) static void probe_request(void) {
     const char *count = getenv("OMP_NUM_THREADS");
     requested = count ? atoi(count) : 0;
+}
+
+int was_forked(void) {
+    unsigned flags = 0; /* the ninth field, after a name in brackets that may hold anything */
+    char line[512] = "";
+    scan_file("/proc/self", "stat", "%511[^\n]", line);
+    sscanf(strrchr(line, ')') ?: "", ") %*c %*d %*d %*d %*d %*d %u", &flags);
+    return (flags & FORKED_WITHOUT_EXEC) != 0;
 }
 
 int requested_threads(void) { return requested > 0 ? requested : 0; }

@@ -13,6 +13,8 @@ int affinity_cpus(void);
 int quota_cpus(void);
 /* The count in OMP_NUM_THREADS when the library was loaded, or 0. */
 int requested_threads(void);
+/* Whether this process is a copy of its parent, whose OpenMP workers it then lacks. */
+int was_forked(void);
 /* For memory that is read through often, and in small pages would miss the TLB every 4 KB. */
 void ask_for_huge_pages(char *memory, ptrdiff_t size);
 /* Faults in memory that is about to be written, and changes none of it. It is only a hint. */

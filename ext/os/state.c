@@ -1,6 +1,8 @@
 /* Process-wide and per-thread variables, and the fork hooks: Cython can declare neither. */
 #include <pthread.h>
 
+#include "os/resources.h"
+
 /* A wheel holds no symbolic links, so libtilewise.so is a copy of libtilewise.so.1. Unique symbols
  * keep one setting in a process that loads both. C has no way to ask for them. */
 #define UNIQUE_INT(name, section)                                                          \
@@ -16,4 +18,5 @@ void after_fork_in_child(void);
 
 __attribute__((constructor)) static void watch_forks(void) {
     pthread_atfork(before_fork, 0, after_fork_in_child);
+    if (was_forked()) after_fork_in_child(); /* the library was loaded too late to see it */
 }

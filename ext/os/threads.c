@@ -70,12 +70,14 @@ static void *symbol_of_loaded(const char *library, const char *name) {
     return symbol;
 }
 
-ThreadLimit pytorch_thread_limit(void) {
-    return (ThreadLimit)symbol_of_loaded("libtorch_cpu.so", "omp_get_max_threads");
+ThreadCount pytorch_thread_count(void) { /* at::get_num_threads */
+    return (ThreadCount)symbol_of_loaded("libtorch_cpu.so", "_ZN2at15get_num_threadsEv");
 }
 
 #ifdef _OPENMP
-int is_our_openmp(ThreadLimit limit) { return limit == omp_get_max_threads; }
+int pytorch_has_our_openmp(void) {
+    return symbol_of_loaded("libtorch_cpu.so", "omp_get_max_threads") == omp_get_max_threads;
+}
 
 void release_openmp_workers(void) {
     Dl_info owner;
@@ -88,6 +90,6 @@ void release_openmp_workers(void) {
     if (pause_all) pause_all(1);
 }
 #else
-int is_our_openmp(ThreadLimit limit) { return 0; }
+int pytorch_has_our_openmp(void) { return 0; }
 void release_openmp_workers(void) {}
 #endif

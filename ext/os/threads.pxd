@@ -1,6 +1,7 @@
 cdef extern from "os/threads.h" nogil:
     enum: HAS_OPENMP
     int omp_get_max_threads()
+    void omp_set_num_threads(int count)
     int omp_get_thread_limit()
     bint omp_in_parallel()
     bint omp_get_proc_bind()
@@ -17,9 +18,9 @@ cdef extern from "os/threads.h" nogil:
     # Moves the calling thread to another CPU, if it may use one, without binding it there.
     void leave_cpu(int cpu)
 
-    ctypedef int (*ThreadLimit)() noexcept
-    # `omp_get_max_threads` of the OpenMP that PyTorch uses, or NULL if PyTorch is not loaded.
-    ThreadLimit pytorch_thread_limit()
-    bint is_our_openmp(ThreadLimit limit)
+    ctypedef int (*ThreadCount)() noexcept
+    # The function behind `torch.get_num_threads`, or NULL if PyTorch is not loaded.
+    ThreadCount pytorch_thread_count()
+    bint pytorch_has_our_openmp()  # a repaired wheel brings an OpenMP of its own
     # Ends the calling thread's idle libgomp workers, which a forked child would wait on for ever.
     void release_openmp_workers()

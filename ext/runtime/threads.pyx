@@ -1,11 +1,21 @@
-"""Decides how many threads a call may use."""
+"""Decides how many threads a call may use.
+
+A count that the user gave us wins: the calling thread's `num_threads()`, or else the process's
+`set_num_threads()`. Without one, the count is the smallest of three limits:
+
+- the allowance, which is OMP_NUM_THREADS, or else the CPUs that the system lets this thread use;
+- threadpoolctl's ceiling, which holds for every thread;
+- OpenMP's count for the calling thread, through which PyTorch and others make their wishes known.
+
+In both cases OMP_THREAD_LIMIT has the last word, since OpenMP would start no more.
+"""
 
 from libc.stdint cimport int64_t
 
 from os.resources cimport affinity_cpus, quota_cpus, requested_threads
 from os.threads cimport (
-    HAS_OPENMP, ThreadLimit, is_our_openmp, omp_get_max_threads, omp_get_proc_bind,
-    omp_get_thread_limit, omp_in_parallel, pytorch_thread_limit,
+    HAS_OPENMP, ThreadCount, omp_get_max_threads, omp_get_proc_bind, omp_get_thread_limit,
+    omp_in_parallel, omp_set_num_threads, pytorch_has_our_openmp, pytorch_thread_count,
 )
 from os.waiting cimport milliseconds
 from runtime cimport MAX_THREADS
@@ -30,72 +40,82 @@ cdef enum:
     ALLOWANCE_MILLISECONDS = 50
     PYTORCH_MILLISECONDS = 20  # about as long as its idle workers spin
 
-cdef bint pytorch_was_sought
-cdef ThreadLimit pytorch_limit
+# A number of threads, and the setting that it comes from, for `show_config`.
+cdef struct Limit:
+    int count
+    const char* reason
+
+cdef ThreadCount pytorch_threads  # `torch.get_num_threads`, once PyTorch has been found
+cdef bint shares_pytorchs_openmp
+
+
+cdef inline Limit lower(Limit limit, int count, const char* reason) noexcept nogil:
+    """A count of 0 stands for a limit that is not set."""
+    return Limit(count, reason) if 0 < count < limit.count else limit
 
 
 cdef void read_allowance() noexcept nogil:
     global allowed_cpus, allowance_reason, allowance_expires
-    cdef int cpus
+    cdef Limit limit = Limit(MAX_THREADS, "the largest count allowed")
+    if not allowance_expires:  # this thread's first call
+        seek_pytorch()
+    if requested_threads():
+        limit = lower(limit, requested_threads(), "OMP_NUM_THREADS")
+    else:
+        if not omp_get_proc_bind():  # otherwise OpenMP has narrowed the mask to this thread's place
+            limit = lower(limit, affinity_cpus(), "the CPUs in the affinity mask")
+        limit = lower(limit, quota_cpus(), "the cgroup CPU quota")
+    allowed_cpus, allowance_reason = limit.count, limit.reason
     allowance_expires = milliseconds() + ALLOWANCE_MILLISECONDS
-    allowed_cpus = MAX_THREADS
-    allowance_reason = "the largest count allowed"
-    if 0 < requested_threads() < MAX_THREADS:
-        allowed_cpus = requested_threads()
-        allowance_reason = "OMP_NUM_THREADS"
-        return
-    # An OpenMP that binds threads has narrowed this thread's mask to its own place.
-    cpus = MAX_THREADS if omp_get_proc_bind() else affinity_cpus()
-    if cpus < allowed_cpus:
-        allowed_cpus = cpus
-        allowance_reason = "the CPUs in the affinity mask"
-    if 0 < quota_cpus() < allowed_cpus:
-        allowed_cpus = quota_cpus()
-        allowance_reason = "the cgroup CPU quota"
 
 
-cdef inline int capped(int count, int cap, const char** reason, const char* why) noexcept nogil:
-    if not 0 < cap < count:
-        return count
-    reason[0] = why
-    return cap
+cdef void seek_pytorch() noexcept nogil:
+    """This is too slow for every call, while PyTorch is not loaded."""
+    global pytorch_threads, shares_pytorchs_openmp
+    if pytorch_threads == NULL:
+        shares_pytorchs_openmp, pytorch_threads = pytorch_has_our_openmp(), pytorch_thread_count()
 
 
-cdef int default_threads(const char** reason) noexcept nogil:
-    cdef int count
+cdef Limit default_limit() noexcept nogil:
+    cdef int openmp_count = omp_get_max_threads()
+    cdef Limit limit
     if milliseconds() >= allowance_expires:
         read_allowance()
-    reason[0] = allowance_reason
-    count = capped(allowed_cpus, thread_ceiling, reason, "threadpoolctl")
-    count = capped(count, omp_get_max_threads(), reason, "OpenMP's limit, set by another library")
-    if pytorch_limit != NULL:  # a repaired wheel has an OpenMP apart from PyTorch's
-        count = capped(count, pytorch_limit(), reason, "torch.set_num_threads()")
-    return count
+    limit = lower(Limit(allowed_cpus, allowance_reason), thread_ceiling, "threadpoolctl")
+    limit = lower(limit, openmp_count, "OpenMP's limit, set by another library")
+    if pytorch_threads != NULL:
+        # When a thread first asks, PyTorch writes its count over OpenMP's for that thread.
+        # That must not lift a limit that another library has set.
+        limit = lower(limit, pytorch_threads(), "torch.set_num_threads()")
+        if openmp_count < min(allowed_cpus, omp_get_max_threads()):
+            omp_set_num_threads(openmp_count)
+    return limit
 
 
-cdef int decide_threads(const char** reason) noexcept nogil:
-    cdef int count
+cdef Limit decide_threads() noexcept nogil:
+    cdef Limit limit
     if not HAS_OPENMP:
-        reason[0] = "built without OpenMP"
-        return 1
-    if thread_override:
-        count, reason[0] = thread_override, "num_threads()"
+        limit = Limit(1, "built without OpenMP")
+    elif thread_override:
+        limit = Limit(thread_override, "num_threads()")
     elif process_threads:
-        count, reason[0] = process_threads, "set_num_threads()"
+        limit = Limit(process_threads, "set_num_threads()")
     else:
-        count = default_threads(reason)
-    return capped(count, omp_get_thread_limit(), reason, "OMP_THREAD_LIMIT")
+        limit = default_limit()
+    return lower(limit, omp_get_thread_limit(), "OMP_THREAD_LIMIT")
 
 
 cdef extern int tw_private_usable_threads() noexcept nogil:
-    cdef const char* reason
     # Inside the caller's parallel region, the cores are taken already.
-    return 1 if omp_in_parallel() else decide_threads(&reason)
+    return 1 if omp_in_parallel() else decide_threads().count
 
 
 cdef extern int tw_private_explain_threads(const char** reason) noexcept nogil:
+    seek_pytorch()
     read_allowance()
-    return decide_threads(reason)
+    cdef Limit limit = decide_threads()
+    reason[0] = limit.reason
+    return limit.count
 
 
 cdef extern void tw_private_set_process_threads(int count) noexcept nogil:
@@ -110,24 +130,22 @@ cdef extern int tw_private_override_threads(int count) noexcept nogil:
     return previous
 
 
-cdef extern int tw_private_get_thread_ceiling() noexcept nogil:
+cdef extern int tw_private_allowed_threads() noexcept nogil:
     read_allowance()
-    return thread_ceiling or allowed_cpus
+    return allowed_cpus
 
 
 cdef extern void tw_private_set_thread_ceiling(int count) noexcept nogil:
-    """threadpoolctl ends a limit by setting what it read, which must leave no trace."""
     global thread_ceiling
-    read_allowance()
-    thread_ceiling = count if 0 < count < allowed_cpus else 0
+    thread_ceiling = count
 
 
 cdef extern void tw_private_note_pytorch() noexcept nogil:
-    global pytorch_was_sought, pytorch_limit, pytorch_expires
-    if not pytorch_was_sought:
-        pytorch_limit, pytorch_was_sought = pytorch_thread_limit(), True
+    global pytorch_expires
+    if not pytorch_expires:
+        seek_pytorch()
     pytorch_expires = milliseconds() + PYTORCH_MILLISECONDS
 
 
 cdef extern bint works_beside_pytorch() noexcept nogil:
-    return is_our_openmp(pytorch_limit) and milliseconds() < pytorch_expires
+    return shares_pytorchs_openmp and milliseconds() < pytorch_expires

@@ -5,12 +5,21 @@ Importing threadpoolctl here would cost every user its time, and it sets an envi
 
 import importlib.util
 import sys
+import threading
 from importlib.machinery import ModuleSpec
 from typing import Any
 
 from tilewise._version import VERSION
 
 NAME = "threadpoolctl"
+
+# The limit that each thread has set. A block ends by setting what it read at its start, so it must
+# read its own thread's limit: with another's, overlapping blocks would leave that one set for good.
+_limits: dict[threading.Thread, int] = {}
+
+
+def _ceiling() -> int:
+    return min((count for x, count in _limits.copy().items() if x.is_alive()), default=0)
 
 
 def _register(threadpoolctl: Any) -> None:
@@ -24,10 +33,17 @@ def _register(threadpoolctl: Any) -> None:
         check_symbols = ("tw_private_set_thread_ceiling",)
 
         def get_num_threads(self) -> Any:
-            return self.dynlib.tw_private_get_thread_ceiling()
+            allowed = self.dynlib.tw_private_allowed_threads()
+            return _limits.get(threading.current_thread(), allowed)
 
         def set_num_threads(self, num_threads: int) -> None:
-            self.dynlib.tw_private_set_thread_ceiling(num_threads)
+            _limits.pop(threading.current_thread(), None)
+            if 0 < num_threads < self.dynlib.tw_private_allowed_threads():
+                _limits[threading.current_thread()] = num_threads
+            written = None
+            while (ceiling := _ceiling()) != written:  # another thread may change it meanwhile
+                self.dynlib.tw_private_set_thread_ceiling(ceiling)
+                written = ceiling
 
         def get_version(self) -> str:
             return VERSION

@@ -76,6 +76,37 @@ def test_threadpoolctl_reaches_other_threads_and_leaves_no_trace(modules):
     assert run_python(source, OMP_NUM_THREADS=3).split() == ["1", "2", "3"]
 
 
+def test_limits_that_overlap_in_two_threads_leave_no_trace():
+    source = """
+        import threadpoolctl, tilewise
+        from concurrent.futures import ThreadPoolExecutor
+        first, second = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
+        limits = [
+            (pool, pool.submit(threadpoolctl.threadpool_limits, 1, user_api="openmp").result())
+            for pool in (first, second)
+        ]
+        for pool, limit in limits:
+            print(tilewise.get_num_threads())
+            pool.submit(limit.restore_original_limits).result()
+        print(tilewise.get_num_threads())
+    """
+    assert run_python(source, OMP_NUM_THREADS=3).split() == ["1", "1", "3"]
+
+
+@pytest.mark.usefixtures("torch")
+def test_pytorchs_count_reaches_a_new_thread_and_lifts_no_other_limit():
+    source = """
+        import tilewise as tw, threadpoolctl, torch
+        from concurrent.futures import ThreadPoolExecutor
+        def limited():
+            threadpoolctl.ThreadpoolController().select(internal_api="openmp").limit(limits=1)
+            return max(tw.get_num_threads(), tw.get_num_threads())
+        torch.set_num_threads(2)
+        print(*(ThreadPoolExecutor(1).submit(f).result() for f in (tw.get_num_threads, limited)))
+    """
+    assert run_python(source, OMP_NUM_THREADS=3).split() == ["2", "1"]
+
+
 def test_no_count_exceeds_omp_thread_limit():
     source = f"{PRINT_THREADS}; tw.set_num_threads(9); {PRINT_THREADS}"
     assert run_python(source, OMP_NUM_THREADS=5, OMP_THREAD_LIMIT=3).split() == ["3", "3"]

@@ -104,6 +104,22 @@ def test_tensors_use_pytorchs_workers_and_arrays_our_own():
     assert printed(source) == ["True"] * 3 + ["0", "2"]
 
 
+@pytest.mark.usefixtures("torch")
+def test_a_child_that_imports_us_after_the_fork_avoids_its_parents_dead_workers():
+    run_python("""
+        import os, signal, torch
+        torch.set_num_threads(2)
+        torch.ones(1_000_000).exp()
+        x = torch.ones(30_000, dtype=torch.float64)  # too few for PyTorch's threads, not for ours
+        if not os.fork():
+            signal.alarm(60)
+            import tilewise as tw
+            tw.set_num_threads(2)
+            os._exit(int(tw.acosh(x).numpy().any()))
+        assert os.wait()[1] == 0
+    """)
+
+
 def test_idle_workers_sleep_and_a_fork_dismisses_them():
     source = """
         before = threads()
