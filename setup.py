@@ -54,7 +54,8 @@ COMPILE_FLAGS = [
 ]
 LIBRARY_FLAGS = ["-O3", "-ffunction-sections", "-fdata-sections", "-Wno-unused-variable"]
 EXTENSION_FLAGS = [
-    *("-O2", "-isystem", sysconfig.get_path("include"), "-isystem", numpy.get_include()),
+    *("-O2", "-Wno-unused-const-variable"),
+    *("-isystem", sysconfig.get_path("include"), "-isystem", numpy.get_include()),
     *("-DNPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION", "-DNPY_TARGET_VERSION=NPY_2_0_API_VERSION"),
 ]
 PLANNER_FLAGS = [*EXTENSION_FLAGS, "-DCYTHON_INLINE=inline __attribute__((always_inline))"]

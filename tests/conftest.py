@@ -41,8 +41,8 @@ def _stated_caches(monkeypatch):
     """So that a test takes the same paths through the kernels on every host."""
     from support import L1, L2, L3
 
-    def machine(of_host=runtime.machine):
-        host = of_host()
+    def machine(beside_pytorch=False, of_host=runtime.machine):
+        host = of_host(beside_pytorch)
         return Machine(host.cores, L1, L2, L3, host.wake_nanoseconds)
 
     monkeypatch.setattr(runtime, "machine", machine)

@@ -3,7 +3,9 @@
 import runpy
 
 FUNCTIONS = runpy.run_path("pkg/tilewise/_function_table.py")["FUNCTIONS"]
-UNARY = [function for function in FUNCTIONS if function.arity == 1]
+TILES = {1: "unary", 2: "binary", 3: "ternary"}
+TILE_FUNCTIONS = [function for function in FUNCTIONS if function.arity in TILES]
+INPUTS = ["x", "x2", "x3"]
 
 
 def enum() -> list[str]:
@@ -11,7 +13,7 @@ def enum() -> list[str]:
     return [
         "cdef enum Function:",
         *(f"    {function.name.upper()}" for function in FUNCTIONS),
-        f"cdef enum: UNARY_FUNCTIONS = {len(UNARY)}",
+        f"cdef enum: TILE_FUNCTIONS = {len(TILE_FUNCTIONS)}",
         "cdef extern from *:",
         f'    "static const int FUNCTION_PICOSECONDS[][2] = {{{costs}}};"',
         f"    const int FUNCTION_PICOSECONDS[{len(FUNCTIONS)}][2]",
@@ -19,37 +21,43 @@ def enum() -> list[str]:
 
 
 def dispatch() -> list[str]:
-    return [
-        "from elementwise.problem cimport UnaryTile",
-        *(f"from elementwise.kernels.{each.name} cimport {each.name}_tile" for each in UNARY),
-        "cdef inline void list_unary_tiles(UnaryTile* tiles) noexcept nogil:",
-        *(f"    tiles[{i}] = <UnaryTile>{each.name}_tile" for i, each in enumerate(UNARY)),
-    ]
+    imports = ["from elementwise.problem cimport BinaryTile, TernaryTile, Tile, UnaryTile"]
+    lines = ["cdef inline void list_tiles(Tile* tiles) noexcept nogil:"]
+    for i, function in enumerate(TILE_FUNCTIONS):
+        name, kind = function.name, TILES[function.arity]
+        imports.append(f"from elementwise.kernels.{name} cimport {name}_tile")
+        lines.append(f"    tiles[{i}].{kind} = <{kind.title()}Tile>{name}_tile")
+    return imports + lines
+
+
+def parameters(arity: int, element: str) -> str:
+    inputs = "".join(f"const {element} *{name}, " for name in INPUTS[:arity])
+    return f"{inputs}{element} *y, ptrdiff_t n"
 
 
 def entry_points() -> list[str]:
-    parameters = "int format, const void *x, void *y, ptrdiff_t n"
-    return [
+    lines = [
         '#include "untyped.h"',
-        f"tw_status c_unary(int function, {parameters});",
-        *(
-            f"tw_status c_{function.name}({parameters}) {{ return c_unary({i}, format, x, y, n); }}"
-            for i, function in enumerate(UNARY)
-        ),
+        "tw_status c_function(int, int, int, const void **, void *, ptrdiff_t);",
     ]
+    for i, (name, arity, *_) in enumerate(TILE_FUNCTIONS):
+        inputs = f"(const void *[]){{{', '.join(INPUTS[:arity])}}}"
+        body = f"return c_function({i}, format, {arity}, {inputs}, y, n);"
+        lines.append(f"tw_status c_{name}(int format, {parameters(arity, 'void')}) {{ {body} }}")
+    return lines
 
 
 def declarations() -> str:
     return "\n".join(
-        f"/* {each.doc} */\ntw_status tw_{each.name}_$t(const $T *x, $T *y, ptrdiff_t n);\n"
-        for each in UNARY
+        f"/* {each.doc} */\ntw_status tw_{each.name}_$t({parameters(each.arity, '$T')});\n"
+        for each in TILE_FUNCTIONS
     )
 
 
 def generated_files() -> dict[str, str]:
     files = {
         "elementwise/functions.pxd": enum(),
-        "elementwise/unary_tiles.pxd": dispatch(),
-        "unary.c": entry_points(),
+        "elementwise/function_tiles.pxd": dispatch(),
+        "functions.c": entry_points(),
     }
     return {path: "\n".join(lines) + "\n" for path, lines in files.items()}

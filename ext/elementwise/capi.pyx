@@ -6,101 +6,98 @@ from libc.stdint cimport uint8_t
 from capi.checks cimport (
     capped_product, check_apart, check_array, check_size, check_target, reported,
 )
+from elementwise.call cimport state_problem
+from elementwise.comparison cimport ABSOLUTE, MISMATCH, REAL_INPUTS, RELATIVE, STEPS, Findings
 from elementwise.functions cimport ALLCLOSE, COMPARE, ISCLOSE, Function
-from elementwise.problem cimport (
-    A, ABSOLUTE, ATOL, B, MAX_OPERANDS, MISMATCH, OUT, RANK, RELATIVE, RTOL, STEPS,
-    ElementwiseProblem, Findings, Operand, run_elementwise, sizes_of,
-)
+from elementwise.problem cimport ElementwiseProblem, run_elementwise, sizes_of
 from runtime cimport this_machine
-from runtime.formats cimport BOOL, FLOAT32, FLOAT64, Format, item_size
+from runtime.formats cimport BOOL, FLOAT64, NO_FORMAT, Format, item_size
+from runtime.view cimport View
 from tilewise_c cimport TW_OK, tw_comparison, tw_status
 from tiling.elementwise cimport ElementwisePlan, plan_elementwise
 
 
-cdef void start_problem(ElementwiseProblem* problem, Function function, ptrdiff_t n) noexcept nogil:
-    cdef int place
-    problem.function = function
-    problem.is_complex = problem.equal_nan = False
-    problem.ndim = 1
-    problem.axes[0].extent = n
-    for place in range(MAX_OPERANDS):
-        problem.operands[place] = Operand(NULL, FLOAT64)
-        problem.axes[0].strides[place] = 0
-
-
-cdef void place_array(
-    ElementwiseProblem* problem, int place, const void* data, Format format
+cdef inline const View* view_run(
+    View* view, const void* data, Format format, ptrdiff_t n
 ) noexcept nogil:
-    problem.operands[place] = Operand(<char*>data, format)
-    problem.axes[0].strides[place] = item_size(format)
+    view.data, view.format, view.ndim = <char*>data, format, 1
+    view.shape[0], view.steps[0] = n, item_size(format)
+    return view
 
 
-cdef tw_status run(const ElementwiseProblem* problem, Findings* findings) noexcept nogil:
+cdef inline tw_status run(const ElementwiseProblem* problem, Findings* findings) noexcept nogil:
     cdef ElementwisePlan plan = plan_elementwise(sizes_of(problem), this_machine())
     return reported(run_elementwise(problem, &plan, findings, NULL))
 
 
-cdef extern tw_status c_unary(
-    Function function, Format format, const void* x, void* y, ptrdiff_t n
+cdef extern tw_status c_function(
+    Function function, Format format, int arity, const void** x, void* y, ptrdiff_t n
 ) noexcept nogil:
+    cdef const char* names[3]
+    cdef const View* inputs[3]
+    cdef View views[3]
+    cdef View out
     cdef ElementwiseProblem problem
     cdef ptrdiff_t size = capped_product(n, item_size(format))
-    cdef tw_status status = (
-        check_target()
-        or check_size("n", n)
-        or check_array("x", x, n)
-        or check_array("y", y, n)
-        or check_apart("y", y, 0 if y == x else size, "x, unless it is x", x, size)
-    )
-    if status != TW_OK:
-        return status
-    start_problem(&problem, function, n)
-    problem.is_double = format != FLOAT32
-    place_array(&problem, A, x, format)
-    place_array(&problem, OUT, y, format)
-    return run(&problem, NULL)
+    cdef tw_status status = check_target() or check_size("n", n)
+    cdef int i
+    names[:] = [b"x", b"x2", b"x3"]
+    for i in range(arity):
+        status = status or check_array(names[i], x[i], n) or check_array("y", y, n)
+        status = status or check_apart(
+            "y", y, 0 if y == x[i] else size, "x, unless it is x", x[i], size
+        )
+        inputs[i] = view_run(&views[i], x[i], format, n)
+    state_problem(&problem, function, format, view_run(&out, y, format, n), inputs, arity, False)
+    return status or run(&problem, NULL)
 
 
-cdef tw_status state_comparison(
-    ElementwiseProblem* problem, Function function, Format format, const void* a, const void* b,
-    ptrdiff_t n, double* rtol, double* atol, bint equal_nan,
+cdef tw_status check_pairs(
+    const char* a_name, const void* a, const char* b_name, const void* b, ptrdiff_t n
 ) noexcept nogil:
-    start_problem(problem, function, n)
-    problem.is_double = format == FLOAT64
-    problem.equal_nan = equal_nan != 0
-    place_array(problem, A, a, format)
-    place_array(problem, B, b, format)
-    problem.operands[<int>RTOL].data = <char*>rtol
-    problem.operands[<int>ATOL].data = <char*>atol
-    return check_target() or check_size("n", n) or check_array("a", a, n) or check_array("b", b, n)
+    cdef tw_status status = check_target() or check_size("n", n)
+    return status or check_array(a_name, a, n) or check_array(b_name, b, n)
+
+
+cdef tw_status run_comparison(
+    Function function, Format format, const void* a, const void* b, uint8_t* close, ptrdiff_t n,
+    double rtol, double atol, bint equal_nan, Findings* findings,
+) noexcept nogil:
+    cdef const View* inputs[REAL_INPUTS]
+    cdef View views[REAL_INPUTS]
+    cdef View out
+    cdef ElementwiseProblem problem
+    inputs[0], inputs[1] = view_run(&views[0], a, format, n), view_run(&views[1], b, format, n)
+    inputs[2] = view_run(&views[2], &rtol, FLOAT64, 1)
+    inputs[3] = view_run(&views[3], &atol, FLOAT64, 1)
+    view_run(&out, close, BOOL if function == ISCLOSE else NO_FORMAT, n)
+    state_problem(&problem, function, format, &out, inputs, REAL_INPUTS, equal_nan != 0)
+    return run(&problem, findings)
 
 
 cdef extern tw_status c_isclose(
     Format format, const void* a, const void* b, uint8_t* close, ptrdiff_t n,
     double rtol, double atol, int equal_nan,
 ) noexcept nogil:
-    cdef ElementwiseProblem problem
     cdef ptrdiff_t size = capped_product(n, item_size(format))
-    cdef tw_status status = (
-        state_comparison(&problem, ISCLOSE, format, a, b, n, &rtol, &atol, equal_nan)
+    return (
+        check_pairs("a", a, "b", b, n)
         or check_array("close", close, n)
         or check_apart("close", close, n, "a", a, size)
         or check_apart("close", close, n, "b", b, size)
+        or run_comparison(ISCLOSE, format, a, b, close, n, rtol, atol, equal_nan, NULL)
     )
-    place_array(&problem, OUT, close, BOOL)
-    return status or run(&problem, NULL)
 
 
 cdef extern tw_status c_allclose(
     Format format, const void* a, const void* b, int* all_close, ptrdiff_t n,
     double rtol, double atol, int equal_nan,
 ) noexcept nogil:
-    cdef ElementwiseProblem problem
     cdef Findings found
     cdef tw_status status = (
-        state_comparison(&problem, ALLCLOSE, format, a, b, n, &rtol, &atol, equal_nan)
+        check_pairs("a", a, "b", b, n)
         or check_array("all_close", all_close, 1)
-        or run(&problem, &found)
+        or run_comparison(ALLCLOSE, format, a, b, NULL, n, rtol, atol, equal_nan, &found)
     )
     if status == TW_OK:
         all_close[0] = found.counts.mismatches == 0
@@ -111,17 +108,12 @@ cdef extern tw_status c_compare(
     Format format, const void* actual, const void* expected, tw_comparison* result, ptrdiff_t n,
     double rtol, double atol, int equal_nan,
 ) noexcept nogil:
-    cdef ElementwiseProblem problem
     cdef Findings found
     cdef tw_status status = (
-        check_size("n", n)
-        or check_array("actual", actual, n)
-        or check_array("expected", expected, n)
+        check_pairs("actual", actual, "expected", expected, n)
         or check_array("result", result, 1)
-        or state_comparison(&problem, COMPARE, format, actual, expected, n, &rtol, &atol, equal_nan)
+        or run_comparison(COMPARE, format, actual, expected, NULL, n, rtol, atol, equal_nan, &found)
     )
-    problem.axes[0].strides[<int>RANK] = 1
-    status = status or run(&problem, &found)
     if status != TW_OK:
         return status
     result.mismatches, result.nan_mismatches = found.counts.mismatches, found.counts.with_nan

@@ -8,12 +8,15 @@ from libc.stdint cimport uint16_t, uint64_t, uint8_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memchr, memcpy
 
+from elementwise.comparison cimport (
+    A, A_IMAG, B, B_IMAG, COMPLEX_INPUTS, RTOL, Findings, Pairs, Values,
+)
 from elementwise.functions cimport ALLCLOSE, COMPARE, Function
 from elementwise.integers cimport compare_integers, lost_digits, subtract_integers
 from elementwise.order cimport arrange, is_one_run
 from elementwise.problem cimport (
-    A, A_IMAG, B, B_IMAG, OUT, RTOL, ElementwiseKernels, ElementwiseProblem, Findings, Pairs,
-    Values, compares, count_elements, count_operands, elementwise_kernels, looks_up,
+    FIRST, OUT, ElementwiseKernels, ElementwiseProblem, Tile, compares, count_elements,
+    elementwise_kernels, looks_up,
 )
 from elementwise.records cimport Records, add_tile, clear, merge, report, smallest_normal
 from elementwise.tiles cimport ElementTile, address, advances_by, locate, transfer
@@ -65,7 +68,7 @@ cdef inline char* slot(const ElementwiseJob* job, char* scratch, int operand) no
 
 
 cdef inline Records* records_in(const ElementwiseJob* job, char* scratch) noexcept nogil:
-    return <Records*>slot(job, scratch, count_operands(&job.parts[0]))
+    return <Records*>slot(job, scratch, FIRST + job.parts[0].inputs)
 
 
 cdef inline Values read(
@@ -137,11 +140,11 @@ cdef inline bint read_pairs(
     if as_given and problem.function == COMPARE:
         as_given = not (advances_by(tile, A, 0) or advances_by(tile, B, 0))
     pairs.count, pairs.equal_nan = tile.count, problem.equal_nan
-    pairs.is_complex = problem.is_complex
-    if problem.is_complex:
+    pairs.is_complex = problem.inputs == COMPLEX_INPUTS
+    if pairs.is_complex:
         read_complex(job, tile, A, A_IMAG, scratch, pairs.inputs)
         read_complex(job, tile, B, B_IMAG, scratch, pairs.inputs)
-    for i in range(RTOL if problem.is_complex else A, A_IMAG):
+    for i in range(RTOL if pairs.is_complex else A, A_IMAG):
         pairs.inputs[i] = read(job, tile, i, given if as_given and i <= B else real, scratch)
     if not lost_digits(problem, pairs.inputs, tile.count):
         return False
@@ -164,30 +167,52 @@ cdef void compare_tile(
     add_tile(records_in(job, scratch), job.kernels, tile, &pairs)
 
 
+cdef void find_close(
+    const ElementwiseJob* job, const ElementTile* tile, char* scratch, uint8_t* y
+) noexcept nogil:
+    cdef Pairs pairs
+    if read_pairs(job, tile, scratch, &pairs):
+        compare_integers(pairs.inputs, y, tile.count)
+    elif pairs.is_complex:
+        job.kernels.complex_isclose(&pairs, y)
+    else:
+        job.kernels.isclose(&pairs.inputs[<int>A], pairs.equal_nan, y, tile.count)
+
+
+cdef void apply_function(
+    const ElementwiseJob* job, const ElementTile* tile, char* scratch, char* y
+) noexcept nogil:
+    cdef const ElementwiseProblem* problem = tile.problem
+    cdef Format real = FLOAT64 if problem.is_double else FLOAT32
+    cdef Format result = problem.operands[OUT].format
+    cdef Tile kernel = job.kernels.tiles[<int>problem.function]
+    cdef char* reals = y if result == real else slot(job, scratch, FIRST)
+    cdef const char* x[3]
+    cdef int i
+    x[0] = read(job, tile, FIRST, real, scratch).data
+    for i in range(1, problem.inputs):
+        x[i] = read(job, tile, FIRST + i, real, scratch).data
+    if problem.inputs == 1:
+        kernel.unary(x[0], reals, tile.count)
+    elif problem.inputs == 2:
+        kernel.binary(x[0], x[1], reals, tile.count)
+    else:
+        kernel.ternary(x[0], x[1], x[2], reals, tile.count)
+    if result != real:
+        job.kernels.scatter(y, reals, tile.count, result)
+
+
 cdef void compute(
     const ElementwiseJob* job, const ElementTile* tile, char* scratch, char* y
 ) noexcept nogil:
     """Writes the tile's results to `y`, contiguous."""
-    cdef const ElementwiseProblem* problem = tile.problem
-    cdef Format real = FLOAT64 if problem.is_double else FLOAT32
-    cdef Format given = problem.operands[A].format, result = problem.operands[OUT].format
-    cdef Pairs pairs
-    cdef char* reals = slot(job, scratch, A)
-    cdef const char* x
-    if compares(problem):
-        if read_pairs(job, tile, scratch, &pairs):
-            compare_integers(pairs.inputs, <uint8_t*>y, tile.count)
-        elif problem.is_complex:
-            job.kernels.complex_isclose(&pairs, <uint8_t*>y)
-        else:
-            job.kernels.isclose(&pairs.inputs[<int>A], problem.equal_nan, <uint8_t*>y, tile.count)
+    cdef Format given = tile.problem.operands[FIRST].format
+    if compares(tile.problem):
+        find_close(job, tile, scratch, <uint8_t*>y)
     elif job.table != NULL:
-        look_up(job.table, read(job, tile, A, given, scratch).data, y, tile.count)
+        look_up(job.table, read(job, tile, FIRST, given, scratch).data, y, tile.count)
     else:
-        x = read(job, tile, A, real, scratch).data
-        job.kernels.unary[<int>problem.function](x, y if result == real else reals, tile.count)
-        if result != real:
-            job.kernels.scatter(y, reals, tile.count, result)
+        apply_function(job, tile, scratch, y)
 
 
 cdef void run_tile(ElementwiseJob* job, const ElementTile* tile, char* scratch) noexcept nogil:
@@ -241,7 +266,7 @@ cdef void fill_table(void* context, Py_ssize_t share, Py_ssize_t _core) noexcept
     for i in range(HALVES_AT_ONCE):
         part[i] = share * HALVES_AT_ONCE + i
     table.kernels.gather(reals, <char*>part, HALVES_AT_ONCE, table.format)
-    table.kernels.unary[<int>table.function](reals, reals, HALVES_AT_ONCE)
+    table.kernels.tiles[<int>table.function].unary(reals, reals, HALVES_AT_ONCE)
     table.kernels.scatter(<char*>part, reals, HALVES_AT_ONCE, table.format)
 
 
@@ -294,7 +319,7 @@ cdef extern Status tw_private_elementwise(
         job.kernels = elementwise_kernels(problem.is_double)
         job.has_rows = not is_one_run(&job.parts[0])
         job.slot_size = plan.tile * sizeof(double)
-        job.core_size = (count_operands(problem) + 1) * job.slot_size
+        job.core_size = (1 + FIRST + problem.inputs) * job.slot_size
         job.core_size += round_up(sizeof(Records), CACHE_LINE)
         job.scratch = borrow_scratch(plan.cores * job.core_size)
         if job.scratch == NULL:

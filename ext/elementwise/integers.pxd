@@ -3,16 +3,13 @@
 from libc.stdint cimport int64_t, uint64_t, uint8_t
 from libc.string cimport memcpy
 
-from elementwise.problem cimport A, ATOL, B, RTOL, ElementwiseProblem, Values
-from runtime.formats cimport BOOL, SWAPPED, UINT8, Format, item_size
+from elementwise.comparison cimport A, ATOL, B, RTOL, Values
+from elementwise.problem cimport ElementwiseProblem
+from runtime.formats cimport BOOL, SWAPPED, UINT8, Format, is_float, item_size
 
 cdef extern from * nogil:
     ctypedef long long int128 "__int128"
     uint64_t swap_bytes "__builtin_bswap64"(uint64_t word)
-
-
-cdef inline bint is_integer(Format format) noexcept nogil:
-    return format & ~SWAPPED >= BOOL
 
 
 cdef inline bint has_huge(Values reals, Py_ssize_t count) noexcept nogil:
@@ -29,7 +26,7 @@ cdef inline bint lost_digits(
 ) noexcept nogil:
     """Whether a and b are both integers, and some were rounded on their way to `inputs`."""
     cdef Format a = problem.operands[A].format, b = problem.operands[B].format
-    if not (is_integer(a) and is_integer(b)):
+    if is_float(a) or is_float(b):
         return False
     return (item_size(a) == 8 and has_huge(inputs[A], count)) or (
         item_size(b) == 8 and has_huge(inputs[B], count)

@@ -7,13 +7,12 @@ from libc.math cimport ldexp
 from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memcpy
 
-from elementwise.integers cimport is_integer
-from elementwise.problem cimport (
-    A, ABSOLUTE, B, MEASURES, MISMATCH, NOWHERE, RANK, RELATIVE, STEPS, Axis, Counts,
-    ElementwiseKernels, ElementwiseProblem, Findings, Pairs, Peak,
+from elementwise.comparison cimport (
+    A, ABSOLUTE, B, MEASURES, MISMATCH, NOWHERE, RELATIVE, STEPS, Counts, Findings, Pairs, Peak,
 )
+from elementwise.problem cimport RANK, Axis, ElementwiseKernels, ElementwiseProblem
 from elementwise.tiles cimport ElementTile, address, locate
-from runtime.formats cimport BFLOAT16, FLOAT16, FLOAT32, FLOAT64, SWAPPED, Format
+from runtime.formats cimport FLOAT16, FLOAT32, FLOAT64, FORMATS, Format, float_for, is_float
 
 cdef enum:
     SEARCHED_ALONE = 64  # a row this long repays the start of a search
@@ -29,8 +28,7 @@ cdef struct Records:
 
 
 cdef inline int fraction_bits(Format format) noexcept nogil:
-    format &= ~SWAPPED
-    return 7 if format == BFLOAT16 else 10 if format == FLOAT16 else 23 if format == FLOAT32 else 52
+    return FORMATS[float_for(format)].fraction_bits
 
 
 cdef inline int narrower_fraction(const ElementwiseProblem* problem) noexcept nogil:
@@ -143,6 +141,6 @@ cdef inline void report(
     findings.maxima[<int>STEPS] = ldexp(
         <double>records.of[<int>STEPS].key, narrower_fraction(problem) - finer
     )
-    if is_integer(problem.operands[<int>A].format) and is_integer(problem.operands[<int>B].format):
+    if not (is_float(problem.operands[<int>A].format) or is_float(problem.operands[<int>B].format)):
         findings.maxima[<int>STEPS] = findings.maxima[<int>ABSOLUTE]
         findings.ranks[<int>STEPS] = findings.ranks[<int>ABSOLUTE]

@@ -4,9 +4,10 @@
 from libc.string cimport memcpy
 
 from elementwise.order cimport distance
-from elementwise.problem cimport MAX_AXES, Axis, ElementwiseProblem
+from elementwise.problem cimport Axis, ElementwiseProblem
 from runtime.formats cimport item_size
 from runtime.inlining cimport out_of_line
+from runtime.view cimport MAX_AXES
 from tiling.machine cimport CACHE_LINE
 
 cdef enum:

@@ -1,40 +1,29 @@
-"""Describes NumPy arrays to the driver of matrix multiply."""
+"""The native call of matrix multiply, and packed matrices."""
 
 cimport cython
 cimport numpy as cnp
 from libc.stdlib cimport free
 
-from gemm.problem cimport (
-    MAX_STACK_AXES, NO_ACTIVATION, RELU, Arranged, GemmProblem, Packed, StackAxis, arrange, gemm,
-    pack, unpack,
-)
-from math.matrix cimport Matrix, transposed
+from gemm.call cimport Places, ProductViews, arrange_views, places_of
+from gemm.problem cimport Arranged, Packed, gemm, pack, unpack
+from math.matrix cimport Matrix
 from runtime cimport Status, Watch
-from tilewise._native.runtime cimport check_status, empty_like, format_of, watch_signals
+from runtime.formats cimport FLOAT32, FLOAT64, NO_FORMAT, SWAPPED, Format, is_float, widened
+from runtime.view cimport View, broadcast_size, broadcasts_to, size_at
+from tilewise._native.calls cimport Call
+from tilewise._native.runtime cimport (
+    check_status, dtype_of, format_of_dtype, shape_of, view_array, watch_signals,
+)
 from tilewise._tiling.gemm cimport GemmPlan
 from tilewise._tiling.gemm_paths cimport box_Product
 
+import numpy
+
 cnp.import_array()
 
-BUILT_IN_ACTIVATIONS = {None: NO_ACTIVATION, "relu": RELU}
-
-
-cdef Py_ssize_t step_from_end(cnp.ndarray array, int place) noexcept:
-    """The stride of axis `-place`, or 0 if the array is broadcast along it or `place` is 0."""
-    cdef int axis = cnp.PyArray_NDIM(array) - place
-    if place == 0 or axis < 0 or cnp.PyArray_DIM(array, axis) == 1:
-        return 0
-    return cnp.PyArray_STRIDE(array, axis)
-
-
-cdef Py_ssize_t size_from_end(cnp.ndarray array, int place) noexcept:
-    return cnp.PyArray_DIM(array, cnp.PyArray_NDIM(array) - place) if place else 1
-
-
-cdef Matrix matrix_of(cnp.ndarray array) except *:
-    return Matrix(
-        cnp.PyArray_BYTES(array), step_from_end(array, 2), step_from_end(array, 1), format_of(array)
-    )
+# In the order of `tw_activation`.
+cdef tuple ACTIVATIONS = (None, "relu", "gelu", "gelu_tanh", "silu", "tanh", "sigmoid")
+cdef str FLOAT_NAMES = "float16, bfloat16, float32 or float64"
 
 
 @cython.final
@@ -42,133 +31,152 @@ cdef class PackedPanels:
     cdef Packed* packed
 
     def __cinit__(self, cnp.ndarray b not None):
-        cdef Matrix source = matrix_of(b)
-        cdef Py_ssize_t k = size_from_end(b, 2), n = size_from_end(b, 1)
+        cdef View view
+        view_array(&view, b)
+        if view.ndim != 2:
+            raise ValueError(f"b must have two dimensions, got shape {shape_of(&view)}")
+        if not is_float(view.format):
+            raise TypeError(f"b must hold {FLOAT_NAMES}, got {(<object>b).dtype}")
+        cdef Matrix source = Matrix(view.data, view.steps[0], view.steps[1], view.format)
         cdef Watch watch = watch_signals()
         cdef Status status
         with nogil:
-            status = pack(&source, k, n, &watch, &self.packed)
+            status = pack(&source, view.shape[0], view.shape[1], &watch, &self.packed)
         check_status(status)
 
     def __dealloc__(self):
         free(self.packed)
 
-    def unpack(self, cnp.ndarray out not None):
-        cdef char* data = cnp.PyArray_BYTES(out)
+    @property
+    def shape(self):
+        return self.packed.k, self.packed.n
+
+    @property
+    def dtype(self):
+        return dtype_of(self.packed.format)
+
+    def unpacked(self):
+        cdef cnp.ndarray plain = numpy.empty(self.shape, self.dtype)
+        cdef char* data = cnp.PyArray_BYTES(plain)
         with nogil:
             unpack(self.packed, data)
+        return plain
 
 
 @cython.final
 @cython.no_gc
-@cython.freelist(2)
 @cython.auto_pickle(False)
-cdef class Call:
-    """out = activation(alpha * a @ b + beta * addend), to be run once.
+cdef class ProductCall(Call):
+    """activation(alpha * a @ b + beta * addend), with the shapes of `numpy.matmul`.
 
-    The shapes are `numpy.matmul`'s, and the API has checked them.
+    The addend is either `bias`, with a value for each column of `b`, or `c`, which broadcasts to a
+    matrix of the result. `b` may be packed. With `transposes_b`, a `b` that is not packed is a
+    matrix that stands for its transpose. The result has NumPy's dtype, unless `dtype` names one.
     """
 
-    cdef Arranged arranged
-    cdef object a, b, out, addend
+    cdef ProductViews views
 
-    def __init__(
-        self, cnp.ndarray a not None, b not None, cnp.ndarray out not None, cnp.ndarray addend,
-        double alpha, double beta, int activation,
+    def __cinit__(
+        self, a, b, bias=None, activation=None, bint transposes_b=False, c=None, double alpha=1,
+        double beta=1, cnp.dtype dtype=None, bint is_fortran=False,
     ):
-        self.describe(a, b, out, addend, alpha, beta, activation)
+        cdef ProductViews* views = &self.views
+        views.a, views.b, views.out = self.read("a", a), self.read("b", b), self.result
+        views.alpha, views.beta = alpha, beta
+        views.transposes_b = transposes_b and type(b) is not PackedPanels
+        self.infer_shape()
+        self.expect(self.promoted() if dtype is None else format_of_dtype(dtype), is_fortran)
+        if activation is not None:
+            if not (isinstance(activation, str) and activation in ACTIVATIONS):
+                names = ", ".join(map(repr, ACTIVATIONS))
+                raise ValueError(f"activation must be one of {names}; got {activation!r}")
+            views.activation = ACTIVATIONS.index(activation)
+        if bias is not None:
+            self.read_bias(bias)
+        elif c is not None:
+            self.read_c(c)
 
-    cdef int describe(
-        self, cnp.ndarray a, b, cnp.ndarray out, cnp.ndarray addend, double alpha, double beta,
-        int activation,
-    ) except -1:
-        cdef StackAxis stack[MAX_STACK_AXES]
-        cdef GemmProblem p
-        cdef bint is_packed = isinstance(b, PackedPanels)
-        # The places of out's axes from the end, or 0 where a vector gives it none.
-        cdef int columns = is_packed or cnp.PyArray_NDIM(b) > 1
-        cdef int rows = columns + 1 if cnp.PyArray_NDIM(a) > 1 else 0
-        cdef int i, depth
-        self.a, self.b, self.out, self.addend = a, b, out, addend
-        p.m, p.n, p.k = size_from_end(out, rows), size_from_end(out, columns), size_from_end(a, 1)
-        p.a, p.packed, p.addend.data = matrix_of(a), NULL, NULL
-        p.out = Matrix(
-            cnp.PyArray_BYTES(out), step_from_end(out, rows), step_from_end(out, columns),
-            format_of(out),
-        )
-        p.alpha, p.beta, p.activation, p.watch = alpha, beta, activation, NULL
-        if is_packed:
-            p.packed = (<PackedPanels>b).packed
-        else:
-            p.b = matrix_of(b) if columns else transposed(matrix_of(b))
-        if addend is not None:
-            p.addend = matrix_of(addend)
-        p.stack, p.stack_rank = stack, cnp.PyArray_NDIM(out) - max(rows, columns)
-        for i in range(p.stack_rank):
-            depth = p.stack_rank - i
-            stack[i] = StackAxis(
-                cnp.PyArray_DIM(out, i), step_from_end(a, depth + 2),
-                0 if is_packed else step_from_end(b, depth + 2),
-                step_from_end(out, depth + max(rows, columns)),
-            )
-        arrange(&self.arranged, &p)
+    cdef int describe(self, View* view, operand, bint is_written) except -1:
+        if is_written or type(operand) is not PackedPanels:
+            return Call.describe(self, view, operand, is_written)
+        cdef Packed* packed = (<PackedPanels>operand).packed
+        view.data, view.format, view.ndim = <char*>packed, packed.format, 2
+        view.shape[0], view.shape[1], view.steps[0], view.steps[1] = packed.k, packed.n, 0, 0
         return 0
+
+    cdef int infer_shape(self) except -1:
+        cdef const View* a = self.views.a
+        cdef const View* b = self.views.b
+        cdef View* result = self.result
+        cdef Places places = places_of(&self.views)
+        cdef int stack_axes = max(a.ndim, b.ndim, 2) - 2, axis
+        if a.ndim == 0 or b.ndim == 0:
+            self.refuse("a and b must have at least one dimension")
+        if self.views.transposes_b and b.ndim != 2:
+            self.refuse("b must have two dimensions")
+        if size_at(a, 1) != size_at(b, places.k_in_b):
+            self.refuse(f"a has {size_at(a, 1)} columns but b has {size_at(b, places.k_in_b)} rows")
+        result.ndim = stack_axes + places.matrix_axes
+        for axis in range(stack_axes):
+            result.shape[axis] = size_at(a, stack_axes + 2 - axis)
+            if not broadcast_size(&result.shape[axis], size_at(b, stack_axes + 2 - axis)):
+                self.refuse("the stacks of a and b do not broadcast")
+        if places.m_in_out:
+            result.shape[result.ndim - places.m_in_out] = size_at(a, 2)
+        if places.n_in_out:
+            result.shape[result.ndim - places.n_in_out] = size_at(b, places.n_in_b)
+        return 0
+
+    cdef int refuse(self, str reason) except -1:
+        raise ValueError(f"{reason}: shapes {shape_of(self.views.a)} and {shape_of(self.views.b)}")
+
+    cdef Format promoted(self) except -1:
+        cdef Format a = self.views.a.format, b = self.views.b.format, format = a & ~SWAPPED
+        if a != b and not (a in (FLOAT32, FLOAT64) and widened(b) <= a):
+            try:
+                format = format_of_dtype(numpy.result_type(dtype_of(a), dtype_of(b)))
+            except TypeError:  # NumPy has no common type for the two
+                format = NO_FORMAT
+        if not is_float(format):
+            raise TypeError(
+                f"a and b must promote to {FLOAT_NAMES}, got {dtype_of(a)} and {dtype_of(b)}"
+            )
+        return format
+
+    cdef int read_bias(self, bias) except -1:
+        cdef Py_ssize_t columns = size_at(self.views.b, places_of(&self.views).n_in_b)
+        cdef const View* view = self.read("bias", bias)
+        if view.ndim != 1 or view.shape[0] != columns:
+            raise ValueError(f"bias must have shape ({columns},), got {shape_of(view)}")
+        self.views.addend = view
+        return 0
+
+    cdef int read_c(self, c) except -1:
+        cdef const View* view = self.read("c", c)
+        if view.ndim > places_of(&self.views).matrix_axes or not broadcasts_to(view, self.result):
+            raise ValueError(f"c must have shape {self.shape}, got {shape_of(view)}")
+        self.views.addend = view
+        return 0
+
+    cdef bint may_replace(self, const View* input) noexcept:
+        return input == self.views.addend
+
+    cdef void arrange(self, Arranged* arranged, Watch* watch) noexcept:
+        if type(<object>self.operands[2].owner) is PackedPanels:
+            self.views.packed = <const Packed*>self.views.b.data
+        arrange_views(arranged, &self.views, watch)
 
     @property
     def sizes(self):
-        return box_Product(self.arranged.sizes)
+        cdef Arranged arranged
+        self.arrange(&arranged, NULL)
+        return box_Product(arranged.sizes)
 
-    def run(self, GemmPlan plan not None):
-        """Returns out, or its one number if it has no axes."""
-        cdef Watch watch = watch_signals()
+    cdef compute(self, plan, Watch* watch):
+        cdef GemmPlan tiling = <GemmPlan?>plan
+        cdef Arranged arranged
         cdef Status status
-        self.arranged.problem.watch = &watch
+        self.arrange(&arranged, watch)
         with nogil:
-            status = gemm(&self.arranged, &plan.value)
+            status = gemm(&arranged, &tiling.value)
         check_status(status)
-        return self.out if cnp.PyArray_NDIM(self.out) else self.out[()]
-
-
-cdef bint has_type_of(other, cnp.ndarray a) noexcept:
-    return type(other) is type(a) and cnp.PyArray_DESCR(other) == cnp.PyArray_DESCR(a)
-
-
-cdef bint is_ordinary(cnp.ndarray a, b) except -1:
-    """Whether they have one dtype, fit each other, and have no stacks to broadcast."""
-    cdef int rank = cnp.PyArray_NDIM(a), b_rank
-    cdef const Packed* packed
-    if rank == 0:
-        return False
-    if isinstance(b, PackedPanels):
-        packed = (<PackedPanels>b).packed
-        return packed.format == format_of(a) and packed.k == size_from_end(a, 1)
-    if not has_type_of(b, a):
-        return False
-    b_rank = cnp.PyArray_NDIM(b)
-    if b_rank == 0 or size_from_end(b, min(b_rank, 2)) != size_from_end(a, 1):
-        return False
-    return b_rank <= 2 or (
-        b_rank == rank and cnp.PyArray_CompareLists(a.shape, cnp.PyArray_DIMS(b), rank - 2)
-    )
-
-
-def ordinary_call(cnp.ndarray a not None, b, bias, int activation):
-    """`matmul` of native floats into a new array, or None if they need the API's slower checks."""
-    cdef cnp.npy_intp shape[MAX_STACK_AXES]
-    cdef int rank = cnp.PyArray_NDIM(a) - 1, i
-    cdef Py_ssize_t n = 1
-    cdef Call call
-    if not is_ordinary(a, b):
-        return None
-    for i in range(rank):
-        shape[i] = a.shape[i]
-    if isinstance(b, PackedPanels) or cnp.PyArray_NDIM(b) > 1:
-        n = (<PackedPanels>b).packed.n if isinstance(b, PackedPanels) else size_from_end(b, 1)
-        shape[rank] = n
-        rank += 1
-    if bias is not None:
-        if not has_type_of(bias, a) or cnp.PyArray_NDIM(bias) != 1 or size_from_end(bias, 1) != n:
-            return None
-    call = Call.__new__(Call)
-    call.describe(a, b, empty_like(a, rank, shape), bias, 1, 1, activation)
-    return call

@@ -4,14 +4,13 @@ from libc.stddef cimport ptrdiff_t
 from libc.stdlib cimport free
 
 from capi.checks cimport check_array, check_range, check_size, check_target, fail, reported
-from elementwise.functions cimport GELU, GELU_TANH, SIGMOID, SILU, TANH
-from gemm.problem cimport (
-    NO_ACTIVATION, RELU, Arranged, GemmProblem, Packed, StackAxis, arrange, gemm, pack,
-)
+from gemm.call cimport ProductViews, arrange_views
+from gemm.problem cimport Arranged, Packed, gemm, pack
 from gemm.strided cimport Strided, check_matrix, check_result
 from math.matrix cimport Matrix
 from runtime cimport FloatMode, enter_float_mode, leave_float_mode, machine_with, this_machine
 from runtime.formats cimport FLOAT32, FLOAT64, Format, item_size
+from runtime.view cimport View
 from tilewise_c cimport (
     TW_ACTIVATION_NONE, TW_ACTIVATION_SIGMOID, TW_INVALID_ARGUMENT, TW_OK, tw_activation, tw_packed,
     tw_status,
@@ -33,16 +32,14 @@ cdef inline Py_ssize_t in_bytes(ptrdiff_t stride, Format format) noexcept nogil:
     return <size_t>stride * item_size(format)
 
 
-cdef inline Matrix as_matrix(const Strided* x, Format format) noexcept nogil:
-    return Matrix(<char*>x.data, in_bytes(x.row, format), in_bytes(x.col, format), format)
-
-
-cdef inline int activation_of(tw_activation activation) noexcept nogil:
-    """In the order of the enum."""
-    cdef int[7] numbers = [
-        NO_ACTIVATION, RELU, <int>GELU, <int>GELU_TANH, <int>SILU, <int>TANH, <int>SIGMOID
-    ]
-    return numbers[<int>activation]
+cdef inline const View* view_stack(
+    View* view, const Strided* x, Format format, ptrdiff_t count, ptrdiff_t rows, ptrdiff_t columns
+) noexcept nogil:
+    view.data, view.format, view.ndim = <char*>x.data, format, 3
+    view.shape[0], view.steps[0] = count, in_bytes(x.item, format)
+    view.shape[1], view.steps[1] = rows, in_bytes(x.row, format)
+    view.shape[2], view.steps[2] = columns, in_bytes(x.col, format)
+    return view
 
 
 cdef inline tw_status multiply(
@@ -50,9 +47,9 @@ cdef inline tw_status multiply(
     const Strided* b, const Packed* packed, const Strided* c, const Strided* addend,
     double alpha, double beta, tw_activation activation,
 ) noexcept nogil:
-    cdef GemmProblem problem
+    cdef View left, right, out, term
+    cdef ProductViews views
     cdef Arranged arranged
-    cdef StackAxis stack
     cdef ptrdiff_t depth = 0 if alpha == 0 or m == 0 or n == 0 else k  # how much of k is read
     cdef tw_status status = (
         check_target()
@@ -67,15 +64,12 @@ cdef inline tw_status multiply(
     )
     if status != TW_OK:
         return status
-    stack = StackAxis(
-        count, in_bytes(a.item, format), in_bytes(b.item, format), in_bytes(c.item, format)
+    views = ProductViews(
+        view_stack(&left, a, format, count, m, k), view_stack(&right, b, format, count, k, n),
+        view_stack(&out, c, format, count, m, n), view_stack(&term, addend, format, 1, m, n),
+        packed, False, alpha, beta, activation,
     )
-    problem = GemmProblem(
-        m=m, n=n, k=k, a=as_matrix(a, format), b=as_matrix(b, format), out=as_matrix(c, format),
-        packed=packed, addend=as_matrix(addend, format), alpha=alpha, beta=beta,
-        activation=activation_of(activation), stack_rank=count != 1, stack=&stack, watch=NULL,
-    )
-    arrange(&arranged, &problem)
+    arrange_views(&arranged, &views, NULL)
     # Even asking for the thread count shows in the time of a tiny product.
     cdef bint is_tiny = arranged.items <= 1 and is_small(arranged.sizes)
     cdef GemmPlan plan = plan_gemm(arranged.sizes, machine_with(1) if is_tiny else this_machine())
@@ -126,7 +120,7 @@ cdef extern tw_status c_pack(
     tw_packed** packed,
 ) noexcept nogil:
     cdef Strided source = Strided(b, 0, b_row, b_col)
-    cdef Matrix matrix = as_matrix(&source, format)
+    cdef Matrix matrix = Matrix(<char*>b, in_bytes(b_row, format), in_bytes(b_col, format), format)
     cdef Packed* made = NULL
     cdef tw_status status = (
         check_target()

@@ -318,7 +318,7 @@ cdef extern Status tw_private_gemm(Arranged* arranged, const GemmPlan* plan) noe
     if plan.transposed:
         transpose_problem(arranged)
     if problem.activation > NO_ACTIVATION:
-        job.function = elementwise_kernels(is_double).unary[problem.activation]
+        job.function = elementwise_kernels(is_double).tiles[problem.activation].unary
     if size > STACK_SCRATCH:
         job.scratch = borrow_scratch(size)
         if job.scratch == NULL:

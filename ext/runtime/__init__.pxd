@@ -9,7 +9,7 @@ from libc.stdint cimport int64_t
 
 from os.resources cimport Caches, caches
 from os.threads cimport pthread_t
-from tiling.machine cimport Machine
+from tiling.machine cimport WAKE_NANOSECONDS, Machine
 
 cdef enum Status:
     OK
@@ -29,20 +29,18 @@ cdef extern from "runtime/float_mode.h" nogil:
     FloatMode enter_float_mode()
     void leave_float_mode(FloatMode callers)
 
-# Lets Ctrl-C stop a long call. A binding makes one, and C callers pass NULL.
+# What a call from Python tells the threads that run it. C callers pass NULL.
 cdef struct Watch:
-    bint (*signalled)() noexcept nogil
+    bint (*signalled)() noexcept nogil  # whether Ctrl-C has come, which only the caller may ask
     pthread_t caller
     int64_t next_poll
     int stopped
+    bint beside_pytorch  # PyTorch's OpenMP team should run it, and not a crew of our own
 
 ctypedef void (*Share)(void* context, Py_ssize_t index, Py_ssize_t core) noexcept nogil
 
 # The most cores that a plan may use now.
 cdef extern int usable_threads "tw_private_usable_threads"() noexcept nogil
-
-# The work that repays a core for joining a call on this many, now.
-cdef extern Py_ssize_t wake_nanoseconds "tw_private_wake_nanoseconds"(int threads) noexcept nogil
 
 # Calls share(context, i, core) for each i < count, in the default floating-point mode, and returns
 # OK or INTERRUPTED. `core` is below `cores`, and no two shares with the same one run at once, so it
@@ -64,7 +62,7 @@ cdef extern void return_scratch(char* scratch) noexcept nogil
 
 cdef inline Machine machine_with(Py_ssize_t cores) noexcept nogil:
     cdef const Caches* sizes = caches()
-    return Machine(cores, sizes.l1, sizes.l2, sizes.l3, wake_nanoseconds(cores))
+    return Machine(cores, sizes.l1, sizes.l2, sizes.l3, WAKE_NANOSECONDS)
 
 
 cdef inline Machine this_machine() noexcept nogil:

@@ -1,6 +1,6 @@
 """The runtime for Python: its settings, and what every binding needs."""
 
-from cpython.ref cimport Py_INCREF
+from cpython.ref cimport Py_INCREF, PyTypeObject
 
 from os.threads cimport on_main_thread, pthread_self
 from os.waiting cimport milliseconds
@@ -8,15 +8,15 @@ from runtime cimport (
     INTERRUPTED, MAX_THREADS, OK, OUT_OF_MEMORY, FloatMode, enter_float_mode, leave_float_mode,
     this_machine,
 )
-from runtime.formats cimport BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, INT8, SWAPPED, UINT8
+from runtime.formats cimport BFLOAT16, FORMATS, NO_FORMAT, SWAPPED, is_float, is_real
 from runtime.settings cimport (
-    tw_private_explain_threads, tw_private_override_threads, tw_private_runnable_target,
-    tw_private_set_process_threads, tw_private_target, tw_private_target_error,
-    tw_private_use_target,
+    tw_private_explain_threads, tw_private_is_pytorchs_team, tw_private_override_threads,
+    tw_private_runnable_target, tw_private_set_process_threads, tw_private_target,
+    tw_private_target_error, tw_private_use_target,
 )
 from tilewise._tiling.machine cimport box_Machine
+from tiling.machine cimport SPINNING_WAKE_NANOSECONDS, Machine
 
-import ml_dtypes
 import numpy
 
 cdef extern from "Python.h":
@@ -24,44 +24,83 @@ cdef extern from "Python.h":
     int run_signal_handlers "PyErr_CheckSignals"()
 
 cdef extern from "numpy/arrayobject.h":
+    enum: NPY_NTYPES_LEGACY  # how many dtypes NumPy has of its own
     object PyArray_Empty(int rank, const cnp.npy_intp* shape, cnp.dtype stolen_dtype, bint fortran)
+    object PyArray_NewFromDescr(
+        PyTypeObject* kind, cnp.dtype stolen_dtype, int ndim, const cnp.npy_intp* shape,
+        const cnp.npy_intp* strides, void* data, int flags, void* parent
+    )
 
 cnp.import_array()
-
-cdef int BFLOAT16_NUMBER = numpy.dtype(ml_dtypes.bfloat16).num
 
 if tw_private_target_error() != NULL:
     raise ValueError(tw_private_target_error().decode(errors="replace"))
 
 THREAD_LIMIT = MAX_THREADS
 
+cdef list NAMES = [FORMATS[format].name.decode() for format in range(NO_FORMAT)]
+# That of bfloat16 waits until it is needed, since ml_dtypes is slow to import.
+cdef list dtypes = [None if name == "bfloat16" else numpy.dtype(name) for name in NAMES]
+cdef Format[NPY_NTYPES_LEGACY] BUILT_IN_FORMATS  # by the dtype's number
+for number in range(NPY_NTYPES_LEGACY):
+    name = cnp.PyArray_DescrFromType(number).name
+    BUILT_IN_FORMATS[number] = NAMES.index(name) if name in NAMES else NO_FORMAT
+
+
+cdef cnp.dtype dtype_of(Format format):
+    if format & SWAPPED:
+        return dtype_of(format & ~SWAPPED).newbyteorder()
+    if dtypes[format] is None:
+        import ml_dtypes
+        dtypes[format] = numpy.dtype(ml_dtypes.bfloat16)
+    return dtypes[format]
+
+
+cdef Format format_of_dtype(cnp.dtype dtype) except -1:
+    cdef Format format
+    if 0 <= dtype.type_num < NPY_NTYPES_LEGACY:
+        format = BUILT_IN_FORMATS[dtype.type_num]
+    else:
+        format = BFLOAT16 if dtype.type_num == dtype_of(BFLOAT16).type_num else NO_FORMAT
+    return format if cnp.PyArray_ISNBO(dtype.byteorder) else format | SWAPPED
+
 
 cdef Format format_of(cnp.ndarray array) except -1:
-    cdef int number = cnp.PyArray_TYPE(array)
-    cdef Py_ssize_t size
-    cdef Format format
-    if number == cnp.NPY_FLOAT:
-        format = FLOAT32
-    elif number == cnp.NPY_DOUBLE:
-        format = FLOAT64
-    elif number == cnp.NPY_FLOAT16:
-        format = FLOAT16
-    elif number == BFLOAT16_NUMBER:
-        format = BFLOAT16
-    elif number == cnp.NPY_BOOL:
-        format = BOOL
-    elif cnp.PyTypeNum_ISINTEGER(number):
-        size = cnp.PyArray_ITEMSIZE(array)
-        format = INT8 if cnp.PyTypeNum_ISSIGNED(number) else UINT8
-        format += (size >= 2) + (size >= 4) + (size >= 8)
-    else:
-        raise TypeError(f"no kernel reads dtype {array.dtype}")
-    return format | SWAPPED if cnp.PyArray_ISBYTESWAPPED(array) else format
+    return format_of_dtype(<cnp.dtype>cnp.PyArray_DESCR(array))
 
 
-cdef bint holds_floats(cnp.ndarray array) noexcept:
-    cdef int number = cnp.PyArray_TYPE(array)
-    return number in (cnp.NPY_FLOAT, cnp.NPY_DOUBLE, cnp.NPY_FLOAT16, BFLOAT16_NUMBER)
+cpdef bint holds_floats(cnp.ndarray array) except -1:
+    return is_float(format_of(array))
+
+
+def holds_reals(cnp.ndarray array not None):
+    """Whether the kernels can read it."""
+    return is_real(format_of(array))
+
+
+cdef int view_array(View* view, cnp.ndarray array) except -1:
+    cdef int axis
+    view.data, view.format = cnp.PyArray_BYTES(array), format_of(array)
+    view.ndim = cnp.PyArray_NDIM(array)
+    for axis in range(view.ndim):
+        view.shape[axis] = cnp.PyArray_DIM(array, axis)
+        view.steps[axis] = cnp.PyArray_STRIDE(array, axis)
+    return 0
+
+
+cdef tuple shape_of(const View* view):
+    return tuple([view.shape[axis] for axis in range(view.ndim)])
+
+
+cdef cnp.ndarray array_on(const View* view, owner):
+    cdef cnp.dtype dtype = dtype_of(view.format)
+    Py_INCREF(dtype)
+    cdef cnp.ndarray array = PyArray_NewFromDescr(
+        <PyTypeObject*>cnp.ndarray, dtype, view.ndim, <const cnp.npy_intp*>view.shape,
+        <const cnp.npy_intp*>view.steps, view.data, cnp.NPY_ARRAY_WRITEABLE, NULL
+    )
+    cnp.set_array_base(array, owner)
+    return array
 
 
 cdef empty_like(cnp.ndarray other, int rank, const cnp.npy_intp* shape):
@@ -79,7 +118,7 @@ cdef bint signal_raised() noexcept nogil:
 
 
 cdef Watch watch_signals() noexcept nogil:
-    return Watch(signal_raised, pthread_self(), milliseconds() + 50, 0)
+    return Watch(signal_raised, pthread_self(), milliseconds() + 50, 0, False)
 
 
 cdef int check_status(Status status) except -1:
@@ -109,9 +148,12 @@ def use_target(str name):
         raise ValueError(f"name must be one of {targets()}, got {name!r}")
 
 
-def machine():
+def machine(bint beside_pytorch=False):
     """As a call from this thread finds it now."""
-    return box_Machine(this_machine())
+    cdef Machine found = this_machine()
+    if beside_pytorch and tw_private_is_pytorchs_team(found.cores):
+        found.wake_nanoseconds = SPINNING_WAKE_NANOSECONDS
+    return box_Machine(found)
 
 
 def explain_threads():

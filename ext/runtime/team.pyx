@@ -14,8 +14,8 @@ from runtime cimport (
     usable_threads,
 )
 from runtime.flags cimport add_to_flag, raise_flag, read_flag
+from runtime.settings cimport tw_private_is_pytorchs_team
 from runtime.work cimport Work, divide, take_shares
-from tiling.machine cimport SPINNING_WAKE_NANOSECONDS, WAKE_NANOSECONDS
 
 cdef extern from * nogil:
     """
@@ -27,7 +27,6 @@ cdef extern from * nogil:
 cdef extern void run_with_crew(Work* work, int threads) noexcept nogil
 cdef extern void dismiss_idle_crews() noexcept nogil
 cdef extern void forget_crews() noexcept nogil
-cdef extern bint works_beside_pytorch() noexcept nogil
 
 cdef enum:
     POLL_MILLISECONDS = 100
@@ -52,25 +51,20 @@ cdef extern bint interrupted(Watch* watch) noexcept nogil:
     return watch.stopped
 
 
-cdef bint suits_callers_team(int threads) noexcept nogil:
+cdef bint suits_callers_team(int threads, const Watch* watch) noexcept nogil:
     """PyTorch's workers are spinning anyway, and a program that binds threads has placed its own.
 
     Only a team of the usual size will do: libgomp ends the workers that a smaller one leaves out.
     """
     global pool_size
-    if is_forked or not (works_beside_pytorch() or omp_get_proc_bind()):
+    cdef bint beside_pytorch = watch != NULL and watch.beside_pytorch
+    if not (beside_pytorch and tw_private_is_pytorchs_team(threads) or omp_get_proc_bind()):
         return False
-    if threads != omp_get_max_threads() or address_space_is_limited():
+    if is_forked or threads != omp_get_max_threads() or address_space_is_limited():
         return False
     if pool_size < threads and startable_threads(threads) == threads:
         pool_size = threads
     return pool_size >= threads
-
-
-cdef extern Py_ssize_t tw_private_wake_nanoseconds(int threads) noexcept nogil:
-    if threads > 1 and works_beside_pytorch() and threads == omp_get_max_threads():
-        return SPINNING_WAKE_NANOSECONDS
-    return WAKE_NANOSECONDS
 
 
 cdef void join_team(Work* work, int core, int* working) noexcept nogil:
@@ -88,7 +82,7 @@ cdef void join_team(Work* work, int core, int* working) noexcept nogil:
 
 cdef void run_together(Work* work, int threads) noexcept nogil:
     cdef int working = 0, core
-    if not suits_callers_team(threads):
+    if not suits_callers_team(threads, work.watch):
         run_with_crew(work, work.cores)
         return
     for core in prange(threads, schedule="static", chunksize=1, num_threads=threads):

@@ -25,7 +25,6 @@ cdef extern from *:
     extern int tw_private_process_threads, tw_private_thread_ceiling;
     extern _Thread_local int tw_private_thread_override;
     static _Thread_local struct { int cpus; const char *reason; int64_t expires; } allowance;
-    static _Thread_local int64_t pytorch_expires;
     """
     int process_threads "tw_private_process_threads"
     int thread_ceiling "tw_private_thread_ceiling"
@@ -33,12 +32,10 @@ cdef extern from *:
     int allowed_cpus "allowance.cpus"
     const char* allowance_reason "allowance.reason"
     int64_t allowance_expires "allowance.expires"
-    int64_t pytorch_expires
 
 cdef enum:
     # The affinity mask can change at any time, but reading it costs more than a small call.
     ALLOWANCE_MILLISECONDS = 50
-    PYTORCH_MILLISECONDS = 20  # about as long as its idle workers spin
 
 # A number of threads, and the setting that it comes from, for `show_config`.
 cdef struct Limit:
@@ -47,6 +44,7 @@ cdef struct Limit:
 
 cdef ThreadCount pytorch_threads  # `torch.get_num_threads`, once PyTorch has been found
 cdef bint shares_pytorchs_openmp
+cdef bint has_met_tensor
 
 
 cdef inline Limit lower(Limit limit, int count, const char* reason) noexcept nogil:
@@ -141,11 +139,11 @@ cdef extern void tw_private_set_thread_ceiling(int count) noexcept nogil:
 
 
 cdef extern void tw_private_note_pytorch() noexcept nogil:
-    global pytorch_expires
-    if not pytorch_expires:
+    global has_met_tensor
+    if not has_met_tensor:
         seek_pytorch()
-    pytorch_expires = milliseconds() + PYTORCH_MILLISECONDS
+    has_met_tensor = True
 
 
-cdef extern bint works_beside_pytorch() noexcept nogil:
-    return shares_pytorchs_openmp and milliseconds() < pytorch_expires
+cdef extern bint tw_private_is_pytorchs_team(int threads) noexcept nogil:
+    return shares_pytorchs_openmp and threads == omp_get_max_threads()

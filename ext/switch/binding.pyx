@@ -8,16 +8,18 @@ Python frame, which `torch.compile` would trace.
 cimport cython
 cimport numpy as cnp
 
+from runtime.formats cimport FORMATS, NO_FORMAT
+from tilewise._native.calls cimport Call
+from tilewise._native.runtime cimport shape_of
+
 import ml_dtypes
 import numpy
 import torch
 
-from tilewise._native import elementwise, gemm, rows
+from tilewise._native import rows
 from tilewise._native.dlpack import view_tensor
 from tilewise._native.runtime import machine
 from tilewise._tiling.attention import plan_attention
-from tilewise._tiling.elementwise import plan_elementwise
-from tilewise._tiling.gemm import plan_gemm
 from tilewise._tiling.rows import plan_rows
 
 cnp.import_array()
@@ -28,12 +30,12 @@ cdef dict TORCH_FLOATS = {
     cnp.NPY_FLOAT: torch.float32,
     cnp.NPY_DOUBLE: torch.float64,
 }
+cdef list DTYPES = [getattr(torch, FORMATS[format].name.decode()) for format in range(NO_FORMAT)]
 cdef object view = view_tensor
-cdef object ProductCall = gemm.Call, RowCall = rows.RowCall, ElementwiseCall = elementwise.Call
+cdef object RowCall = rows.RowCall
 cdef object AttentionCall = rows.AttentionCall
 cdef Py_ssize_t KEY_LIMIT = rows.KEY_LIMIT, HEAD_SIZE_LIMIT = rows.HEAD_SIZE_LIMIT
 cdef object empty_like = torch.empty_like, is_flash_allowed = torch._C._get_flash_sdp_enabled
-cdef object NO_ACTIVATION = gemm.BUILT_IN_ACTIVATIONS[None]
 # A third of the cost of `torch.empty`, and deaf to the default device.
 cdef object empty_strided = torch._C._dynamo.guards._empty_strided_cpu
 
@@ -47,6 +49,13 @@ cpdef empty(tuple shape, dtype):
         strides[axis] = step
         step *= max(<size_t>shape[axis], <size_t>1)
     return empty_strided(shape, tuple(strides), dtype)
+
+
+def into_new_tensor(Call call not None):
+    """Gives the call a contiguous tensor for its result, and returns the call."""
+    call.out = empty(shape_of(call.result), DTYPES[call.result.format])
+    call.adopt(call.out)
+    return call
 
 
 @cython.final
@@ -94,32 +103,6 @@ cdef bint fits(cnp.ndarray parameter, int ndim, Py_ssize_t length, cnp.ndarray x
 
 cdef view_or_none(tensor):
     return None if tensor is None else view(tensor)
-
-
-def linear(operand_of, x, weight, bias=None):
-    cdef cnp.ndarray a = view(x), addend = view_or_none(bias)
-    dtype, sizes = torch_float(a), weight.shape
-    if dtype is not weight.dtype or cnp.PyArray_NDIM(a) < 2 or len(sizes) != 2:
-        return None
-    if sizes[1] != row_length(a) or not fits(addend, 1, sizes[0], a):
-        return None
-    shape = sizes_of(a)
-    shape[len(shape) - 1] = sizes[0]
-    result = empty(tuple(shape), dtype)
-    call = ProductCall(a, operand_of(weight, True), view(result), addend, 1.0, 1.0, NO_ACTIVATION)
-    call.run(plan_gemm(call.sizes, machine()))
-    return result
-
-
-def apply(str function, x, *, approximate=None):
-    cdef cnp.ndarray values = view(x)
-    dtype = torch_float(values)
-    if dtype is None or approximate is not None or not cnp.PyArray_IS_C_CONTIGUOUS(values):
-        return None
-    result = empty(tuple(sizes_of(values)), dtype)
-    call = ElementwiseCall(function, (values,), False)
-    call.run(plan_elementwise(call.sizes, machine()), view(result))
-    return result
 
 
 cdef run_rows(call, list shape, dtype):

@@ -7,13 +7,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tilewise._native import runtime
-from tilewise._native.elementwise import Call, are_plain
+from tilewise._native.elementwise import ElementwiseCall, are_plain
 from tilewise._operands import containers, labels, meaning
-from tilewise._operands.arrays import NUMBERS, Array, are_bare, as_output
+from tilewise._operands.arrays import NUMBERS, are_bare
 from tilewise._operands.inputs import as_inputs
-from tilewise._operands.tensors import as_tensor, is_tensor, is_traced, untraced
-from tilewise._plans import describes
+from tilewise._operands.tensors import is_traced, untraced
+from tilewise._plans import describes, plan_of, run, run_for
 from tilewise._tiling.elementwise import plan_elementwise
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -35,7 +34,7 @@ def _elementwise(function: Function) -> Function:
         if any(map(meaning.is_lazy, operands)):
             raise TypeError("show_plan would have to compute a lazy operand; give it one chunk")
         operands = _without_units(operands)
-        return describe_call(Call(function.__name__, as_inputs(names, operands), False))
+        return describe_call(ElementwiseCall(function.__name__, as_inputs(names, operands)))
 
     return function
 
@@ -93,7 +92,8 @@ def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool
             if any(map(containers.is_container, operands)):
                 return _containers_are_close(*operands, equal_nan=equal_nan)
         operands = as_inputs(_operand_names[allclose], operands)
-    return _run(Call("allclose", operands, equal_nan), None)
+    is_close: bool = run(plan_elementwise, ElementwiseCall("allclose", operands, equal_nan))
+    return is_close
 
 
 def _containers_are_close(a: Any, b: Any, *tolerances: Any, equal_nan: bool) -> bool:
@@ -116,7 +116,7 @@ def _may_be_missing(value: object) -> bool:
 
 def _without_units(operands: tuple[Any, ...]) -> tuple[Any, ...]:
     """Only a comparison can take units: every other function refuses them as it reads them."""
-    if len(operands) == 1:
+    if len(operands) < 4:
         return operands
     a, b, rtol, atol = operands
     a, b, atol = meaning.in_one_unit(a, b, atol)
@@ -126,49 +126,26 @@ def _without_units(operands: tuple[Any, ...]) -> tuple[Any, ...]:
 def _apply(
     function: Callable[..., Any], operands: tuple[Any, ...], out: Any, equal_nan: bool = False
 ) -> Any:
-    inputs = operands
-    if not (are_plain(operands) and (out is None or type(out) is np.ndarray)):
-        if is_traced():
-            return untraced(_apply, function, operands, out, equal_nan)
-        if not are_bare((*operands, out)):
-            operands = _without_units(operands)
-            if any(map(containers.is_container, operands)) or meaning.is_masked_array(out):
-                named = dict(zip(_operand_names[function], operands, strict=True))
-                options = {"equal_nan": True} if equal_nan else {}
-                return containers.apply(function, named, out, **options)
-        inputs = as_inputs(_operand_names[function], operands)
-    call = Call(function.__name__, inputs, equal_nan)
-    if out is not None:
-        _run_into(call, as_output("out", out, call.shape, call.dtype))
-        return out
-
-    result = call.new_result()
-    call.run(plan_elementwise(call.sizes, runtime.machine()), result)
-    if inputs is not operands:
-        first = next((x for x in operands if type(x) not in NUMBERS), None)
-        if is_tensor(first):
-            return as_tensor(result)
-    return result if call.shape else result[()]
+    if are_plain(operands) and (out is None or type(out) is np.ndarray):
+        return run(plan_elementwise, ElementwiseCall(function.__name__, operands, equal_nan), out)
+    if is_traced():
+        return untraced(_apply, function, operands, out, equal_nan)
+    names = _operand_names[function]
+    if not are_bare((*operands, out)):
+        operands = _without_units(operands)
+        if any(map(containers.is_container, operands)) or meaning.is_masked_array(out):
+            named = dict(zip(names, operands, strict=True))
+            options = {"equal_nan": True} if equal_nan else {}
+            return containers.apply(function, named, out, **options)
+    call = ElementwiseCall(function.__name__, as_inputs(names, operands), equal_nan)
+    first = next((x for x in operands if type(x) not in NUMBERS), None)
+    return run_for(first, plan_elementwise, call, out)
 
 
-def _run(call: Call, out: Array | None) -> bool:
-    return call.run(plan_elementwise(call.sizes, runtime.machine()), out)
-
-
-def _run_into(call: Call, out: Array) -> None:
-    if call.would_overwrite(out):
-        result = np.empty_like(out)
-        _run(call, result)
-        np.copyto(out, result)
-    else:
-        _run(call, out)
-
-
-def describe_call(call: Call) -> str:
-    plan = plan_elementwise(call.sizes, runtime.machine())
-    method = "through a table" if call.dtype.itemsize == 2 else f"in float{32 << call.is_double}"
+def describe_call(call: ElementwiseCall) -> str:
+    plan = plan_of(plan_elementwise, call)
     return (
-        f"{math.prod(call.shape):,} elements {method}\n"
+        f"{math.prod(call.shape):,} elements {call.method}\n"
         f"  threads: {plan.cores}, taking blocks of up to {plan.block:,} elements\n"
         f"  tiles: up to {plan.tile:,} elements"
     )

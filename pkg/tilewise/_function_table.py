@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 
 class Function(NamedTuple):
-    name: str  # of the Python function, and of ext/elementwise/kernels/<name>.pxd if arity is 1
-    arity: int
+    name: str  # of the Python function, and of its file in ext/elementwise/kernels/
+    arity: int  # 1 to 3, or a comparison's 4
     # Picoseconds for each value on a fast core. They decide when threads start: guess low.
     float32_ps: int
     float64_ps: int
     doc: str  # for the C header
 
 
-# A function's place is its number in the library. Those of one operand come first.
+# A function's place is its number in the library. The comparisons come last, isclose first.
 FUNCTIONS = (
     Function("acosh", 1, 400, 1200, "The inverse hyperbolic cosine."),
     Function("ndtri", 1, 400, 1500, "The standard normal distribution's quantile function."),
@@ -39,9 +39,9 @@ FUNCTIONS = (
     Function("erfcinv", 1, 220, 450, "The inverse of erfc."),
     Function("log_ndtr", 1, 450, 1600, "log(ndtr(x)), accurate in both tails."),
     Function("ndtri_exp", 1, 700, 1800, "The inverse of log_ndtr."),
-    Function("isclose", 2, 80, 160, "Where two arrays are close."),
-    Function("allclose", 2, 80, 160, "Whether they are close everywhere."),
-    Function("compare", 2, 200, 500, "Where and by how much they differ."),
+    Function("isclose", 4, 80, 160, "Where two arrays are close."),
+    Function("allclose", 4, 80, 160, "Whether they are close everywhere."),
+    Function("compare", 4, 200, 500, "Where and by how much they differ."),
 )
 
 NUMBERS = {function.name: number for number, function in enumerate(FUNCTIONS)}

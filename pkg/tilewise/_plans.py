@@ -1,20 +1,48 @@
-"""`show_plan`, and the register through which each family describes its calls."""
+"""The one way from a native call to its plan and its result, and `show_plan`."""
 
 from collections.abc import Callable
 from itertools import accumulate
 from operator import mul
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from tilewise._config import target
-from tilewise._operands.arrays import Array, DType
-from tilewise._operands.tensors import unclaimable
+from tilewise._native import runtime
+from tilewise._native.calls import Call
+from tilewise._operands.arrays import Array, DType, as_output
+from tilewise._operands.tensors import as_tensor, is_tensor, unclaimable
+from tilewise._tiling.machine import Machine
 
+Plan = TypeVar("Plan")
+Planner = Callable[[Any, Machine], Plan]  # one of `_tiling`, which takes a call's `sizes`
 Describer = Callable[..., str]
 Allocator = Callable[..., Array]  # `numpy.empty`, or `unallocated`
 
 _describers: dict[Callable[..., Any], Describer] = {}
+
+
+def run(planner: Planner[object], call: Call, out: Any = None) -> Any:
+    """Plan a call and run it, into a new array unless it is given a plain `out`."""
+    if out is not None:
+        call.write_to(out)
+    return call.run(planner(call.sizes, runtime.machine(call.beside_pytorch)))
+
+
+def run_for(first: object, planner: Planner[object], call: Call, out: Any = None) -> Any:
+    """`run` for whatever `out` a user gives. A new result is a tensor if the first operand was."""
+    if out is not None:
+        run(planner, call, as_output("out", out, call.shape, call.dtype))
+        return out
+    result = run(planner, call)
+    return as_tensor(np.asarray(result)) if is_tensor(first) else result
+
+
+def plan_of(planner: Planner[Plan], call: Call, out: Any = None) -> Plan:
+    """The plan that `run_for` would run."""
+    if out is not None:
+        call.write_to(as_output("out", out, call.shape, call.dtype))
+    return planner(call.sizes, runtime.machine(call.beside_pytorch))
 
 
 def describes(function: Callable[..., Any]) -> Callable[[Describer], Describer]:

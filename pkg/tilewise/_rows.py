@@ -20,7 +20,6 @@ from tilewise._native.rows import RowCall, ordinary_call
 from tilewise._operands import labels
 from tilewise._operands.arrays import (
     FLOAT64,
-    FLOAT_TYPES,
     Array,
     DType,
     as_output,
@@ -135,7 +134,7 @@ def _run(
 
 def float_of(array: Array) -> DType:
     dtype = array.dtype
-    return native(dtype) if dtype.type in FLOAT_TYPES else FLOAT64
+    return native(dtype) if runtime.holds_floats(array) else FLOAT64
 
 
 def checked_number(name: str, value: Any, low: float = -math.inf) -> float:

@@ -12,7 +12,7 @@ from ml_dtypes import bfloat16
 import tilewise as tw
 from support import assert_same_bits, using_target
 from tilewise._native import runtime
-from tilewise._native.gemm import BUILT_IN_ACTIVATIONS, Call
+from tilewise._native.gemm import ProductCall
 from tilewise._tiling.gemm import plan_gemm
 from tilewise._tiling.gemm_paths import KernelShape, Product
 
@@ -31,7 +31,8 @@ def by_pairs(a, b):
     """The float32 sums, before rounding to bfloat16 could hide a difference."""
     out = np.full((len(a), b.shape[1]), np.nan, np.float32)
     with using_target("avx512"):
-        call = Call(a, tw.pack(b)._panels, out, None, 1, 1, BUILT_IN_ACTIVATIONS[None])
+        call = ProductCall(a, tw.pack(b)._panels, dtype=out.dtype)
+        call.write_to(out)
         shape = replaced(KernelShape, call.sizes.shape, pairs_are_quick=True)
         plan = plan_gemm(replaced(Product, call.sizes, shape=shape), runtime.machine())
         assert plan.path.pairs

@@ -7,13 +7,13 @@
 
 from libc.stdint cimport uint64_t
 
-from elementwise.kernels.complex cimport Complex, ComplexGap, gap_between
-from elementwise.kernels.isclose cimport AHEAD, are_close, are_within
-from elementwise.kernels.pairs cimport Reader, is_finite, is_nan, start_reading, vector_at
-from elementwise.problem cimport (
+from elementwise.comparison cimport (
     A, ABSOLUTE, ATOL, A_IMAG, B, B_IMAG, MEASURES, MISMATCH, RELATIVE, RTOL, STEPS, Counts, Pairs,
     Peak,
 )
+from elementwise.kernels.complex cimport Complex, ComplexGap, gap_between
+from elementwise.kernels.isclose cimport AHEAD, are_close, are_within
+from elementwise.kernels.pairs cimport Reader, is_finite, is_nan, start_reading, vector_at
 from math.arithmetic cimport bits_of, two_to
 from math.convert cimport load_as, real_format
 from runtime.formats cimport BFLOAT16, FLOAT16, Format

@@ -5,8 +5,8 @@ from libc.math cimport INFINITY
 from libc.stdint cimport uint8_t
 from libc.string cimport memcpy
 
+from elementwise.comparison cimport A, ATOL, A_IMAG, B, B_IMAG, RTOL, Pairs
 from elementwise.kernels.pairs cimport Reader, is_finite, is_nan, start_reading, vector_at
-from elementwise.problem cimport A, ATOL, A_IMAG, B, B_IMAG, RTOL, Pairs
 from math.arithmetic cimport MANTISSA_BITS, two_to
 from math.convert cimport real_format
 from runtime.inlining cimport out_of_line

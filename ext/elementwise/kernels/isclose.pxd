@@ -4,7 +4,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport uint8_t
 from libc.string cimport memcpy, memset
 
-from elementwise.problem cimport Values
+from elementwise.comparison cimport Values
 from math.convert cimport load_as, real_format
 from runtime.formats cimport BFLOAT16, FLOAT16, Format, is_half, item_size
 from runtime.inlining cimport out_of_line

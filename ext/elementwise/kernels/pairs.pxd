@@ -2,7 +2,7 @@
 
 from libc.math cimport INFINITY
 
-from elementwise.problem cimport A, A_IMAG, B, RANK, Pairs
+from elementwise.comparison cimport A, A_IMAG, B, PLACES, Pairs
 from math.convert cimport load_as, load_first_as, real_format, value_at
 from runtime.formats cimport Format, item_size
 from runtime.inlining cimport out_of_line
@@ -10,9 +10,9 @@ from simd cimport LANES, equal, less, magnitude, mask, splat, vec
 
 
 cdef struct Reader:
-    const char* data[<int>RANK]
-    Py_ssize_t steps[<int>RANK]  # bytes from one element to the next
-    vec singles[<int>RANK]
+    const char* data[<int>PLACES]
+    Py_ssize_t steps[<int>PLACES]  # bytes from one element to the next
+    vec singles[<int>PLACES]
     Format format  # of A and B. If it is 16 bits wide, neither is single.
     Py_ssize_t count
 
@@ -20,7 +20,7 @@ cdef struct Reader:
 cdef inline void start_reading(Reader* reader, const Pairs* pairs) noexcept nogil:
     cdef int k
     reader.format, reader.count = pairs.inputs[<int>A].format, pairs.count
-    for k in range(A, RANK if pairs.is_complex else A_IMAG):
+    for k in range(A, PLACES if pairs.is_complex else A_IMAG):
         reader.data[k], reader.steps[k] = pairs.inputs[k].data, item_size(pairs.inputs[k].format)
         if pairs.inputs[k].is_single:
             reader.singles[k] = splat(value_at(pairs.inputs[k].data, real_format()))

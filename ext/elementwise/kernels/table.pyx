@@ -4,7 +4,7 @@ from elementwise.kernels.compare cimport find_key, tally_tile
 from elementwise.kernels.complex cimport complex_isclose_tile, split_tile
 from elementwise.kernels.isclose cimport isclose_tile
 from elementwise.problem cimport ElementwiseKernels
-from elementwise.unary_tiles cimport list_unary_tiles
+from elementwise.function_tiles cimport list_tiles
 from math.convert cimport gather, scatter
 from runtime.formats cimport Format, item_size
 from simd cimport real
@@ -21,7 +21,7 @@ cdef void scatter_tile(char* to, const void* source, Py_ssize_t n, Format format
 
 
 cdef extern const void* kernel_table() noexcept nogil:
-    list_unary_tiles(kernels.unary)
+    list_tiles(kernels.tiles)
     kernels.isclose = isclose_tile
     kernels.complex_isclose = complex_isclose_tile
     kernels.split = split_tile

@@ -1,27 +1,23 @@
-from typing import Any
-
-from tilewise._operands.arrays import Array
-from tilewise._tiling.gemm import GemmPlan
-from tilewise._tiling.gemm_paths import Product
-
-BUILT_IN_ACTIVATIONS: dict[str | None, int]
+from tilewise._native.calls import Call
+from tilewise._operands.arrays import Array, DType
 
 class PackedPanels:
+    shape: tuple[int, int]
+    dtype: DType
     def __init__(self, b: Array) -> None: ...
-    def unpack(self, out: Array) -> None: ...
+    def unpacked(self) -> Array: ...
 
-class Call:
-    sizes: Product
+class ProductCall(Call):
     def __init__(
         self,
-        a: Array,
-        b: Array | PackedPanels,
-        out: Array,
-        addend: Array | None,
-        alpha: float,
-        beta: float,
-        activation: int,
+        a: object,
+        b: object,
+        bias: object = None,
+        activation: object = None,
+        transposes_b: bool = False,
+        c: object = None,
+        alpha: float = 1,
+        beta: float = 1,
+        dtype: DType | None = None,
+        is_fortran: bool = False,
     ) -> None: ...
-    def run(self, plan: GemmPlan) -> Any: ...
-
-def ordinary_call(a: Array, b: object, bias: object, activation: int) -> Call | None: ...

@@ -4,14 +4,24 @@ cimport numpy as cnp
 
 from runtime cimport Status, Watch
 from runtime.formats cimport Format
+from runtime.view cimport View
 
+# NO_FORMAT if the table of formats has no such dtype.
+cdef Format format_of_dtype(cnp.dtype dtype) except -1
 cdef Format format_of(cnp.ndarray array) except -1
+cdef cnp.dtype dtype_of(Format format)
 
 # Whether it holds one of the four floats, in either byte order.
-cdef bint holds_floats(cnp.ndarray array) noexcept
+cpdef bint holds_floats(cnp.ndarray array) except -1
 
 # A new contiguous array of the other's dtype, metadata included.
 cdef empty_like(cnp.ndarray other, int rank, const cnp.npy_intp* shape)
+
+cdef int view_array(View* view, cnp.ndarray array) except -1
+cdef tuple shape_of(const View* view)
+
+# An array on the view's memory, which `owner` keeps alive.
+cdef cnp.ndarray array_on(const View* view, owner)
 
 # Lets Ctrl-C stop a driver. A call that ends within 50 ms never takes the GIL to look.
 cdef Watch watch_signals() noexcept nogil

@@ -4,6 +4,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from tilewise._native.calls import Call
+
+def into_new_tensor(call: Call) -> Call: ...
 def empty(shape: tuple[int, ...], dtype: torch.dtype) -> Tensor: ...
 
 class Shortcut:
@@ -12,10 +15,6 @@ class Shortcut:
     ) -> None: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
 
-def linear(
-    operand_of: Callable[..., Any], x: Tensor, weight: Tensor, bias: Tensor | None = None
-) -> Tensor | None: ...
-def apply(function: str, x: Tensor, *, approximate: str | None = None) -> Tensor | None: ...
 def reduce(
     function: str,
     x: Tensor,

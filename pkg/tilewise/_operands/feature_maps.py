@@ -8,7 +8,8 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from tilewise._operands.arrays import FLOAT_NAMES, FLOAT_TYPES, Array, as_array, checked_integer
+from tilewise._native.runtime import holds_floats
+from tilewise._operands.arrays import FLOAT_NAMES, Array, as_array, checked_integer
 from tilewise._tiling.slabs import Slabs
 
 Layout: TypeAlias = Literal["NCHW", "NHWC"]
@@ -16,7 +17,7 @@ Layout: TypeAlias = Literal["NCHW", "NHWC"]
 
 def as_float_array(name: str, value: object) -> Array:
     array = as_array(name, value)
-    if array.dtype.type not in FLOAT_TYPES:
+    if not holds_floats(array):
         raise TypeError(f"{name} must have dtype {FLOAT_NAMES}, got {array.dtype}")
     return array
 

@@ -1,4 +1,4 @@
-"""Turns the operands of an elementwise function into the real arrays and floats of a `Call`."""
+"""Turns the operands of an elementwise function into real arrays and Python floats."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,8 +13,8 @@ _NUMBER_KINDS = {float: "f", int: "i", bool: "b", complex: "c"}
 
 def as_inputs(names: Sequence[str], operands: tuple[Any, ...]) -> tuple[Array | float, ...]:
     """Python numbers become floats and not arrays, because they promote differently."""
-    if len(operands) == 1:
-        return (_as_real(names[0], operands[0]),)
+    if len(operands) < 4:  # not a comparison
+        return tuple(map(_as_real, names, operands))
     a, b, rtol, atol = operands
     a, b = _as_comparand(names[0], a), _as_comparand(names[1], b)
     tolerances = _as_real(names[2], rtol), _as_real(names[3], atol)

@@ -10,7 +10,6 @@ import warnings
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -40,7 +39,7 @@ def view(tensor: Any) -> NDArray[Any]:
 def as_tensor(array: NDArray[Any]) -> Any:
     """A tensor on the array's memory. Unlike one from `torch.empty`, it cannot grow."""
     torch = _modules["torch"]
-    if array.dtype.type is ml_dtypes.bfloat16:
+    if array.dtype.type.__name__ == "bfloat16":
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
     return torch.from_numpy(array)
 

@@ -7,12 +7,10 @@ import torch
 from torch import Tensor
 
 from tilewise._function_table import FUNCTIONS
-from tilewise._native import runtime, switch
-from tilewise._native.dlpack import view_tensor as view
-from tilewise._native.elementwise import Call
+from tilewise._native.elementwise import ElementwiseCall
 from tilewise._tiling.elementwise import plan_elementwise
-from tilewise.torch._operators.results import FLOATS, HALVES, check_out, delivered, empty_like
-from tilewise.torch._switch.registry import SHORTCUTS, Unsupported, overrides, overrides_composite
+from tilewise.torch._operators.results import FLOATS, HALVES, accepted, computed, delivered
+from tilewise.torch._switch.registry import Unsupported, overrides, overrides_composite
 
 _GELUS = {"none": "gelu", "tanh": "gelu_tanh"}
 _TORCH_NAMES = {"ndtri": "special_ndtri", "log_ndtr": "special_log_ndtr"}
@@ -23,17 +21,14 @@ def _apply(name: str, x: Tensor, *, out: Tensor | None = None) -> Tensor:
     dtype = x.dtype
     if dtype not in FLOATS or (name in _WITHOUT_HALVES and dtype in HALVES):
         raise Unsupported
-    call = Call(name, (view(x),), False)
-    if out is not None:
-        check_out(out, call.shape, dtype)
-    if out is not None and out.shape == call.shape:
-        if call.would_overwrite(view(out)):
+    call = accepted(ElementwiseCall, name, (x,))
+    if out is not None and out.numel():
+        accepted(call.write_to, out)
+        if call.is_staged:  # PyTorch has an error for a partial overlap
             raise Unsupported
-        result, out = out, None
-    else:
-        result = empty_like(x)
-    call.run(plan_elementwise(call.sizes, runtime.machine()), view(result))
-    return delivered(result, out)
+        return computed(plan_elementwise, call, out)
+    like_x = None if x.is_contiguous() else torch.empty_like(x)
+    return delivered(computed(plan_elementwise, call, like_x), out)
 
 
 def _apply_in_place(name: str, x: Tensor) -> Tensor:
@@ -46,9 +41,6 @@ for _function in FUNCTIONS:
         _operator = f"aten::{_TORCH_NAMES.get(_function.name, _function.name)}"
         overrides(_operator, f"{_operator}.out")(partial(_apply, _function.name))
         overrides(f"{_operator}_")(partial(_apply_in_place, _function.name))
-        if _function.name not in _WITHOUT_HALVES:
-            SHORTCUTS[_operator] = switch.apply, _function.name
-SHORTCUTS["aten::gelu"] = switch.apply, "gelu"
 
 
 @overrides("aten::gelu", "aten::gelu.out")

@@ -3,96 +3,57 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from tilewise._native import runtime, switch
-from tilewise._native.dlpack import view_tensor as view
-from tilewise._native.gemm import BUILT_IN_ACTIVATIONS, Call
+from tilewise._native.gemm import ProductCall
 from tilewise._tiling.gemm import plan_gemm
 from tilewise.torch._operators.results import (
     FLOATS,
+    accepted,
     broadcasts,
-    check_out,
+    computed,
     delivered,
-    empty,
     working_dtype,
 )
-from tilewise.torch._switch.packing import operand_of
-from tilewise.torch._switch.registry import SHORTCUTS, Unsupported, overrides, overrides_composite
+from tilewise.torch._switch.packing import packed_form
+from tilewise.torch._switch.registry import Unsupported, overrides, overrides_composite
 
-_NO_ACTIVATION = BUILT_IN_ACTIVATIONS[None]
 _LARGEST_FACTOR = torch.finfo(torch.float16).max
-SHORTCUTS["aten::linear"] = switch.linear, operand_of
-
-
-def _run(call: Call) -> None:
-    call.run(plan_gemm(call.sizes, runtime.machine()))
 
 
 @overrides_composite("aten::linear")
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """PyTorch adds the bias apart if `x` is not contiguous, which rounds 16-bit floats twice."""
     dtype = x.dtype
-    if dtype not in FLOATS or weight.dtype is not dtype:
+    if weight.dtype is not dtype or (bias is not None and bias.dtype is not dtype):
         raise Unsupported
-    a, addend = view(x), None
-    if not a.ndim or weight.ndim != 2 or a.shape[-1] != weight.shape[1]:
-        raise Unsupported
-    if bias is not None:
-        addend = view(bias)
-        if bias.dtype is not dtype or addend.shape != weight.shape[:1]:
-            raise Unsupported
-    result = empty((*a.shape[:-1], len(weight)), dtype)
-    _run(Call(a, operand_of(weight, True), view(result), addend, 1.0, 1.0, _NO_ACTIVATION))
-    return result
+    b = packed_form(weight, True) or weight
+    return computed(plan_gemm, accepted(ProductCall, x, b, bias, None, True))
 
 
 def _product(
     ranks: tuple[int, int],
-    left: Tensor,
-    right: Tensor,
+    a: Tensor,
+    b: Tensor,
     out: Tensor | None,
     term: Tensor | None = None,
     beta: Any = 1,
     alpha: Any = 1,
 ) -> Tensor:
-    """alpha * left @ right + beta * term, for operands that must have these numbers of axes."""
-    dtype = left.dtype
-    if dtype not in FLOATS or right.dtype is not dtype:
+    """alpha * a @ b + beta * term. PyTorch's operators fix the ranks, and do not promote."""
+    dtype = a.dtype
+    if b.dtype is not dtype or (a.ndim, b.ndim) != ranks:
         raise Unsupported
-    a, b, addend = view(left), right, None
-    if (a.ndim, b.ndim) != ranks or a.shape[:-2] != b.shape[:-2]:
-        raise Unsupported
-    if a.shape[-1] != b.shape[-min(b.ndim, 2)]:
-        raise Unsupported
-    shape = a.shape[:-1] + (tuple(b.shape[-1:]) if b.ndim > 1 else ())
     if term is not None:
-        _check_term(term, shape, dtype, beta, alpha)
-        addend = view(term)
-
-    result = None
-    if out is not None:
-        check_out(out, shape, dtype)
-        inputs = (a, view(b)) if addend is None or term is out else (a, view(b), addend)
-        if out.shape == shape and not any(np.may_share_memory(view(out), x) for x in inputs):
-            result, out = out, None
-    if result is None:
-        result = empty(shape, dtype)
-
-    if b.ndim == 1 and addend is not None:  # the result counts as a column
-        addend = addend[..., None]
-    if b.ndim == 3 and len(b) and (len(b) == 1 or not b.stride(0)):  # a weight, expanded
-        b = b[0]
-    _run(Call(a, operand_of(b), view(result), addend, alpha, beta, _NO_ACTIVATION))
-    return delivered(result, out)
+        _check_term(term, dtype, beta, alpha)
+    right = packed_form(b) or b
+    call = accepted(ProductCall, a, right, None, None, False, term, alpha, beta)
+    return computed(plan_gemm, call, out)
 
 
-def _check_term(
-    term: Tensor, shape: tuple[int, ...], dtype: torch.dtype, beta: Any, alpha: Any
-) -> None:
-    if term.dtype is not dtype or not broadcasts(term.shape, shape):
+def _check_term(term: Tensor, dtype: torch.dtype, beta: Any, alpha: Any) -> None:
+    if dtype not in FLOATS or term.dtype is not dtype:
         raise Unsupported
     for factor in (alpha, beta):
         if isinstance(factor, complex) or (
@@ -108,6 +69,8 @@ def mm(a: Tensor, b: Tensor, *, out: Tensor | None = None) -> Tensor:
 
 @overrides("aten::bmm", "aten::bmm.out")
 def bmm(a: Tensor, b: Tensor, *, out: Tensor | None = None) -> Tensor:
+    if a.shape[:1] != b.shape[:1]:  # it does not broadcast
+        raise Unsupported
     return _product((3, 3), a, b, out)
 
 
@@ -138,9 +101,9 @@ def baddbmm(
 
     That holds for a stack of one too, or a matrix's bits would depend on its batch.
     """
-    if a.ndim != 3 or b.ndim != 3 or a.dtype not in FLOATS or b.dtype is not a.dtype:
+    _check_term(term, a.dtype, beta, alpha)
+    if b.dtype is not a.dtype or not broadcasts(term.shape, (*a.shape[:2], *b.shape[2:])):
         raise Unsupported
-    _check_term(term, (*a.shape[:2], b.shape[2]), a.dtype, beta, alpha)
     wide = working_dtype(a.dtype)
     result = bmm(a.to(wide), b.to(wide))
     if alpha != 1:

@@ -1,15 +1,41 @@
-"""What overrides share: dtypes, shapes, and the tensors that they write to."""
+"""What overrides share: running a native call on tensors, and the tensors that it writes to."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
 from tilewise._native import switch
+from tilewise._native.calls import Call
+from tilewise._plans import Planner, run
 from tilewise.torch._switch.registry import Unsupported
+
+Result = TypeVar("Result")
 
 FLOATS = frozenset({torch.float16, torch.bfloat16, torch.float32, torch.float64})
 HALVES = frozenset({torch.float16, torch.bfloat16})
+
+
+def accepted(native: Callable[..., Result], *arguments: Any) -> Result:
+    """`native(*arguments)`, such as the making of a call. What it refuses is left to PyTorch."""
+    try:
+        return native(*arguments)
+    except (TypeError, ValueError):
+        raise Unsupported from None
+
+
+def computed(planner: Planner[object], call: Call, out: Tensor | None = None) -> Tensor:
+    """The call's result, in `out` or in a new contiguous tensor."""
+    result: Tensor
+    if out is None:
+        result = run(planner, switch.into_new_tensor(call))
+    elif out.numel():
+        accepted(call.write_to, out)
+        result = run(planner, call)
+    else:
+        result = delivered(computed(planner, call), out)
+    return result
 
 
 def working_dtype(dtype: torch.dtype) -> torch.dtype:
@@ -29,24 +55,15 @@ def empty(shape: Sequence[int], dtype: torch.dtype) -> Tensor:
     return switch.empty(tuple(shape), dtype)
 
 
-def empty_like(x: Tensor) -> Tensor:
-    """With the strides of an elementwise result."""
-    return empty(x.shape, x.dtype) if x.is_contiguous() else torch.empty_like(x)
-
-
-def check_out(out: Tensor, shape: Sequence[int], dtype: torch.dtype) -> None:
-    """An `out` that needs a cast, a warning or an error is PyTorch's to deal with."""
-    if out.dtype is not dtype or (out.shape != shape and out.numel()):
+def delivered(result: Tensor, out: Tensor | None) -> Tensor:
+    """The result, or `out` with a copy of it. An empty `out` is resized, as in PyTorch."""
+    if out is None:
+        return result
+    # An `out` that needs a cast, a warning or an error is PyTorch's to deal with.
+    if out.dtype is not result.dtype or (out.shape != result.shape and out.numel()):
         raise Unsupported
     if not out.is_contiguous() and 0 in out.stride():
         raise Unsupported
-
-
-def delivered(result: Tensor, out: Tensor | None) -> Tensor:
-    """The result, or `out` with a copy of it."""
-    if out is None:
-        return result
-    check_out(out, result.shape, result.dtype)
     if out.shape != result.shape:
         out.resize_(result.numel()).as_strided_(result.shape, result.stride())
     return out.copy_(result)

@@ -72,19 +72,22 @@ def pack_weights(model: torch.nn.Module) -> None:
         )
 
 
-def operand_of(b: Tensor, transposed: bool = False) -> PackedPanels | Array:
-    """What a product should read for `b`, or for `b.T`: its packed copy, or else a view of it."""
-    packing = _packings.get(_C._storage_address(b)) if _packings else None
+def packed_form(b: Tensor, transposed: bool = False) -> PackedPanels | None:
+    """The packed copy of `b`, or of `b.T`, if there is one that a product may read."""
+    if not (_packings or _weights):
+        return None
+    if b.ndim == 3 and b.numel() and (b.size(0) == 1 or not b.stride(0)):  # a weight, expanded
+        b = b[0]
+    packing = _packings.get(_C._storage_address(b))
     if packing and not (_C._is_cow_tensor(b) and packing.place == _place(b, transposed)):
         packing = None
     if packing and packing.panels:
         return packing.panels
-    matrix = _matrix(b, transposed)
     # Marking beside a thread that is writing would hide the rest of that write.
     if (id(b), transposed) in _weights and _is_unshared(b) and is_only_thread():
         # Packing waits for a second use, so that training does not pay for it at every step.
-        _watch(b, transposed, matrix, with_copy=packing is not None)
-    return matrix
+        _watch(b, transposed, _matrix(b, transposed), with_copy=packing is not None)
+    return None
 
 
 def _matrix(b: Tensor, transposed: bool) -> Array:
