@@ -12,6 +12,7 @@ from pathlib import Path
 
 KEPT_SECTIONS = ("numeric_typedefs", "type_declarations", "module_declarations", "string_decls")
 INLINE_FUNCTION = re.compile(r"^static CYTHON_INLINE [^(]*?(\w+)\([^\n]*\{$(.*?)^\}", re.M | re.S)
+MARK = re.compile(r"^(?! \*).*\bout_of_line\(\)", re.M)  # but not where a comment quotes the source
 
 
 def between(text: str, start: str, end: str) -> str:
@@ -35,10 +36,21 @@ def standalone(text: str) -> str:
         between(text, "/* Early includes */", "#if defined(PYREX_WITHOUT_ASSERTIONS)"),
         *(section(text, name) for name in (*KEPT_SECTIONS, "module_code")),
     ]
-    code = "".join(parts)
-    for name, body in INLINE_FUNCTION.findall(code):
-        if "\n  out_of_line();" in body:
-            code = re.sub(rf"CYTHON_INLINE(?= [^(\n]*\b{name}\()", "CYTHON_UNUSED", code)
+    return without_marked_inlining("".join(parts))
+
+
+def without_marked_inlining(code: str) -> str:
+    """Makes each inline function that calls `out_of_line()` an ordinary static one."""
+    marked = [name for name, body in INLINE_FUNCTION.findall(code) if MARK.search(body)]
+    for name in marked:
+        code, count = re.subn(rf"CYTHON_INLINE(?= [^(\n]*\b{name}\()", "CYTHON_UNUSED", code)
+        if count < 2:
+            sys.exit(f"tilewise: {name} is out_of_line(), but its declaration was not found")
+    if (marks := len(MARK.findall(code))) != len(marked):
+        sys.exit(
+            f"tilewise: out_of_line() is called {marks} time(s), but {len(marked)} inline "
+            "function(s) have it: it is misplaced, or Cython's output has changed"
+        )
     return code
 
 

@@ -8,6 +8,7 @@ from collections import Counter
 import pytest
 
 from support import ROOT, run
+from toolchain import standalone
 from toolchain.steps import Step
 
 
@@ -30,6 +31,27 @@ def test_a_module_level_initialiser_fails_the_build(tmp_path, head, statement):
     done = translate(tmp_path, f"{head}{statement}\n")
     assert done.returncode == 1
     assert statement.splitlines()[-1] in done.stderr
+
+
+def test_out_of_line_takes_effect_or_fails_the_build(tmp_path):
+    source = """
+cdef extern from * nogil:
+    void out_of_line()
+
+cdef inline int twice(int x) noexcept nogil:
+    out_of_line()
+    return 2 * x
+
+cdef extern int four_times(int x) noexcept nogil:
+    return twice(twice(x))
+"""
+    assert translate(tmp_path, source).returncode == 0
+    code = (tmp_path / "unit.c").read_text()
+    assert re.findall(r"(?m)^static (\w+) int \w+twice\(", code) == ["CYTHON_UNUSED"] * 2
+    as_cython_wrote_it = code.replace("static CYTHON_UNUSED", "static CYTHON_INLINE")
+    for old, new in ("CYTHON_INLINE", "inline"), (") {\n", ")\n{\n"):
+        with pytest.raises(SystemExit, match="Cython's output has changed"):
+            standalone.without_marked_inlining(as_cython_wrote_it.replace(old, new))
 
 
 def test_a_source_edited_while_it_compiles_is_built_again(tmp_path):
