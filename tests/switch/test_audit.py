@@ -1,4 +1,8 @@
-"""`audit` names what escapes the promise, and what it trusts deserves that."""
+"""`audit` names what escapes the promise."""
+
+import queue
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -7,35 +11,138 @@ from support import run_python
 torch = pytest.importorskip("torch", reason="needs PyTorch")
 import tilewise.torch as twt
 
+flex_attention = pytest.importorskip("torch.nn.attention.flex_attention").flex_attention
 F = torch.nn.functional
 
-NAMED = {
-    "aten::convolution": lambda x: F.conv1d(x, x[:, :, None]),
-    "aten::cumsum": lambda x: x.cumsum(0),
-    "aten::add": lambda x: torch.add(x, x, alpha=0.3),
-    "aten::pow": lambda x: x**1.7,
-    "aten::rsqrt": lambda x: x.bfloat16().rsqrt(),
-    "aten::arange": lambda x: torch.arange(0, 1, 0.01),
-    "aten::index_put_": lambda x: x.clone().index_put_((torch.tensor([0]),), x[0], True),
-    "aten::mul": lambda x: torch.complex(x, x) * 1j,
-    "aten::mm": lambda x: x.to_sparse() @ x,
-    "aten::exp": lambda x: torch.arange(3).exp(),
-    "aten::addmv_": lambda x: torch.mv(x.cfloat(), x[0].cfloat()),
-    "aten::linalg_vector_norm": lambda x: torch.linalg.vector_norm(x, 2.5),
-}
+REPEATED = torch.tensor([1, -3])
+NAMED = [
+    ("aten::convolution", lambda x: F.conv1d(x, x[:, :, None])),
+    ("aten::cumsum", lambda x: x.cumsum(0)),
+    ("aten::add", lambda x: torch.add(x, x, alpha=0.3)),
+    ("aten::pow", lambda x: x**1.7),
+    ("aten::rsqrt", lambda x: x.bfloat16().rsqrt()),
+    ("aten::arange", lambda x: torch.arange(0, 1, 0.01)),
+    ("aten::index_put_", lambda x: x.clone().index_put_((torch.tensor([0]),), x[0], True)),
+    ("aten::mul", lambda x: torch.complex(x, x) * 1j),
+    ("aten::mm", lambda x: x.to_sparse() @ x),
+    ("aten::exp", lambda x: torch.arange(3).exp()),
+    ("aten::addmv_", lambda x: torch.mv(x.cfloat(), x[0].cfloat())),
+    ("aten::linalg_vector_norm", lambda x: torch.linalg.vector_norm(x, 2.5)),
+    ("aten::div", lambda x: x.bfloat16() / (x > 0).sum(1, keepdim=True)),
+    ("aten::mul_", lambda x: x.half().mul_(torch.arange(4))),
+    ("aten::upsample_bilinear2d", lambda x: F.interpolate(x[None, None], 9, mode="bilinear")),
+    (
+        "aten::scaled_dot_product_attention",
+        lambda x: F.scaled_dot_product_attention(x, x, x, None, 0.5),
+    ),
+    ("aten::linear", lambda x: F.linear(x, x, x[:1, 0])),
+    ("aten::linalg_multi_dot", lambda x: torch.linalg.multi_dot([x, x, x])),
+    ("aten::linalg_multi_dot", lambda x: torch.linalg.multi_dot([x, x, x], out=x.clone())),
+    ("aten::linalg_vecdot", lambda x: torch.linalg.vecdot(x, x)),
+    ("aten::tensordot", lambda x: torch.inner(x, x[0])),
+    ("aten::einsum", lambda x: torch.ops.aten.einsum("bi,ij,jk", [x, x, x], path=[1, 2, 0, 1])),
+    ("aten::index_put_", lambda x: x.clone().__setitem__(REPEATED, x[:2])),
+    ("aten::index_put_", lambda x: x.clone().__setitem__((slice(None), REPEATED), x[:, :2])),
+    ("aten::index_copy", lambda x: x.index_copy(0, REPEATED % 4, x[:2])),
+    ("aten::arange", lambda x: torch.arange(9, dtype=torch.bfloat16)),
+    ("aten::arange", lambda x: torch.arange(2.0**24, 2**24 + 99)),
+    ("aten::_to_copy", lambda x: (x - 2).to(torch.uint8)),
+    ("higher_order::cond", lambda x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,))),
+    ("higher_order::flex_attention", lambda x: flex_attention(*[x[None, None]] * 3)),
+    ("torch.compile", lambda x: torch.compile(lambda x: x + 1, backend="eager", fullgraph=True)(x)),
+]
 
 
 @pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])
-@pytest.mark.parametrize("name", NAMED)
-def test_what_is_not_ours_is_named(name, mode):
+@pytest.mark.parametrize(("name", "function"), NAMED)
+@pytest.mark.filterwarnings("ignore:flex_attention called without")
+def test_what_is_not_ours_is_named(name, function, mode):
     with mode():
-        assert name in twt.audit(NAMED[name], torch.rand(4, 4))
+        assert name in twt.audit(function, torch.rand(4, 4))
+
+
+def test_with_gradients_too():
+    x = torch.rand(4, 4, requires_grad=True)
+    assert twt.audit(torch.linalg.multi_dot, [x, x, x]) == ["aten::linalg_multi_dot"]
+    assert twt.audit(F.scaled_dot_product_attention, x, x, x) == ["aten::_safe_softmax"]
+
+
+def test_the_order_that_opt_einsum_chooses_is_named():
+    pytest.importorskip("opt_einsum")
+    x = torch.rand(4, 4)
+    assert twt.audit(torch.einsum, "bi,ij,jk->bk", x, x, x) == ["aten::einsum"]
+    with torch.backends.opt_einsum.flags(enabled=False):
+        assert twt.audit(torch.einsum, "bi,ij,jk->bk", x, x, x) == []
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_attention_with_a_broadcast_query_is_served_or_named(mode):
+    q, k = torch.randn(1, 4, 1, 64), torch.randn(3, 4, 50, 64)
+    attend = F.scaled_dot_product_attention
+    with mode(), twt.enabled():
+        assert twt.audit(attend, q, k, k) or torch.equal(
+            attend(q, k, k)[:1], attend(q, k[:1], k[:1])
+        )
+
+
+def test_work_that_is_handed_to_another_thread_is_named():
+    x, named = torch.rand(4), ["other threads or processes"]
+
+    def in_a_new_thread():
+        thread = threading.Thread(target=x.tan)
+        thread.start()
+        thread.join()
+
+    assert twt.audit(in_a_new_thread) == named
+    assert twt.audit(lambda: queue.Queue().put(x)) == named
+    assert twt.audit(lambda: queue.SimpleQueue().put(x)) == named
+    with ThreadPoolExecutor(1) as pool:
+        for _ in range(2):  # the second time, its thread is there already
+            assert twt.audit(lambda: pool.submit(x.tan).result()) == named
+        assert twt.audit(x.exp) == []
+
+
+def test_a_progress_bar_is_not_named_and_a_profiler_goes_on():
+    run_python("""
+        import cProfile, pstats, torch, tilewise.torch as twt
+        from concurrent.futures import ThreadPoolExecutor
+        try:
+            from tqdm import tqdm
+        except ImportError:
+            tqdm = iter
+        def afterwards(): pass
+        with cProfile.Profile() as profile:
+            assert twt.audit(lambda: [x.exp() for x in tqdm(torch.ones(3))]) == []
+            afterwards()
+        assert "afterwards" in pstats.Stats(profile).get_stats_profile().func_profiles
+        with ThreadPoolExecutor(1) as pool:
+            assert twt.audit(lambda: list(tqdm(pool.map(abs, [1]))))
+    """)
+
+
+def test_flushing_subnormals_is_named():
+    run_python("""
+        import torch, tilewise.torch as twt
+        x, named = torch.ones(100_000), ["torch.set_flush_denormal"]
+        def flushing():
+            torch.set_flush_denormal(True)
+            x * 2
+            torch.set_flush_denormal(False)
+        torch.set_num_threads(1)
+        assert twt.audit(flushing) == named
+        assert twt.audit(x.neg) == []
+        torch.set_num_threads(5)
+        flushing()  # and the workers that it starts go on flushing
+        assert twt.audit(x.neg) == named
+    """)
 
 
 @pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])
 def test_ours_exact_and_integer_operators_are_not(mode):
     def work(x, *, counts):
         y = torch.cat([F.linear(x, x).tanh(), x.T.relu() * 2 - 1]) ** 2
+        y[torch.tensor([0, 2])], y[y > 1] = x[:2], 1
+        y = torch.tensordot(y, torch.linalg.multi_dot([x, x]), 1).bfloat16() * (counts > 1).long()
         return F.dropout(y / y.max(), training=False).half(), counts.cumsum(0) @ counts
 
     with mode():
@@ -56,40 +163,3 @@ def test_the_function_runs_once_and_the_names_are_sorted():
     assert torch.special.ndtr(torch.tensor(-10.0)) == 0, "the switch stayed on"
     with pytest.raises(TypeError, match="function must be callable, got Tensor"):
         twt.audit(x)
-
-
-@pytest.mark.stress
-@pytest.mark.parametrize("capability", ["", "avx2"])
-def test_trusted_arithmetic_is_what_ieee_754_prescribes(capability):
-    """In PyTorch's vector loops, in their tails and in its strided loops."""
-    source = """
-        import ml_dtypes, numpy as np, torch
-        from tilewise._operands.tensors import as_tensor, view
-        from tilewise.torch._switch.audit import _is_exact
-        wide = lambda x: x.astype(np.promote_types(x.dtype, np.float32))
-        cases = [
-            ("add", {}, lambda x, y: x + y, lambda x, y: x + y),
-            ("sub", {}, lambda x, y: x - y, lambda x, y: x - y),
-            ("mul", {}, lambda x, y: x * y, lambda x, y: x * y),
-            ("mul", {}, lambda x, y: x * 0.3, lambda x, y: wide(x) * 0.3),
-            ("div", {}, lambda x, y: x / y, lambda x, y: x / y),
-            ("div", {}, lambda x, y: x / 0.3, lambda x, y: wide(x) / 0.3),
-            ("reciprocal", {}, lambda x, y: x.reciprocal(), lambda x, y: 1 / x),
-            ("rsqrt", {}, lambda x, y: x.rsqrt(), lambda x, y: 1 / np.sqrt(x)),
-            ("leaky_relu", {}, lambda x, y: torch._C._nn.leaky_relu(-x),
-                lambda x, y: wide(x) * -0.01),
-            ("pow", {"exponent": 2}, lambda x, y: x**2, lambda x, y: x * x),
-            ("pow", {"exponent": 3}, lambda x, y: x**3, lambda x, y: x * x * x),
-            ("pow", {"exponent": -1}, lambda x, y: x**-1, lambda x, y: 1 / x),
-            ("pow", {"exponent": -2}, lambda x, y: x**-2, lambda x, y: 1 / (x * x)),
-        ]
-        for dtype in (np.float16, ml_dtypes.bfloat16, np.float32, np.float64):
-            x, y = np.random.default_rng(0).uniform(0.1, 9, (2, 9999)).astype(dtype)
-            for name, given, theirs, oracle in cases:
-                if _is_exact(name, given, {as_tensor(x).dtype}):
-                    for step in (1, 3):
-                        a, b = x[::step], y[::step]
-                        result = view(theirs(as_tensor(a), as_tensor(b)))
-                        assert (result == oracle(a, b).astype(dtype)).all(), (name, given, dtype)
-    """
-    run_python(source, **({"ATEN_CPU_CAPABILITY": capability} if capability else {}))

@@ -1,94 +1,75 @@
-"""`audit`, and the list of operators that it trusts."""
+"""`audit`: runs a function once, and names what in it escapes the switch's promise."""
 
-from collections.abc import Callable
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import FrameType
 from typing import Any
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from tilewise.torch._operators.results import HALVES
-from tilewise.torch._switch.registry import OVERRIDES, WITH_NESTED, enabled, witness
+from tilewise.torch._switch.registry import (
+    BYSTANDERS,
+    OVERRIDES,
+    WITH_NESTED,
+    enabled,
+    hidden_from_compile,
+    witness,
+)
+from tilewise.torch._switch.trust import MADE_OF_OURS, is_exact
 
-# In each list, a name also stands for its in-place form and its overloads. Views are not listed.
-_MOVING = """
-    _local_scalar_dense _to_copy _unsafe_index _unsafe_view cat channel_shuffle clone
-    constant_pad_nd copy diag_embed embedding empty empty_like empty_permuted empty_strided eye fill
-    flip full full_like gather im2col index index_copy index_fill index_select lift_fresh_copy
-    masked_fill masked_scatter masked_select new_empty new_empty_strided new_full new_ones new_zeros
-    ones ones_like pixel_shuffle pixel_unshuffle reflection_pad1d reflection_pad2d repeat
-    replication_pad1d replication_pad2d resize roll scalar_tensor select_scatter set slice_scatter
-    stack take tril triu unsafe_split unsafe_split_with_sizes where zero zeros zeros_like
-    _nested_tensor_from_mask _nested_tensor_from_mask_left_aligned to_padded_tensor
-"""
-_COMPARING = """
-    _assert_async _assert_tensor_metadata all amax amin aminmax any argmax argmin bucketize clamp
-    clamp_max clamp_min count_nonzero eq equal ge gt hardtanh isin isinf isnan isneginf isposinf le
-    logical_and logical_not logical_or lt max max_pool2d_with_indices maximum min minimum ne nonzero
-    relu searchsorted sign signbit sort threshold topk
-"""
-_CORRECTLY_ROUNDED = "abs ceil copysign floor leaky_relu mul nan_to_num neg reciprocal trunc"
-_EXACT = frozenset(f"{_MOVING} {_COMPARING} {_CORRECTLY_ROUNDED}".split())
-
-# PyTorch makes these from our operators and exact ones. A part that we leave to it is named itself.
-_MADE_OF_OURS = frozenset({"_safe_softmax", "logsumexp", "mean", "mv", "sum"})
-
-
-def _is_exact(name: str, given: dict[str, Any], dtypes: set[torch.dtype]) -> bool:
-    """Whether IEEE 754 fixes the result of PyTorch's own kernel, for these arguments."""
-    if any(dtype.is_complex for dtype in dtypes):
-        return name in _MOVING.split()
-    match name:
-        case "add" | "sub" | "rsub":  # any other factor is fused on some CPUs and at some places
-            return given.get("alpha", 1) in (1, -1)
-        case "div":
-            return given.get("rounding_mode") is None
-        case "round":
-            return not given.get("decimals")
-        case "pow":  # these become multiplications and a division, except in float16
-            exponent = given["exponent"]
-            is_simple = isinstance(exponent, int | float) and exponent in (-2, -1, 0, 1, 2, 3)
-            return is_simple and torch.float16 not in dtypes
-        case "rsqrt":  # 1 / sqrt, but the last few of 16-bit floats are rounded twice
-            return not dtypes & HALVES
-        case "linalg_vector_norm":
-            return given.get("ord") in (torch.inf, -torch.inf)
-        case "arange":
-            return all(float(given.get(bound, 0)).is_integer() for bound in ("start", "step"))
-        case "index_put" | "_index_put_impl":
-            return not given.get("accumulate")
-        case "scatter":
-            return "reduce" not in given
-    return name in _EXACT
+_FLUSHING = "torch.set_flush_denormal"
+# The standard library's ways to give work to another thread or process, or to wait for it.
+_HANDING_MODULES = ("threading", "queue", "concurrent.futures", "multiprocessing")
+_HANDING_FUNCTIONS = frozenset({"start", "submit", "notify", "send", "wait", "join", "get", "recv"})
 
 
 class _Auditor(TorchDispatchMode):
-    def __init__(self) -> None:
+    supports_higher_order_operators = True
+
+    def __init__(self, found: list[str]) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self.found: set[str] = set()
+        self.found = found
+
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        return True  # or `torch.compile` would skip its function, or raise
 
     def __torch_dispatch__(
         self, operator: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
-        with self:  # Under `inference_mode`, operators that are made of others arrive whole.
-            result = operator.decompose(*args, **kwargs)
-        if result is not NotImplemented:
-            return result
-        declined: list[str] = []
-        outer, witness.declined = witness.declined, declined
-        try:
+        if isinstance(operator, torch._ops.HigherOrderOperator):  # it hides what it runs
+            self.found.append(f"{operator.namespace}::{operator.name()}")
+            return operator(*args, **kwargs)
+        if _is_made_of_others(operator.name()):  # under `inference_mode` these arrive whole
+            witness.check_order(operator.name(), args, kwargs)
+            with self:  # `operator.decompose` prefers Python versions, which eager mode never runs
+                return operator._op_dk(torch.DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
+        with witness.listening([]) as declined:
             result = operator(*args, **kwargs)
-        finally:
-            witness.declined = outer
-        doubts = _doubts(operator, args, kwargs, result, declined)
-        self.found.update(name.partition(".")[0] for name in doubts)
+        self.found += _doubts(operator, args, kwargs, result, declined)
+        if sys.float_info.min / 2 == 0:
+            self.found.append(_FLUSHING)
         return result
+
+
+def _is_made_of_others(name: str) -> bool:
+    has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
+    return (
+        torch._C._dispatch_has_kernel(name)
+        and has_kernel(name, "CompositeImplicitAutograd")
+        and not has_kernel(name, "CPU")
+    )
 
 
 def _doubts(operator: Any, args: Any, kwargs: Any, result: Any, declined: list[str]) -> list[str]:
     tensors = [x for x in tree_leaves((args, kwargs, result)) if isinstance(x, torch.Tensor)]
-    dtypes = {x.dtype for x in tensors if (x.is_floating_point() or x.is_complex()) and x.numel()}
+    with_values = [x for x in tensors if x.numel() and not x.is_meta]
+    dtypes = {x.dtype for x in with_values if x.is_floating_point() or x.is_complex()}
     if not dtypes or operator.is_view or torch.Tag.inplace_view in operator.tags:
         return []
     first = result[0] if isinstance(result, tuple) else result
@@ -97,11 +78,11 @@ def _doubts(operator: Any, args: Any, kwargs: Any, result: Any, declined: list[s
     namespace, _, name = operator._schema.name.partition("::")
     is_aten = namespace == "aten"
     given = dict(zip((x.name for x in operator._schema.arguments), args, strict=False)) | kwargs
-    if is_aten and _is_exact(name.removesuffix("_"), given, dtypes):
+    if is_aten and is_exact(name.removesuffix("_"), given, dtypes):
         return []
     is_ours = operator.name() in OVERRIDES or namespace == "tilewise"
     is_served = all(_reaches_override(operator.name(), x) for x in tensors)
-    if (is_ours or (is_aten and name in _MADE_OF_OURS)) and is_served:
+    if (is_ours or (is_aten and name in MADE_OF_OURS)) and is_served:
         return declined
     return [operator.name()]
 
@@ -112,15 +93,56 @@ def _reaches_override(name: str, x: torch.Tensor) -> bool:
     return is_on_cpu and not keys.has(key.Python)
 
 
+@contextmanager
+def _watching_calls(found: list[str]) -> Iterator[None]:
+    """Names the work that passes the auditor by: compiled code, and other threads and processes."""
+
+    def on_event(frame: FrameType, event: str, callee: Any) -> None:
+        if event == "call":
+            module, name = frame.f_globals.get("__name__") or "", frame.f_code.co_name
+            if name == "compile_wrapper" and module == "torch._dynamo.eval_frame":
+                found.append("torch.compile")
+            is_handing = name in _HANDING_FUNCTIONS and module.startswith(_HANDING_MODULES)
+        else:
+            is_handing = event == "c_call" and callee.__qualname__.startswith("SimpleQueue.")
+        if is_handing and not _is_bystander(frame):
+            found.append("other threads or processes")
+
+    previous: Any = sys.getprofile()
+    sys.setprofile(hidden_from_compile(on_event))
+    try:
+        yield
+    finally:  # before Python 3.12, cProfile's profiler stands here, and is no function
+        previous.enable() if hasattr(previous, "enable") else sys.setprofile(previous)
+
+
+def _is_bystander(frame: FrameType) -> bool:
+    """Whether this call comes, within `audit`, from a progress bar, a notebook or a log."""
+    for caller, _ in traceback.walk_stack(frame):
+        if caller.f_code is audit.__code__:
+            break
+        module = caller.f_globals.get("__name__") or ""
+        if module.startswith((*BYSTANDERS, "logging")) and caller.f_code.co_name != "__iter__":
+            return True
+    return False
+
+
+def _workers_flush() -> bool:
+    """PyTorch's workers keep the mode that was set when they started. This gives each some work."""
+    subnormals = torch.ones(32768 * torch.get_num_threads(), dtype=torch.int32, device="cpu")
+    return not (subnormals.view(torch.float32) * 2).view(torch.int32).all()
+
+
 def audit(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> list[str]:
     """Call `function(*args, **kwargs)` once with the switch on, and name what escapes its promise.
 
-    The names, such as "aten::convolution", are those of the operators that touched floats in the
-    calling thread and are neither tilewise's nor exact by nature. They are sorted.
+    Most names, such as "aten::convolution", are those of operators that touched floats and are
+    neither tilewise's nor exact by nature. The others are "torch.compile",
+    "torch.set_flush_denormal" and "other threads or processes". They are sorted.
     """
     if not callable(function):
         raise TypeError(f"function must be callable, got {type(function).__name__}")
-    auditor = _Auditor()
-    with enabled(), auditor:
+    found = [_FLUSHING] if _workers_flush() else []
+    with enabled(), witness.listening(found), _Auditor(found), _watching_calls(found):
         function(*args, **kwargs)
-    return sorted(auditor.found)
+    return sorted({name.partition(".")[0] if "::" in name else name for name in found})

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 
 import torch
 from torch.autograd import forward_ad
+from torch.utils._pytree import tree_leaves
 
 from tilewise._native.switch import Shortcut
 
@@ -26,13 +27,33 @@ class Unsupported(Exception):
 
 
 class _Witness(threading.local):
-    declined: list[str] | None = None  # operators left to PyTorch, while `audit` listens
+    """Tells `audit`, while it listens in this thread, what was left to PyTorch."""
+
+    declined: list[str] | None = None
+
+    @contextmanager
+    def listening(self, declined: list[str]) -> Iterator[list[str]]:
+        outer, self.declined = self.declined, declined
+        try:
+            yield declined
+        finally:
+            self.declined = outer
+
+    def check_order(self, name: str, args: Any, kwargs: Any) -> None:
+        if self.declined is not None and name in ORDERED_BY_SHAPE:
+            has_floats = any(
+                torch.is_tensor(x) and x.is_floating_point() for x in tree_leaves(args)
+            )
+            if has_floats and ORDERED_BY_SHAPE[name](*args, **kwargs):
+                self.declined.append(name)
 
 
 witness = _Witness()
 OVERRIDES: dict[str, Kernel] = {}
 COMPOSITES: set[str] = set()
 WITH_NESTED: set[str] = set()
+# Operators whose parts are all ours, but are chosen from the shapes, and a test of the arguments.
+ORDERED_BY_SHAPE: dict[str, Callable[..., bool]] = {}
 # A function of ext/switch, with its first arguments, that is tried before the operator's override.
 SHORTCUTS: dict[str, tuple[Any, ...]] = {}
 
@@ -96,7 +117,7 @@ def enable() -> None:
     check_pytorch()
     with _lock:
         try:
-            for name in OVERRIDES:
+            for name in (*OVERRIDES, *ORDERED_BY_SHAPE):
                 if name not in _libraries and torch._C._dispatch_has_kernel(name):
                     _install(name)
         except BaseException:
@@ -135,18 +156,33 @@ def enabled() -> Iterator[None]:
 
 
 def _install(name: str) -> None:
-    kernel = _with_shortcut(name, OVERRIDES[name])
-    calls = {}
-    if name in COMPOSITES:
-        # This goes first. With a CPU kernel alone, autograd would seek a derivative of the whole.
-        calls["AutogradCPU"] = _above_autograd(name, kernel)
-    for key in ["CPU", "NestedTensorCPU"] if name in WITH_NESTED else ["CPU"]:
-        calls[key] = _below_autograd(name, kernel, key)
+    calls = _calls(name) if name in OVERRIDES else {"AutogradCPU": _witnessed(name)}
     library = _libraries[name] = torch.library.Library(name.partition("::")[0], "IMPL")  # type: ignore[no-untyped-call]
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
         for key, call in calls.items():
             library.impl(name, call, key, with_keyset=key == "AutogradCPU", allow_override=True)  # type: ignore[no-untyped-call]
+
+
+def _calls(name: str) -> dict[str, Kernel]:
+    """What the dispatcher should call for an override, by dispatch key."""
+    kernel = _with_shortcut(name, OVERRIDES[name])
+    # This goes first. With a CPU kernel alone, autograd would seek a derivative of the whole.
+    calls = {"AutogradCPU": _above_autograd(name, kernel)} if name in COMPOSITES else {}
+    for key in ["CPU", "NestedTensorCPU"] if name in WITH_NESTED else ["CPU"]:
+        calls[key] = _below_autograd(name, kernel, key)
+    return calls
+
+
+def _witnessed(name: str) -> Kernel:
+    """Autograd takes this operator apart before `audit` could see it."""
+    original: Any = torch.library.get_kernel(name, "AutogradCPU")
+
+    def call(keys: Any, *args: Any, **kwargs: Any) -> Any:
+        witness.check_order(name, args, kwargs)
+        return original.call_boxed(keys, *args, **kwargs)
+
+    return hidden_from_compile(call)
 
 
 def _with_shortcut(name: str, general: Kernel) -> Kernel:
@@ -167,34 +203,37 @@ def _below_autograd(name: str, kernel: Kernel, key: str) -> Kernel:
             witness.declined.append(name)
         return original.call_boxed(keys, *args, **kwargs)
 
-    return _hidden_from_compile(call)
+    return hidden_from_compile(call)
 
 
 def _above_autograd(name: str, kernel: Kernel) -> Kernel:
     original: Any = torch.library.get_kernel(name, "AutogradCPU")
     # Any other key stands for a mode, a transform or a kind of tensor, which expects the parts.
-    plain = (
-        torch.DispatchKeySet(torch.DispatchKey.CPU).add(torch.DispatchKey.AutogradCPU).raw_repr()
-    )
+    key = torch.DispatchKey
+    plain_keys = torch.DispatchKeySet(key.CPU).add(key.AutogradCPU)
+    plain, audited = plain_keys.raw_repr(), plain_keys.add(key.Python).raw_repr()
+    show_to_audit: Any = torch.library.get_kernel(name, "Python")
     records, any_requires_grad = torch.is_grad_enabled, torch._C._any_requires_grad
 
     def call(keys: Any, *args: Any, **kwargs: Any) -> Any:
         if (
             _is_on
-            and keys.raw_repr() == plain
             and forward_ad._current_level < 0
             and not (records() and any_requires_grad(*args, **kwargs))
         ):
-            try:
-                return kernel(*args, **kwargs)
-            except (Unsupported, BufferError):
-                pass
+            if keys.raw_repr() == plain:
+                try:
+                    return kernel(*args, **kwargs)
+                except (Unsupported, BufferError):
+                    pass
+            elif keys.raw_repr() == audited and witness.declined is not None:
+                return show_to_audit.call_boxed(keys, *args, **kwargs)
         return original.call_boxed(keys, *args, **kwargs)
 
-    return _hidden_from_compile(call)
+    return hidden_from_compile(call)
 
 
-def _hidden_from_compile(function: Kernel) -> Kernel:
+def hidden_from_compile(function: Kernel) -> Kernel:
     """Between its graphs, `torch.compile` would trace a kernel. Its `disable` taxes every call."""
     frames = torch._C._dynamo.eval_frame
     skip = frames._FrameAction.SKIP

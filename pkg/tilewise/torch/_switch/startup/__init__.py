@@ -1,0 +1,1 @@
+"""What `python -m tilewise.torch` puts on PYTHONPATH."""

@@ -1,0 +1,120 @@
+"""Which of PyTorch's own operators give the same bits however they are run.
+
+tests/switch/test_trust.py puts every one of them to the test.
+"""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from tilewise.torch._operators.results import HALVES
+from tilewise.torch._switch.registry import ORDERED_BY_SHAPE
+
+# In each list, a name also stands for its in-place form and its overloads. Views are not listed.
+_MOVING = """
+    _local_scalar_dense _to_copy _unsafe_index _unsafe_view cat channel_shuffle clone
+    constant_pad_nd copy diag_embed embedding empty empty_like empty_permuted empty_strided eye fill
+    flip full full_like gather im2col index index_fill index_select lift_fresh_copy
+    masked_fill masked_scatter masked_select new_empty new_empty_strided new_full new_ones new_zeros
+    ones ones_like pixel_shuffle pixel_unshuffle reflection_pad1d reflection_pad2d repeat
+    replication_pad1d replication_pad2d resize roll scalar_tensor select_scatter set slice_scatter
+    stack take tril triu unsafe_split unsafe_split_with_sizes where zero zeros zeros_like
+    _nested_tensor_from_mask _nested_tensor_from_mask_left_aligned to_padded_tensor
+"""
+_COMPARING = """
+    _assert_async _assert_tensor_metadata all amax amin aminmax any argmax argmin bucketize clamp
+    clamp_max clamp_min count_nonzero eq equal ge gt hardtanh isin isinf isnan isneginf isposinf le
+    logical_and logical_not logical_or lt max max_pool2d_with_indices maximum min minimum ne nonzero
+    relu searchsorted sign signbit sort threshold topk
+"""
+_CORRECTLY_ROUNDED = "abs ceil copysign floor leaky_relu mul nan_to_num neg reciprocal trunc"
+_EXACT = frozenset(f"{_MOVING} {_COMPARING} {_CORRECTLY_ROUNDED}".split())
+
+# PyTorch makes these from our operators and exact ones. A part that we leave to it is named itself.
+MADE_OF_OURS = frozenset({"logsumexp", "mean", "mv", "sum"})
+
+
+def is_exact(name: str, given: dict[str, Any], dtypes: set[torch.dtype]) -> bool:
+    """Whether IEEE 754 fixes the result of PyTorch's own kernel, for these arguments."""
+    if any(dtype.is_complex for dtype in dtypes):
+        return name in _MOVING.split()
+    if name in ("mul", "div") and dtypes <= HALVES and _rounds_integers(name, given["other"]):
+        return False
+    match name:
+        case "add" | "sub" | "rsub":  # any other factor is fused on some CPUs and at some places
+            return given.get("alpha", 1) in (1, -1)
+        case "div":
+            return given.get("rounding_mode") is None
+        case "round":
+            return not given.get("decimals")
+        case "pow":  # these become multiplications and a division, except in float16
+            exponent = given["exponent"]
+            is_simple = isinstance(exponent, int | float) and exponent in (-2, -1, 0, 1, 2, 3)
+            return is_simple and torch.float16 not in dtypes
+        case "rsqrt":  # 1 / sqrt, but the last few of 16-bit floats are rounded twice
+            return not dtypes & HALVES
+        case "linalg_vector_norm":
+            return given.get("ord") in (torch.inf, -torch.inf)
+        case "arange":  # whole numbers, as long as none of them needs rounding
+            start, end, step = given.get("start", 0), given["end"], given.get("step", 1)
+            is_whole = float(start).is_integer() and float(step).is_integer()
+            return is_whole and abs(start) + abs(end) <= 2**24 and not dtypes & HALVES
+        case "index_put" | "_index_put_impl":
+            return not given.get("accumulate") and (
+                not given["values"].ndim or not _repeats(given["indices"], given["self"])
+            )
+        case "index_copy":
+            return bool(given["index"].unique().numel() == given["index"].numel())
+        case "_to_copy":
+            return _fits(given["self"], given.get("dtype") or given["self"].dtype)
+        case "copy":
+            return _fits(given["src"], given["self"].dtype)
+        case "scatter":
+            return "reduce" not in given
+    return name in _EXACT
+
+
+def _rounds_integers(name: str, other: Any) -> bool:
+    """Beside 16-bit floats, a tensor of integers is rounded to 16 bits, unless it has one element.
+
+    So a row that is divided by its length gets other bits alone than in a batch.
+    """
+    if not isinstance(other, Tensor) or not other.ndim or other.is_floating_point():
+        return False
+    return name == "div" or not bool(((other == 0) | (other == 1)).all())  # a mask loses nothing
+
+
+def _fits(x: Tensor, dtype: torch.dtype) -> bool:
+    """Each CPU has its own answer for a float that an integer type cannot hold."""
+    if dtype.is_floating_point or dtype is torch.bool:
+        return True
+    if x.layout is not torch.strided or x.is_nested:
+        return False
+    limits, whole = torch.iinfo(dtype), x.double().trunc()
+    return bool(((whole >= float(limits.min)) & (whole < float(limits.max + 1))).all())
+
+
+def _repeats(indices: list[Tensor | None], target: Tensor) -> bool:
+    """Whether two values go to one place, where the thread that comes last would win."""
+    sizes = list(target.shape)
+    if not any(x is not None and x.dtype in (torch.bool, torch.uint8) for x in indices):
+        # Only the indexed axes count. A mask may span several, so then all are kept.
+        sizes = [1 if x is None else size for x, size in zip(indices, sizes, strict=False)]
+    places = torch.arange(math.prod(sizes), device=target.device).view(sizes)
+    chosen = torch.ops.aten.index(places, indices)
+    return bool(chosen.unique().numel() < chosen.numel())
+
+
+def _has_vector(a: Tensor, b: Tensor, a_axes: list[int], *_: Any, **__: Any) -> bool:
+    """With one row in the other operand, `tensordot` may then round each product before the sum."""
+    return math.prod(a.shape[axis] for axis in a_axes) in (a.numel(), b.numel())
+
+
+ORDERED_BY_SHAPE["aten::einsum"] = lambda *_, path=None: path is not None  # opt_einsum's choice
+for _form in ("", ".out"):
+    ORDERED_BY_SHAPE[f"aten::linalg_multi_dot{_form}"] = lambda factors, **_: len(factors) > 2
+    ORDERED_BY_SHAPE[f"aten::chain_matmul{_form}"] = lambda factors, **_: len(factors) > 2
+    ORDERED_BY_SHAPE[f"aten::linalg_vecdot{_form}"] = lambda *_, **__: True
+    ORDERED_BY_SHAPE[f"aten::tensordot{_form}"] = _has_vector
