@@ -38,6 +38,9 @@ TARGETS: dict[str, dict[str, list[str]]] = {
 
 EXT = Path("ext")
 GENERATED = Path("build/generated")
+# A linker looks for LIBRARY, and a program that it has linked looks for SONAME. A wheel can hold no
+# symbolic link, so the file named SONAME is an empty library that needs the real one.
+LIBRARY = "libtilewise.so"
 SONAME = "libtilewise.so.1"
 BLAS = "libtilewise_blas.so"
 VERSION: str = runpy.run_path("pkg/tilewise/_version.py")["VERSION"]
@@ -124,6 +127,10 @@ class NativeBuild:
         for path, text in FILES.items():
             write_if_changed(GENERATED / path, text)
         self.library = self.link_library()
+        # Whatever links to this needs the library by its file's name, and not by its SONAME.
+        write_if_changed(GENERATED / "empty.c", "")
+        self.nothing = self.compile(GENERATED / "empty.c", [])
+        self.file_name = self.link("file_name.so", [self.nothing], [f"-Wl,-soname,{LIBRARY}"])
 
     def compile(self, source: Path | Step, flags: list[str], name: str = "") -> Step:
         path, after = (source.output, [source]) if isinstance(source, Step) else (source, [])
@@ -134,7 +141,8 @@ class NativeBuild:
 
     def link(self, name: str, parts: list[Step], flags: list[str], *inputs: Path) -> Step:
         output = self.folder / name
-        command = [*self.compiler.command, "-shared", *(str(part.output) for part in parts)]
+        command = [*self.compiler.command, "-shared", "-Wl,--no-as-needed"]
+        command += [str(part.output) for part in parts]
         command += ["-o", str(output), "-Wl,--as-needed", *flags, *self.compiler.link_flags]
         return Step(command, output, parts, inputs)
 
@@ -158,17 +166,23 @@ class NativeBuild:
         exports = EXT / "capi/tilewise.map"
         flags = [f"-Wl,-soname,{SONAME},--version-script,{exports},--gc-sections,-z,defs"]
         flags.append("-Wl,-z,nodelete")  # sleeping workers would outlive a dlclose
-        return self.link(SONAME, objects, [*flags, "-pthread", "-ldl", "-lm"], exports)
+        return self.link(LIBRARY, objects, [*flags, "-pthread", "-ldl", "-lm"], exports)
+
+    def link_forwarder(self) -> Step:
+        return self.link(SONAME, [self.nothing, self.file_name], ["-Wl,-rpath,$ORIGIN"])
 
     def link_blas(self) -> Step:
         parts = [self.compile(EXT / "capi/blas/blas.c", ["-O2"]), self.library]
         return self.link(BLAS, parts, [f"-Wl,-soname,{BLAS},-rpath,$ORIGIN"])
 
+    def c_libraries(self) -> list[Step]:
+        return [self.library, self.link_forwarder(), self.link_blas()]
+
     def link_extension(self, module: str) -> Step:
         translated = cythonize(EXTENSIONS[module], module)
         if module not in BINDINGS:
             return self.link(f"{module}.so", [self.compile(translated, PLANNER_FLAGS)], [])
-        parts = [self.compile(translated, EXTENSION_FLAGS), self.library]
+        parts = [self.compile(translated, EXTENSION_FLAGS), self.file_name]
         return self.link(f"{module}.so", parts, ["-Wl,-rpath,$ORIGIN/../lib"])
 
 
@@ -178,10 +192,9 @@ def install(source: Path, destination: Path) -> None:
     shutil.copy(source, destination)
 
 
-def install_c_library(library: Step, blas: Step, folder: Path, include: Path) -> None:
-    install(library.output, folder / SONAME)
-    install(library.output, folder / "libtilewise.so")  # a copy, since wheels hold no links
-    install(blas.output, folder / BLAS)
+def install_c_library(libraries: list[Step], folder: Path, include: Path) -> None:
+    for library in libraries:
+        install(library.output, folder / library.output.name)
     install(GENERATED / "tilewise.h", include / "tilewise.h")
     templates = EXT / "capi/package"
     for template in filter(Path.is_file, templates.rglob("*")):
@@ -192,10 +205,11 @@ def install_c_library(library: Step, blas: Step, folder: Path, include: Path) ->
 class BuildExtensions(build_ext):
     def run(self) -> None:
         build = NativeBuild()
-        blas, modules = build.link_blas(), {name: build.link_extension(name) for name in EXTENSIONS}
-        run_steps([blas, *modules.values()])
+        libraries = build.c_libraries()
+        modules = {name: build.link_extension(name) for name in EXTENSIONS}
+        run_steps([*libraries, *modules.values()])
         package = Path(self.get_ext_fullpath("tilewise._native.runtime")).parent.parent
-        install_c_library(build.library, blas, package / "lib", package / "include")
+        install_c_library(libraries, package / "lib", package / "include")
         write_if_changed(package / "__init__.pxd", FILES["tilewise_c.pxd"])
         for name, module in modules.items():
             install(module.output, Path(self.get_ext_fullpath(name)))
@@ -205,12 +219,9 @@ class BuildLibrary(build_ext):
     description = "build only the C library, into --build-lib; CC may be a cross-compiler"
 
     def run(self) -> None:
-        build = NativeBuild()
-        blas = build.link_blas()
-        run_steps([blas])
-        install_c_library(
-            build.library, blas, Path(self.build_lib), Path(self.build_lib, "include")
-        )
+        libraries = NativeBuild().c_libraries()
+        run_steps(libraries)
+        install_c_library(libraries, Path(self.build_lib), Path(self.build_lib, "include"))
 
 
 setup(

@@ -1,17 +1,7 @@
-/* Process-wide and per-thread variables, and the fork hooks: Cython can declare neither. */
+/* Installs the fork hooks when the library is loaded, which Cython cannot do. */
 #include <pthread.h>
 
 #include "os/resources.h"
-
-/* A wheel holds no symbolic links, so libtilewise.so is a copy of libtilewise.so.1. Unique symbols
- * keep one setting in a process that loads both. C has no way to ask for them. */
-#define UNIQUE_INT(name, section)                                                          \
-    __asm__(".pushsection " section "\n.balign 4\n.globl " #name "\n.size " #name ", 4\n" \
-            ".type " #name ", %gnu_unique_object\n" #name ": .zero 4\n.popsection")
-
-UNIQUE_INT(tw_private_process_threads, ".bss");
-UNIQUE_INT(tw_private_thread_ceiling, ".bss");
-UNIQUE_INT(tw_private_thread_override, ".tbss, \"awT\", %nobits");
 
 void before_fork(void);
 void after_fork_in_child(void);

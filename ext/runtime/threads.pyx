@@ -22,13 +22,10 @@ from runtime cimport MAX_THREADS
 
 cdef extern from *:
     """
-    extern int tw_private_process_threads, tw_private_thread_ceiling;
-    extern _Thread_local int tw_private_thread_override;
+    static _Thread_local int thread_override;
     static _Thread_local struct { int cpus; const char *reason; int64_t expires; } allowance;
     """
-    int process_threads "tw_private_process_threads"
-    int thread_ceiling "tw_private_thread_ceiling"
-    int thread_override "tw_private_thread_override"
+    int thread_override
     int allowed_cpus "allowance.cpus"
     const char* allowance_reason "allowance.reason"
     int64_t allowance_expires "allowance.expires"
@@ -42,6 +39,7 @@ cdef struct Limit:
     int count
     const char* reason
 
+cdef int process_threads, thread_ceiling
 cdef ThreadCount pytorch_threads  # `torch.get_num_threads`, once PyTorch has been found
 cdef bint shares_pytorchs_openmp
 cdef bint has_met_tensor
