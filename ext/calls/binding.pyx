@@ -1,3 +1,4 @@
+# cython: binding=False, always_allow_keywords=False
 """What the native calls of all operators have in common: their operands, their result and a plan.
 
 An operator's subclass of `Call` holds its rules, once for every caller:
@@ -17,15 +18,12 @@ from runtime.formats cimport NO_FORMAT, is_real, item_size
 from runtime.view cimport bounds_overlap, element_count, same_layout, same_shape
 from tilewise._native.dlpack cimport describe_tensor, is_pytorchs
 from tilewise._native.runtime cimport (
-    array_on, dtype_of, format_of_dtype, shape_of, view_array, watch_signals,
+    array_on, dtype_of, format_of_dtype, new_array, shape_of, view_array, watch_signals,
 )
 
 import numpy
 
 cnp.import_array()
-
-cdef extern from "numpy/arrayobject.h":
-    object PyArray_Empty(int rank, const cnp.npy_intp* shape, cnp.dtype stolen_dtype, bint fortran)
 
 cdef extern from *:
     """
@@ -121,11 +119,7 @@ cdef class Call:
         return result_dtype(self)
 
     cdef new_array(self):
-        cdef cnp.dtype dtype = result_dtype(self)
-        Py_INCREF(dtype)
-        return PyArray_Empty(
-            self.result.ndim, <cnp.npy_intp*>self.result.shape, dtype, self.is_fortran
-        )
+        return new_array(self.result, result_dtype(self), self.is_fortran)
 
     cdef int adopt(self, result) except -1:
         """The driver will write to this, which has the result's shape and format."""

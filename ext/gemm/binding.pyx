@@ -9,7 +9,7 @@ from gemm.problem cimport Arranged, Packed, gemm, pack, unpack
 from math.matrix cimport Matrix
 from runtime cimport Status, Watch
 from runtime.formats cimport FLOAT32, FLOAT64, NO_FORMAT, SWAPPED, Format, is_float, widened
-from runtime.view cimport View, broadcast_size, broadcasts_to, size_at
+from runtime.view cimport View, broadcast_size, broadcasts_to, element_count, size_at
 from tilewise._native.calls cimport Call
 from tilewise._native.runtime cimport (
     check_status, dtype_of, format_of_dtype, shape_of, view_array, watch_signals,
@@ -21,9 +21,22 @@ import numpy
 
 cnp.import_array()
 
-# In the order of `tw_activation`.
-cdef tuple ACTIVATIONS = (None, "relu", "gelu", "gelu_tanh", "silu", "tanh", "sigmoid")
+cdef enum:
+    # Below this many multiply-adds, getting the GIL back would take longer than the work.
+    HOLD_GIL_BELOW = 8192
+
+cdef dict ACTIVATIONS = {  # as `tw_activation` numbers them
+    None: 0, "relu": 1, "gelu": 2, "gelu_tanh": 3, "silu": 4, "tanh": 5, "sigmoid": 6
+}
 cdef str FLOAT_NAMES = "float16, bfloat16, float32 or float64"
+
+
+cdef int activation_number(activation) except -1:
+    number = ACTIVATIONS.get(activation) if isinstance(activation, str) else None
+    if number is None:
+        names = ", ".join(map(repr, ACTIVATIONS))
+        raise ValueError(f"activation must be one of {names}; got {activation!r}")
+    return number
 
 
 @cython.final
@@ -87,10 +100,7 @@ cdef class ProductCall(Call):
         self.infer_shape()
         self.expect(self.promoted() if dtype is None else format_of_dtype(dtype), is_fortran)
         if activation is not None:
-            if not (isinstance(activation, str) and activation in ACTIVATIONS):
-                names = ", ".join(map(repr, ACTIVATIONS))
-                raise ValueError(f"activation must be one of {names}; got {activation!r}")
-            views.activation = ACTIVATIONS.index(activation)
+            views.activation = activation_number(activation)
         if bias is not None:
             self.read_bias(bias)
         elif c is not None:
@@ -177,6 +187,9 @@ cdef class ProductCall(Call):
         cdef Arranged arranged
         cdef Status status
         self.arrange(&arranged, watch)
-        with nogil:
+        if <double>element_count(self.result) * (arranged.problem.k + 1) < HOLD_GIL_BELOW:
             status = gemm(&arranged, &tiling.value)
+        else:
+            with nogil:
+                status = gemm(&arranged, &tiling.value)
         check_status(status)

@@ -1,3 +1,4 @@
+# cython: binding=False, always_allow_keywords=False
 """The runtime for Python: its settings, and what every binding needs."""
 
 from cpython.ref cimport Py_INCREF, PyTypeObject
@@ -90,6 +91,14 @@ cdef int view_array(View* view, cnp.ndarray array) except -1:
 
 cdef tuple shape_of(const View* view):
     return tuple([view.shape[axis] for axis in range(view.ndim)])
+
+
+cdef new_array(const View* view, cnp.dtype dtype, bint is_fortran):
+    Py_INCREF(dtype)
+    return PyArray_NewFromDescr(
+        <PyTypeObject*>cnp.ndarray, dtype, view.ndim, <const cnp.npy_intp*>view.shape, NULL, NULL,
+        is_fortran, NULL
+    )
 
 
 cdef cnp.ndarray array_on(const View* view, owner):

@@ -4,6 +4,7 @@ import math
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
+from numpy import ndarray  # `np.ndarray` is slow to look up, for a small call
 from numpy.typing import ArrayLike
 
 from tilewise._gemm_plan import plan_text
@@ -85,14 +86,15 @@ def matmul(
     The dtype is `numpy.result_type(a, b)`, which must be a float. `bias` has one value for each
     column of `b`. 16-bit floats are summed in float32 and rounded once, at the end.
     """
-    right = b._panels if type(b) is PackedMatrix else b
     if (
-        type(a) is np.ndarray
-        and (type(b) is np.ndarray or right is not b)
-        and (bias is None or type(bias) is np.ndarray)
-        and (out is None or type(out) is np.ndarray)
+        type(a) is ndarray
+        and (bias is None or type(bias) is ndarray)
+        and (out is None or type(out) is ndarray)
     ):
-        return run(plan_gemm, ProductCall(a, right, bias, activation), out)
+        if type(b) is ndarray:
+            return run(plan_gemm, ProductCall(a, b, bias, activation), out)
+        if type(b) is PackedMatrix:
+            return run(plan_gemm, ProductCall(a, b._panels, bias, activation), out)
     if is_traced():
         return untraced(matmul, a, b, out=out, bias=bias, activation=activation)
     call, bare_out, unit = _matmul_call(a, b, out, bias, activation)
@@ -168,7 +170,7 @@ def _sgemm_call(
     overwrite_c: bool = False,
 ) -> tuple[ProductCall, Array | None]:
     """The call, and the array of `c` if that takes the result."""
-    if (type(a) is not np.ndarray or type(b) is not np.ndarray) and not are_bare((a, b)):
+    if (type(a) is not ndarray or type(b) is not ndarray) and not are_bare((a, b)):
         flags = _transposes("trans_a", trans_a), _transposes("trans_b", trans_b)
         a, b, lined_up = _lined_up(a, b, None if overwrite_c else c, *flags)
         c = c if overwrite_c else lined_up

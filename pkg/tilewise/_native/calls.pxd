@@ -1,5 +1,6 @@
 # The base of every operator's native call. ext/calls/binding.pyx describes it.
 
+cimport cython
 from cpython.ref cimport PyObject
 
 from runtime cimport Watch
@@ -12,6 +13,7 @@ cdef struct Operand:
     View view
 
 
+@cython.no_gc
 cdef class Call:
     cdef Operand* operands  # the result, then the others in the order in which they were read
     cdef int count

@@ -20,6 +20,9 @@ cdef empty_like(cnp.ndarray other, int rank, const cnp.npy_intp* shape)
 cdef int view_array(View* view, cnp.ndarray array) except -1
 cdef tuple shape_of(const View* view)
 
+# A contiguous array of the view's shape.
+cdef new_array(const View* view, cnp.dtype dtype, bint is_fortran)
+
 # An array on the view's memory, which `owner` keeps alive.
 cdef cnp.ndarray array_on(const View* view, owner)
 

@@ -8,27 +8,29 @@ from torch import Tensor
 
 from tilewise._function_table import FUNCTIONS
 from tilewise._native.elementwise import ElementwiseCall
+from tilewise._plans import run
 from tilewise._tiling.elementwise import plan_elementwise
 from tilewise.torch._operators.results import FLOATS, HALVES, accepted, computed, delivered
 from tilewise.torch._switch.registry import Unsupported, overrides, overrides_composite
 
 _GELUS = {"none": "gelu", "tanh": "gelu_tanh"}
 _TORCH_NAMES = {"ndtri": "special_ndtri", "log_ndtr": "special_log_ndtr"}
-_WITHOUT_HALVES = frozenset(_TORCH_NAMES)  # PyTorch refuses 16-bit floats for these
+_WIDE_FLOATS = FLOATS - HALVES  # all that PyTorch takes for those two
 
 
 def _apply(name: str, x: Tensor, *, out: Tensor | None = None) -> Tensor:
-    dtype = x.dtype
-    if dtype not in FLOATS or (name in _WITHOUT_HALVES and dtype in HALVES):
+    if x.dtype not in (_WIDE_FLOATS if name in _TORCH_NAMES else FLOATS):
         raise Unsupported
     call = accepted(ElementwiseCall, name, (x,))
-    if out is not None and out.numel():
-        accepted(call.write_to, out)
-        if call.is_staged:  # PyTorch has an error for a partial overlap
-            raise Unsupported
-        return computed(plan_elementwise, call, out)
-    like_x = None if x.is_contiguous() else torch.empty_like(x)
-    return delivered(computed(plan_elementwise, call, like_x), out)
+    if out is None:
+        return computed(plan_elementwise, call, None if x.is_contiguous() else torch.empty_like(x))
+    if not out.numel():
+        return delivered(_apply(name, x), out)
+    accepted(call.write_to, out)
+    if call.is_staged:  # PyTorch has an error for a partial overlap
+        raise Unsupported
+    run(plan_elementwise, call)
+    return out
 
 
 def _apply_in_place(name: str, x: Tensor) -> Tensor:

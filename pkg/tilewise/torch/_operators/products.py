@@ -16,7 +16,7 @@ from tilewise.torch._operators.results import (
     delivered,
     working_dtype,
 )
-from tilewise.torch._switch.packing import packed_form
+from tilewise.torch._switch.packing import operand_of
 from tilewise.torch._switch.registry import Unsupported, overrides, overrides_composite
 
 _LARGEST_FACTOR = torch.finfo(torch.float16).max
@@ -28,7 +28,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     dtype = x.dtype
     if weight.dtype is not dtype or (bias is not None and bias.dtype is not dtype):
         raise Unsupported
-    b = packed_form(weight, True) or weight
+    b = operand_of(weight, True)
     return computed(plan_gemm, accepted(ProductCall, x, b, bias, None, True))
 
 
@@ -47,8 +47,7 @@ def _product(
         raise Unsupported
     if term is not None:
         _check_term(term, dtype, beta, alpha)
-    right = packed_form(b) or b
-    call = accepted(ProductCall, a, right, None, None, False, term, alpha, beta)
+    call = accepted(ProductCall, a, operand_of(b), None, None, False, term, alpha, beta)
     return computed(plan_gemm, call, out)
 
 

@@ -27,15 +27,14 @@ def accepted(native: Callable[..., Result], *arguments: Any) -> Result:
 
 def computed(planner: Planner[object], call: Call, out: Tensor | None = None) -> Tensor:
     """The call's result, in `out` or in a new contiguous tensor."""
-    result: Tensor
     if out is None:
-        result = run(planner, switch.into_new_tensor(call))
-    elif out.numel():
-        accepted(call.write_to, out)
-        result = run(planner, call)
-    else:
-        result = delivered(computed(planner, call), out)
-    return result
+        result: Tensor = run(planner, switch.into_new_tensor(call))
+        return result
+    if not out.numel():
+        return delivered(computed(planner, call), out)
+    accepted(call.write_to, out)
+    run(planner, call)
+    return out
 
 
 def working_dtype(dtype: torch.dtype) -> torch.dtype:

@@ -26,7 +26,7 @@ from tilewise.torch._switch.registry import check_pytorch, is_only_thread
 class _Packing(NamedTuple):
     """What a storage held when it was marked. It is valid while the mark lasts."""
 
-    place: tuple[Any, ...]
+    places: tuple[Any, Any]  # of the matrix that was packed, and of its transpose
     panels: PackedPanels | None  # None after a write, until the weight is used again unchanged
     storage: weakref.ref[Any]  # whose end removes this record
 
@@ -72,32 +72,33 @@ def pack_weights(model: torch.nn.Module) -> None:
         )
 
 
-def packed_form(b: Tensor, transposed: bool = False) -> PackedPanels | None:
-    """The packed copy of `b`, or of `b.T`, if there is one that a product may read."""
+def operand_of(b: Tensor, transposed: bool = False) -> PackedPanels | Tensor | Array:
+    """What a product should read: the packed copy of `b`, or of `b.T`, or else `b` as it is."""
     if not (_packings or _weights):
-        return None
-    if b.ndim == 3 and b.numel() and (b.size(0) == 1 or not b.stride(0)):  # a weight, expanded
-        b = b[0]
+        return b
+    if not transposed and b.ndim == 3 and b.numel() and (b.size(0) == 1 or not b.stride(0)):
+        b = b[0]  # `bmm` is given a weight expanded
     packing = _packings.get(_C._storage_address(b))
-    if packing and not (_C._is_cow_tensor(b) and packing.place == _place(b, transposed)):
+    if packing and not (_C._is_cow_tensor(b) and packing.places[transposed] == _place(b)):
         packing = None
     if packing and packing.panels:
         return packing.panels
     # Marking beside a thread that is writing would hide the rest of that write.
     if (id(b), transposed) in _weights and _is_unshared(b) and is_only_thread():
         # Packing waits for a second use, so that training does not pay for it at every step.
-        _watch(b, transposed, _matrix(b, transposed), with_copy=packing is not None)
-    return None
+        matrix = _matrix(b, transposed)
+        _watch(b, transposed, matrix, with_copy=packing is not None)
+        return matrix.T if transposed else matrix  # an older PyTorch's view would clear the mark
+    return b
 
 
 def _matrix(b: Tensor, transposed: bool) -> Array:
     return view(b).T if transposed else view(b)
 
 
-def _place(b: Tensor, transposed: bool) -> tuple[Any, ...]:
-    """Equal for two tensors of one storage only if a product reads the same matrix from them."""
-    order = -1 if transposed else 1
-    return b.storage_offset(), b.dtype, tuple(b.shape)[::order], b.stride()[::order]
+def _place(b: Tensor) -> tuple[Any, ...]:
+    """Equal for two tensors of one storage only if they are the same view of it."""
+    return b.storage_offset(), b.dtype, b.shape, b.stride()
 
 
 def _packs(weight: Tensor) -> bool:
@@ -133,7 +134,8 @@ def _watch(weight: Tensor, transposed: bool, matrix: Array, with_copy: bool) -> 
             torch._lazy_clone(weight.detach())
             panels = PackedPanels(_narrowest(matrix)) if with_copy else None
             storage = weakref.ref(weight.untyped_storage(), lambda _: _packings.pop(key, None))
-            _packings[key] = _Packing(_place(weight, transposed), panels, storage)
+            own, other = _place(weight), _place(weight.detach().T)
+            _packings[key] = _Packing((other, own) if transposed else (own, other), panels, storage)
             return True
     _weights.pop((id(weight), transposed), None)
     return False
