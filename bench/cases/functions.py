@@ -104,6 +104,7 @@ TAILS: list[tuple[str, str, Draw]] = [
     ("exp", "half -inf", lambda rng, n: np.where(rng.random(n) < 0.5, -np.inf, normal(rng, n))),
     ("exp", "subnormal in float32", uniform(-103, -88)),
     ("sin", "above 1e12", decades(12, 30)),
+    *((name, "in the hundreds", uniform(-900, 900)) for name in (*ACTIVATIONS, "sigmoid", "ndtr")),
 ]
 FURTHER_GOALS = {
     ("acosh", "float32"): [at_least(8, of="torch")],

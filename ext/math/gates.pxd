@@ -3,7 +3,13 @@
 
 from math.arithmetic cimport is_short, two_to
 from math.exp cimport Scaled
-from simd cimport fma, less, mask, maximum, real, scale, splat, vec, where
+from simd cimport fma, less, magnitude, mask, maximum, minimum, real, scale, splat, vec, where
+
+
+cdef inline vec gate_size(vec x, real underflow, real saturation) noexcept nogil:
+    """|x|, up to where F(x) rounds to 1. Below `underflow` it is 0, which gives the same
+    result there without a product that underflows: those take up to twenty times as long."""
+    return magnitude(where(less(x, splat(underflow)), splat(0), minimum(splat(saturation), x)))
 
 
 cdef inline vec gated(vec x, vec factor, Scaled tail) noexcept nogil:

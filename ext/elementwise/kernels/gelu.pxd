@@ -5,12 +5,12 @@
 # Largest float32 error: 0.852 ULP at 0.33380386, or 1.704 at -6.8321404 without FMA.
 
 from elementwise.kernels.blocks cimport BLOCK_VECTORS, map_blocks
-from math.arithmetic cimport Sum, clamp, exactly
+from math.arithmetic cimport Sum, exactly
 from math.exp cimport Scaled, scaled_gaussian
-from math.gates cimport gated
+from math.gates cimport gate_size, gated
 from math.small_tables cimport SmallTable, head_and_polynomial
 from runtime.inlining cimport out_of_line
-from simd cimport LANES, load, magnitude, real, splat, store, vec
+from simd cimport LANES, load, real, splat, store, vec
 
 cdef extern from "math/coefficients.h" nogil:
     const SmallTable NORMAL_EXPONENT
@@ -23,8 +23,8 @@ cdef inline void gelu_block(const real* x, real* y, Py_ssize_t vectors) noexcept
     cdef vec half
     cdef Scaled twice_tail
     cdef Py_ssize_t i
-    for i in range(vectors):  # above the clamp, the result is x
-        a[i] = magnitude(clamp(load(x + i * LANES), -NORMAL_EXPONENT.limit, 9))
+    for i in range(vectors):
+        a[i] = gate_size(load(x + i * LANES), -NORMAL_EXPONENT.limit, 9)
         exponents[i] = head_and_polynomial(NORMAL_EXPONENT, exactly(a[i]))
     for i in range(vectors):
         half = splat(0.5) * a[i]

@@ -5,12 +5,12 @@
 # Largest float32 error: 0.781 ULP at 0.30362278, or 1.127 at -1.8214338 without FMA.
 
 from elementwise.kernels.blocks cimport BLOCK_VECTORS, map_blocks
-from math.arithmetic cimport Sum, clamp, exact_product, fma_cancelling
+from math.arithmetic cimport Sum, exact_product, fma_cancelling
 from math.exp cimport Scaled, scaled_exp
-from math.gates cimport gated
+from math.gates cimport gate_size, gated
 from math.logistic cimport one_over_one_plus
 from runtime.inlining cimport out_of_line
-from simd cimport LANES, fma, load, magnitude, real, splat, store, vec
+from simd cimport LANES, fma, load, real, splat, store, vec
 
 cdef extern from "math/coefficients.h" nogil:
     const real GELU_TANH_UNDERFLOW
@@ -33,8 +33,8 @@ cdef inline void gelu_tanh_block(const real* x, real* y, Py_ssize_t vectors) noe
     cdef vec[BLOCK_VECTORS] a
     cdef Scaled[BLOCK_VECTORS] e
     cdef Py_ssize_t i
-    for i in range(vectors):  # above the clamp, the result is x
-        a[i] = magnitude(clamp(load(x + i * LANES), GELU_TANH_UNDERFLOW, 8))
+    for i in range(vectors):
+        a[i] = gate_size(load(x + i * LANES), GELU_TANH_UNDERFLOW, 8)
         e[i] = scaled_exp(logit_of_gate(a[i]))
     for i in range(vectors):
         store(y + i * LANES, gated(load(x + i * LANES), a[i], one_over_one_plus(e[i])))

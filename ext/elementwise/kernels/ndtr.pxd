@@ -13,8 +13,8 @@ from math.log cimport LN2_HIGH, LN2_LOW
 from math.polynomials cimport piece_centre, piece_start, piece_value, series
 from runtime.inlining cimport out_of_line
 from simd cimport (
-    LANES, bits, fma, from_bits, ivec, less, load, magnitude, minimum, real, splat, store, vec,
-    where,
+    LANES, bits, fma, from_bits, ivec, less, load, magnitude, mask, minimum, real, splat, store,
+    vec, where,
 )
 
 cdef extern from "math/coefficients.h" nogil:
@@ -30,7 +30,7 @@ cdef struct Exponent:  # stands for the sum of the three
     vec rest  # small
 
 
-cdef inline vec twice_exp(Exponent e) noexcept nogil:
+cdef inline vec twice_exp(Exponent e, mask is_zero) noexcept nogil:
     """2 exp(e) = 2**(k + 1) (1 + r + r**2 series(r)), where e = k log 2 + r."""
     # Adding this rounds to an integer, and leaves the exponent of 2**(k + 120) in the low bits.
     # The 120 keeps that normal, so that only the last product can underflow.
@@ -41,6 +41,7 @@ cdef inline vec twice_exp(Exponent e) noexcept nogil:
     cdef vec r_low = fma(k, splat(-LN2_LOW), e.rest)
     cdef vec r = r_high + r_low
     cdef vec exp_r = (splat(1) + r_high) + fma(r * r, series(EXP_SERIES, EXP_TERMS, r), r_low)
+    exp_r = where(is_zero, splat(0), exp_r)  # since a product that underflows is slow
     return exp_r * from_bits(bits(shifted) << MANTISSA_BITS) * splat(2 / two_to(60) / two_to(60))
 
 
@@ -70,7 +71,7 @@ cdef inline void ndtr_block(const real* x, real* y, Py_ssize_t vectors) noexcept
         exponents[i].constant = polynomial.high
         exponents[i].rest = exponents[i].rest + polynomial.low
     for i in range(vectors):
-        lower = twice_exp(exponents[i])
+        lower = twice_exp(exponents[i], less(splat(NDTR_LIMIT), magnitude(load(x + i * LANES))))
         store(y + i * LANES, where(less(load(x + i * LANES), splat(0)), lower, splat(1) - lower))
 
 
