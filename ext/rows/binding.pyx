@@ -129,7 +129,7 @@ cdef class RowCall:
         cdef Py_ssize_t extent, step, rows = 1
         problem.out = Matrix(cnp.PyArray_BYTES(out), 0, 0, result_format("out", out))
         problem.ndim = 0
-        for axis in range(ndim):
+        for axis in range(ndim - 1, -1, -1):
             if drops and axis == self.axis:
                 continue
             own = axis - (drops and axis > self.axis)
@@ -141,7 +141,10 @@ cdef class RowCall:
             if axis == self.axis:
                 problem.out.column_step = step
             else:
-                add_axis(problem, RowAxis(extent, cnp.PyArray_STRIDE(self.x, axis), step, 0))
+                add_axis(problem, RowAxis(
+                    extent, cnp.PyArray_STRIDE(self.x, axis), step,
+                    0 if means is None and scales is None else rows,
+                ))
                 rows *= extent
         choose_sheets(problem)
         problem.means = self.statistic("means", means, rows)

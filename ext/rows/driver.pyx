@@ -1,7 +1,7 @@
 """Runs the plans of sums, softmax and norms: each share walks tiles of rows."""
 
-from math.matrix cimport Matrix, starting_at
-from rows.problem cimport RowAxis, RowProblem, Vector, real_bytes, reduces, row_sizes
+from math.matrix cimport starting_at
+from rows.problem cimport RowAxis, RowProblem, Vector, real_bytes, reduces, stack_count
 from rows.tile cimport RowKernels, RowTile, row_kernels
 from runtime cimport (
     OK, OUT_OF_MEMORY, Status, borrow_scratch, interrupted, return_scratch, run_shares,
@@ -17,72 +17,68 @@ cdef enum:
 cdef struct RowJob:
     const RowKernels* kernels
     RowPlan plan
-    RowTile blank  # what all tiles have in common
-    Py_ssize_t sheets, sheet_tiles
-    size_t scratch_bytes
-    Matrix partials  # [row][segment], if there are several segments
+    RowTile largest
+    Py_ssize_t row_tiles, sheet_tiles, tiles  # along a sheet, along a stack, and in all
+    size_t scratch_bytes  # for each core
+    char* sums  # [tile][segment][sum_bytes], if there are several segments
+    size_t sum_bytes
     bint is_joining
 
 
-cdef RowTile sheet_of(const RowJob* job, Py_ssize_t sheet) noexcept nogil:
-    cdef RowTile tile = job.blank
-    cdef const RowAxis* axis
-    cdef Py_ssize_t index
-    cdef int i
-    for i in range(tile.problem.ndim - 1, -1, -1):
-        axis = &tile.problem.axes[i]
-        sheet, index = sheet // axis.extent, sheet % axis.extent
-        tile.x.data += index * axis.x
-        tile.out.data += index * axis.out
-        tile.number += index * axis.number
-    return tile
-
-
-cdef void run_tile(
-    const RowJob* job, RowTile* tile, Py_ssize_t row, Py_ssize_t segment
+cdef Py_ssize_t advance(
+    RowTile* tile, const RowAxis* axis, Py_ssize_t index, Py_ssize_t most
 ) noexcept nogil:
-    """`row` counts through all the sheets."""
-    if not reduces(tile.problem.function):
-        job.kernels.normalise(tile)
-    elif job.is_joining:
-        tile.x, tile.length = starting_at(job.partials, row, 0), job.plan.segments
-        job.kernels.join(tile)
-    else:
-        if job.plan.segments > 1:
-            tile.x = starting_at(tile.x, 0, segment * job.plan.segment)
-            tile.length = min(job.plan.segment, tile.length - segment * job.plan.segment)
-            tile.out, tile.is_partial = starting_at(job.partials, row, segment), True
-        job.kernels.reduce(tile)
+    """Moves the tile along an axis, and returns its extent there."""
+    tile.x.data += index * axis.x
+    tile.out.data += index * axis.out
+    tile.number += index * axis.number
+    return min(most, axis.extent - index)
+
+
+cdef RowTile tile_at(const RowJob* job, Py_ssize_t index) noexcept nogil:
+    cdef RowTile tile = job.largest
+    cdef const RowProblem* problem = tile.problem
+    cdef int i
+    tile.rows = advance(&tile, &problem.rows, index % job.row_tiles * tile.rows, tile.rows)
+    index //= job.row_tiles
+    tile.sheets = advance(
+        &tile, &problem.sheets, index % job.sheet_tiles * tile.sheets, tile.sheets
+    )
+    index //= job.sheet_tiles
+    for i in range(problem.ndim - 1, -1, -1):
+        advance(&tile, &problem.axes[i], index % problem.axes[i].extent, 1)
+        index //= problem.axes[i].extent
+    return tile
 
 
 cdef void walk_share(void* context, Py_ssize_t share, Py_ssize_t core) noexcept nogil:
     cdef const RowJob* job = <RowJob*>context
-    cdef const RowProblem* problem = job.blank.problem
-    cdef Py_ssize_t segments = 1 if job.is_joining else job.plan.segments
-    cdef Py_ssize_t units = job.sheets * job.sheet_tiles * segments
-    cdef Py_ssize_t unit = share_start(units, job.plan.shares, share)
-    cdef Py_ssize_t end = share_start(units, job.plan.shares, share + 1)
-    cdef Py_ssize_t segment = unit % segments, sheet = unit // segments // job.sheet_tiles
-    cdef Py_ssize_t row = unit // segments % job.sheet_tiles * job.plan.tile, unpolled = 0
-    cdef RowTile whole = sheet_of(job, sheet), tile
-    for _ in range(unit, end):
-        tile = whole
-        tile.x, tile.out = starting_at(whole.x, row, 0), starting_at(whole.out, row, 0)
-        tile.number += row * problem.rows.number
-        tile.rows = min(job.plan.tile, problem.rows.extent - row)
+    cdef const RowPlan* plan = &job.plan
+    cdef Py_ssize_t segments = 1 if job.is_joining else plan.segments
+    cdef Py_ssize_t units = job.tiles * segments, unit, start, unpolled = 0
+    cdef RowTile tile
+    for unit in range(
+        share_start(units, plan.shares, share), share_start(units, plan.shares, share + 1)
+    ):
+        tile = tile_at(job, unit // segments)
         tile.scratch += core * job.scratch_bytes
-        run_tile(job, &tile, sheet * problem.rows.extent + row, segment)
-        unpolled += tile.rows * (tile.length + 1)
+        if job.is_joining:
+            job.kernels.join(
+                &tile, job.sums + unit * plan.segments * job.sum_bytes, plan.segments, job.sum_bytes
+            )
+        elif segments > 1:
+            start = unit % segments * plan.segment
+            tile.x, tile.length = starting_at(tile.x, 0, start), min(plan.segment, tile.length - start)
+            job.kernels.sum_segment(&tile, job.sums + unit * job.sum_bytes)
+        elif reduces(tile.problem.function):
+            job.kernels.reduce(&tile)
+        else:
+            job.kernels.normalise(&tile)
+        unpolled += tile.sheets * tile.rows * (tile.length + 1)
         if unpolled >= POLL_ELEMENTS:
             unpolled = 0
-            if interrupted(problem.watch):
+            if interrupted(tile.problem.watch):
                 return
-        segment += 1
-        if segment == segments:
-            segment, row = 0, row + job.plan.tile
-        if row >= problem.rows.extent:
-            row, sheet = 0, sheet + 1
-            whole = sheet_of(job, sheet)
 
 
 cdef size_t staged_bytes(const Vector* vector, Format real, Py_ssize_t length) noexcept nogil:
@@ -93,48 +89,49 @@ cdef size_t staged_bytes(const Vector* vector, Format real, Py_ssize_t length) n
 
 cdef void stage_parameters(void* context, Py_ssize_t share, Py_ssize_t core) noexcept nogil:
     cdef const RowJob* job = <RowJob*>context
-    cdef const RowProblem* problem = job.blank.problem
-    if job.blank.weight != problem.weight.data:
-        job.kernels.read_vector(<void*>job.blank.weight, &problem.weight, problem.length)
-    if job.blank.bias != problem.bias.data:
-        job.kernels.read_vector(<void*>job.blank.bias, &problem.bias, problem.length)
+    cdef const RowProblem* problem = job.largest.problem
+    if job.largest.weight != problem.weight.data:
+        job.kernels.read_vector(<void*>job.largest.weight, &problem.weight, problem.length)
+    if job.largest.bias != problem.bias.data:
+        job.kernels.read_vector(<void*>job.largest.bias, &problem.bias, problem.length)
 
 
 cdef extern Status tw_private_rows(const RowProblem* problem, const RowPlan* plan) noexcept nogil:
-    cdef Py_ssize_t size = real_bytes(problem.out.format), sheets = row_sizes(problem).sheets
-    cdef Py_ssize_t rows = sheets * problem.rows.extent
+    cdef Py_ssize_t size = real_bytes(problem.out.format)
     cdef Format real = FLOAT64 if size == 8 else FLOAT32
     cdef size_t weight_bytes = staged_bytes(&problem.weight, real, problem.length)
     cdef size_t bias_bytes = staged_bytes(&problem.bias, real, problem.length)
-    cdef size_t partial_bytes = rows * plan.segments * size if plan.segments > 1 else 0
     cdef RowJob job
     cdef Status status
-    cdef char* shared
-    if rows == 0:
+    job.row_tiles = ceil_div(problem.rows.extent, plan.rows)
+    job.sheet_tiles = ceil_div(problem.sheets.extent, plan.sheets)
+    job.tiles = stack_count(problem) * job.sheet_tiles * job.row_tiles
+    if job.tiles == 0:
         return OK
     job.kernels, job.plan, job.is_joining = row_kernels(real), plan[0], False
-    job.sheets, job.sheet_tiles = sheets, ceil_div(problem.rows.extent, plan.tile)
-    job.blank = RowTile(
-        problem, problem.x, problem.out, plan.tile, problem.length, 0, problem.weight.data,
-        problem.bias.data, False, NULL,
+    job.largest = RowTile(
+        problem, problem.x, problem.out, plan.sheets, plan.rows, problem.length, 0,
+        problem.weight.data, problem.bias.data, plan.sweeps, NULL,
     )
-    job.scratch_bytes = round_up(job.kernels.row_scratch(&job.blank), CACHE_LINE)
-    job.blank.scratch = borrow_scratch(
-        plan.cores * job.scratch_bytes + weight_bytes + bias_bytes + partial_bytes
+    job.scratch_bytes = round_up(job.kernels.row_scratch(&job.largest), CACHE_LINE)
+    job.sum_bytes = round_up(plan.sheets * plan.rows * size, CACHE_LINE) * (plan.segments > 1)
+    job.largest.scratch = borrow_scratch(
+        plan.cores * job.scratch_bytes + weight_bytes + bias_bytes
+        + job.tiles * plan.segments * job.sum_bytes
     )
-    if job.blank.scratch == NULL:
+    if job.largest.scratch == NULL:
         return OUT_OF_MEMORY
-    shared = job.blank.scratch + plan.cores * job.scratch_bytes
-    job.partials = Matrix(shared, plan.segments * size, size, real)
+    cdef char* shared = job.largest.scratch + plan.cores * job.scratch_bytes
+    job.sums = shared + weight_bytes + bias_bytes
     if weight_bytes:
-        job.blank.weight = shared
+        job.largest.weight = shared
     if bias_bytes:
-        job.blank.bias = shared + weight_bytes
+        job.largest.bias = shared + weight_bytes
     if weight_bytes or bias_bytes:
         run_shares(1, 1, stage_parameters, &job, NULL)
     status = run_shares(plan.shares, plan.cores, walk_share, &job, problem.watch)
     if status == OK and plan.segments > 1:
         job.is_joining, job.plan.shares = True, 1
         status = run_shares(1, 1, walk_share, &job, problem.watch)
-    return_scratch(job.blank.scratch)
+    return_scratch(job.largest.scratch)
     return status

@@ -11,6 +11,10 @@ cdef enum:
     # These keep the size of attention's scratch from overflowing.
     MAX_KEYS = 1 << 30
     MAX_HEAD_SIZE = 1 << 16
+    # These fix the order of summation, and so the bits: see kernels/sums.pxd.
+    SUM_BLOCK = 1024
+    CHAINS = 32
+    FEW_ROWS = 16  # fewer than this leave lanes empty on some target
 
 cdef enum RowFunction:
     SUM
@@ -30,16 +34,18 @@ cdef struct Vector:
     Py_ssize_t step
     Format format
 
-# The matrices are the first sheet of rows, and `axes` lead to the others. Inputs are in any format.
+# A sheet is the rows along one axis, and a stack is the sheets along a second. The matrices are the
+# first sheet, and `axes` lead to the other stacks. Inputs are in any format.
 # `out` is a float in this machine's byte order, with one column if the function reduces. The work
 # is done in float64 if that is its format, and otherwise in float32.
 cdef struct RowProblem:
     RowFunction function
     Matrix x, out
     Py_ssize_t length
-    RowAxis rows
+    RowAxis rows, sheets
     int ndim
     RowAxis axes[MAX_AXES]
+    const char* x_end  # just past the element of x with the highest address
     Vector weight, bias
     double eps
     char* means  # contiguous reals, or NULL
@@ -94,61 +100,98 @@ cdef inline Py_ssize_t distance(Py_ssize_t step) noexcept nogil:
 
 
 cdef inline void add_axis(RowProblem* problem, RowAxis axis) noexcept nogil:
-    """Takes the axes from the outermost inwards, and merges those that it can."""
-    cdef RowAxis* last
+    """Keeps the axes in order of their steps in x, the longest first."""
+    cdef int i = problem.ndim
     if axis.extent == 1:
         return
-    if problem.ndim:
-        last = &problem.axes[problem.ndim - 1]
-        if last.x == axis.extent * axis.x and last.out == axis.extent * axis.out:
-            last[0] = RowAxis(last.extent * axis.extent, axis.x, axis.out, 0)
-            return
-    problem.axes[problem.ndim] = axis
+    while i and distance(problem.axes[i - 1].x) < distance(axis.x):
+        problem.axes[i] = problem.axes[i - 1]
+        i -= 1
+    problem.axes[i] = axis
     problem.ndim += 1
 
 
+cdef inline void merge_axes(RowProblem* problem) noexcept nogil:
+    cdef RowAxis axis, outer
+    cdef int count = min(problem.ndim, 1), i
+    for i in range(1, problem.ndim):
+        axis, outer = problem.axes[i], problem.axes[count - 1]
+        if (
+            outer.x == axis.extent * axis.x and outer.out == axis.extent * axis.out
+            and outer.number == axis.extent * axis.number
+        ):
+            axis.extent *= outer.extent
+            count -= 1
+        problem.axes[count] = axis
+        count += 1
+    problem.ndim = count
+
+
+cdef inline RowAxis take_axis(RowProblem* problem, Py_ssize_t enough) noexcept nogil:
+    """Removes the innermost axis whose extent is `enough`, or else the longest."""
+    cdef int best = problem.ndim - 1, i
+    if problem.ndim == 0:
+        return RowAxis(1, 0, 0, 0)
+    for i in range(best - 1, -1, -1):
+        if problem.axes[best].x == 0 or (
+            problem.axes[best].extent < min(enough, problem.axes[i].extent)
+        ):
+            best = i
+    cdef RowAxis taken = problem.axes[best]
+    problem.ndim -= 1
+    for i in range(best, problem.ndim):
+        problem.axes[i] = problem.axes[i + 1]
+    return taken
+
+
 cdef inline void choose_sheets(RowProblem* problem) noexcept nogil:
-    """After the last `add_axis`: a sheet runs along the axis whose rows lie closest together."""
-    cdef Py_ssize_t number = 1
-    cdef int axis, closest = problem.ndim - 1
-    problem.rows = RowAxis(1, 0, 0, 0)
-    for axis in range(problem.ndim - 1, -1, -1):
-        problem.axes[axis].number = number
-        number *= problem.axes[axis].extent
-        if 0 < distance(problem.axes[axis].x) < distance(problem.axes[closest].x):
-            closest = axis
-    if problem.ndim:
-        problem.rows = problem.axes[closest]
-        problem.ndim -= 1
-        for axis in range(closest, problem.ndim):
-            problem.axes[axis] = problem.axes[axis + 1]
+    """After the last `add_axis`: picks the two axes along which a tile extends."""
+    cdef Py_ssize_t size = item_size(problem.x.format), step = problem.x.column_step
+    cdef bint keeps_neighbours = False
+    cdef int i
+    merge_axes(problem)
+    problem.x_end = problem.x.data + size + max((problem.length - 1) * step, 0)
+    for i in range(problem.ndim):
+        problem.x_end += max((problem.axes[i].extent - 1) * problem.axes[i].x, 0)
+    # Rows that are neighbours in memory share a sheet however few they are, except for a short
+    # softmax, whose arithmetic needs full vectors more than its loads do.
+    if problem.ndim and (reduces(problem.function) or problem.length > CHAINS):
+        keeps_neighbours = distance(problem.axes[problem.ndim - 1].x) < distance(step)
+    problem.rows = take_axis(problem, 1 if keeps_neighbours else FEW_ROWS)
+    problem.sheets = take_axis(problem, FEW_ROWS if problem.rows.extent < FEW_ROWS else 1)
     problem.x.row_step, problem.out.row_step = problem.rows.x, problem.rows.out
+    # Any step is true of one element. With these, the rows count as lying side by side.
     if problem.length == 1:
-        problem.x.column_step = item_size(problem.x.format)
-        problem.out.column_step = item_size(problem.out.format)
-        # Any step is true of one element. With this one, the rows count as lying side by side.
-        if problem.function < LAYER_NORM and problem.rows.x == problem.x.column_step:
-            if reduces(problem.function) or problem.rows.out == problem.out.column_step:
-                problem.x.column_step = problem.out.column_step = 0
+        problem.x.column_step = problem.rows.extent * problem.rows.x
+        problem.out.column_step = problem.rows.extent * problem.rows.out
+        if problem.function >= LAYER_NORM:
+            problem.x.column_step, problem.out.column_step = size, item_size(problem.out.format)
 
 
 cdef inline bint is_side_by_side(const Matrix* rows) noexcept nogil:
-    return rows.row_step == item_size(rows.format) != rows.column_step
+    """Whether neighbouring rows lie closer together than a row's own elements."""
+    return 0 < distance(rows.row_step) < distance(rows.column_step)
+
+
+cdef inline Py_ssize_t stack_count(const RowProblem* problem) noexcept nogil:
+    cdef Py_ssize_t stacks = 1
+    cdef int axis
+    for axis in range(problem.ndim):
+        stacks *= problem.axes[axis].extent
+    return stacks
 
 
 cdef inline RowSizes row_sizes(const RowProblem* problem) noexcept nogil:
-    cdef Py_ssize_t sheets = 1, real = real_bytes(problem.out.format)
+    cdef Py_ssize_t real = real_bytes(problem.out.format), rows = problem.rows.extent
     cdef bint is_reduction = reduces(problem.function)
     cdef bint side_by_side = (
         is_side_by_side(&problem.x) or (not is_reduction and is_side_by_side(&problem.out))
     )
-    cdef Py_ssize_t byte_picoseconds = 28 if is_reduction else 100 if side_by_side else 50
-    cdef int axis
-    for axis in range(problem.ndim):
-        sheets *= problem.axes[axis].extent
+    cdef bint sheets_join = problem.sheets.x == rows * problem.rows.x
     return RowSizes(
-        sheets, problem.rows.extent, problem.length, real, real * byte_picoseconds, is_reduction,
-        side_by_side,
+        stack_count(problem), problem.sheets.extent, rows,
+        rows * problem.sheets.extent if sheets_join else rows, problem.length, SUM_BLOCK, real,
+        is_reduction, side_by_side,
     )
 
 

@@ -10,12 +10,12 @@ cdef extern from "runtime/targets.h":
 
 cdef struct RowTile:
     const RowProblem* problem
-    Matrix x, out
-    Py_ssize_t rows, length
+    Matrix x, out  # the first sheet
+    Py_ssize_t sheets, rows, length
     Py_ssize_t number  # of the first row
     const void* weight  # contiguous reals, or NULL
     const void* bias
-    bint is_partial  # a reduction's segment, whose bare sum goes to `out`
+    bint sweeps  # as in the plan
     char* scratch
 
 # The keys that a query sees lie from `first` up to `end`.
@@ -45,7 +45,9 @@ cdef struct RowKernels:
     size_t (*row_scratch)(const RowTile* largest) noexcept nogil
     void (*read_vector)(void* reals, const Vector* source, Py_ssize_t length) noexcept nogil
     void (*reduce)(const RowTile* tile) noexcept nogil
-    void (*join)(const RowTile* tile) noexcept nogil  # whose x is the segments' sums
+    # Long rows are reduced in two steps. Each segment's sums take a real for each of a tile's rows.
+    void (*sum_segment)(const RowTile* segment, char* sums) noexcept nogil
+    void (*join)(const RowTile* tile, char* sums, Py_ssize_t segments, size_t step) noexcept nogil
     void (*normalise)(const RowTile* tile) noexcept nogil
     size_t (*attention_scratch)(const QueryTile* largest) noexcept nogil
     RowSpan (*find_span)(const Vector* mask, Py_ssize_t keys, char* scratch) noexcept nogil

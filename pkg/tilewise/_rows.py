@@ -222,10 +222,10 @@ def _register(function: Callable[..., Any], prepare: Callable[..., _Prepared]) -
         plan = plan_rows(sizes, runtime.machine())
         cut = f", in segments of {plan.segment:,}" if plan.segments > 1 else ""
         return (
-            f"{sizes.sheets * sizes.rows:,} rows of {sizes.length:,} "
+            f"{sizes.stacks * sizes.sheets * sizes.rows:,} rows of {sizes.length:,} "
             f"in float{8 * sizes.real_bytes}{', side by side' * sizes.side_by_side}\n"
             f"  threads: {plan.cores}, taking {plan.shares} shares\n"
-            f"  tiles: up to {plan.tile:,} rows{cut}"
+            f"  tiles: up to {plan.sheets * plan.rows:,} rows{cut}"
         )
 
 

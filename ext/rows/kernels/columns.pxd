@@ -7,8 +7,7 @@ from math.copy cimport load_square
 from math.decay cimport decay
 from math.matrix cimport Matrix, starting_at
 from rows.kernels.softmax cimport SoftmaxRows, log_of_sum, result_row, source_row
-from rows.kernels.sums cimport CHAINS
-from rows.problem cimport SOFTMAX
+from rows.problem cimport CHAINS, SOFTMAX
 from rows.tile cimport RowTile
 from runtime.inlining cimport out_of_line
 from simd cimport LANES, maximum, prefetch_far, real, splat, store_first, transpose, vec

@@ -1,15 +1,13 @@
 # A tile of softmax or of a norm. Rows that are not contiguous reals pass through scratch.
 
 from math.convert cimport bytes_of
-from math.copy cimport write_matrix
-from math.matrix cimport starting_at
 from rows.kernels.columns cimport softmax_across, softmax_short
 from rows.kernels.norms cimport norm_rows
 from rows.kernels.softmax cimport SoftmaxRows, log_softmax_rows, softmax_rows
-from rows.kernels.staging cimport is_ready, stage, staggered
-from rows.kernels.sums cimport CHAINS
-from rows.problem cimport LOG_SOFTMAX, SOFTMAX, is_side_by_side
+from rows.kernels.staging cimport is_ready, stage, staggered, unstage
+from rows.problem cimport CHAINS, LOG_SOFTMAX, SOFTMAX, RowProblem
 from rows.tile cimport RowTile
+from runtime.formats cimport item_size
 from runtime.inlining cimport out_of_line
 from simd cimport LANES, real
 from tiling.rows cimport TILE_ROWS
@@ -18,7 +16,7 @@ from tiling.rows cimport TILE_ROWS
 cdef inline bint runs_across(const RowTile* tile) noexcept nogil:
     return (
         tile.problem.function in (SOFTMAX, LOG_SOFTMAX) and tile.rows >= LANES
-        and 0 < tile.length <= CHAINS and is_side_by_side(&tile.x) and is_side_by_side(&tile.out)
+        and 0 < tile.length <= CHAINS and tile.out.column_step != item_size(tile.out.format)
     )
 
 
@@ -50,18 +48,22 @@ cdef inline void normalise_along(const RowTile* tile) noexcept nogil:
     else:
         norm_rows(tile, &rows)
     if not writes_directly:
-        write_matrix(&tile.out, rows.y, rows.y_step, tile.rows, tile.length, 0)
+        unstage(tile.out, <real*>rows.y, pitch, tile.rows, tile.length)
 
 
 cdef inline void normalise_tile(const RowTile* tile) noexcept nogil:
     out_of_line()
+    cdef const RowProblem* problem = tile.problem
     cdef RowTile part = tile[0]
-    cdef Py_ssize_t row
-    if runs_across(tile):
-        softmax_across(tile)
-        return
-    for row from 0 <= row < tile.rows by TILE_ROWS:
-        part.x, part.out = starting_at(tile.x, row, 0), starting_at(tile.out, row, 0)
-        part.rows = min(tile.rows - row, <Py_ssize_t>TILE_ROWS)
-        part.number = tile.number + row * tile.problem.rows.number
-        normalise_along(&part)
+    cdef bint is_across = runs_across(tile)
+    cdef Py_ssize_t height = tile.rows if is_across else TILE_ROWS, sheet, row
+    for sheet in range(tile.sheets):
+        for row from 0 <= row < tile.rows by height:
+            part.x.data = tile.x.data + sheet * problem.sheets.x + row * problem.rows.x
+            part.out.data = tile.out.data + sheet * problem.sheets.out + row * problem.rows.out
+            part.number = tile.number + sheet * problem.sheets.number + row * problem.rows.number
+            part.rows = min(tile.rows - row, height)
+            if is_across:
+                softmax_across(&part)
+            else:
+                normalise_along(&part)

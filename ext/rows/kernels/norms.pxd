@@ -119,9 +119,14 @@ cdef inline void finish(
             memcpy(problem.scales + offset, &statistic, sizeof(real))
 
 
+cdef inline real large_zoom() noexcept nogil:
+    """A power of two that brings the smallest squares into range, as its inverse does the largest."""
+    return <real>(2.0 ** 96 if sizeof(real) == 4 else 2.0 ** 768)
+
+
 cdef inline real zoom_for(const Moments* moments, Py_ssize_t row) noexcept nogil:
     """1, or a power of two that brings back squares that overflowed or underflowed."""
-    cdef real zoom = <real>(2.0 ** 96 if sizeof(real) == 4 else 2.0 ** 768)
+    cdef real zoom = large_zoom()
     cdef real largest_scale = <real>(2.0 ** 50 if sizeof(real) == 4 else 2.0 ** 400)
     if not moments.scales[row] > 0:
         return <real>1 / zoom

@@ -8,15 +8,14 @@ from libc.math cimport INFINITY
 
 from math.convert cimport load_as, load_first_as, real_format
 from math.decay cimport decay
+from rows.problem cimport CHAINS, SUM_BLOCK
 from runtime.formats cimport Format, item_size
 from simd cimport (
     LANES, first_lanes, fma, largest_lane, load, load_first, maximum, real, splat, store,
     store_first, sum_lanes, vec, where,
 )
-from tiling.rows cimport SUM_BLOCK
 
 cdef enum:
-    CHAINS = 32
     CHAIN_VECTORS = CHAINS // LANES
     TREE_LEVELS = 64
 

@@ -4,7 +4,7 @@ from math.convert cimport gather
 from rows.kernels.attention cimport attend_tile
 from rows.kernels.masks cimport find_span
 from rows.kernels.normalise cimport normalise_scratch, normalise_tile
-from rows.kernels.reduce cimport join_tile, reduce_scratch, reduce_tile
+from rows.kernels.reduce cimport join_tile, reduce_scratch, reduce_tile, sum_segment
 from rows.kernels.workspace cimport attention_scratch
 from rows.problem cimport Vector, reduces
 from rows.tile cimport RowKernels, RowTile
@@ -27,6 +27,7 @@ cdef extern const void* kernel_table() noexcept nogil:
     table.row_scratch = row_scratch
     table.read_vector = read_vector
     table.reduce = reduce_tile
+    table.sum_segment = sum_segment
     table.join = join_tile
     table.normalise = normalise_tile
     table.attention_scratch = attention_scratch

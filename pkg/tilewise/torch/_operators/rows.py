@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, Literal
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch._prims_common import suggest_memory_format
@@ -66,9 +67,10 @@ def _reduce_axes(
     values = values.reshape(sizes)
     first, *others = [axis for axis in axes if sizes[axis] != 1] or axes[:1]
     for axis in reversed(others):
-        part = empty((*values.shape[:axis], 1, *values.shape[axis + 1 :]), working_dtype(dtype))
-        reduce_into(function, values, axis, view(part))
-        values = view(part)
+        shape = (*values.shape[:axis], 1, *values.shape[axis + 1 :])
+        part = np.empty_like(values, "d" if dtype is torch.float64 else "f", shape=shape)
+        reduce_into(function, values, axis, part)
+        values = part
     reduce_into(function, values, first, view(result).reshape(kept))
     return result
 
