@@ -16,12 +16,13 @@ cdef enum:
     ROWS_READ_TOGETHER = 4
     ROWS_AHEAD = 8  # short rows, far apart, get no help from the CPU's own prefetcher
 
-# What a family asks of a copy, as constants.
+# Options of a copy, which combine into its `style`. That is a constant, so that a family compiles
+# only the loops that it asks for.
 cdef enum:
     PADDED = 1  # reading fills each row's last vector with zeros; otherwise it stops with the row
-    ONWARD = 2  # the rows that follow these come next, so a transposing copy prefetches them
-    INDICES = 4  # INT32 deserves loops of its own
-    ACROSS = 8  # a transposing copy prefetches the columns that it takes next
+    PREFETCH_NEXT_ROWS = 2  # a transposing copy fetches the rows below these, for the next call
+    FAST_INT32 = 4  # INT32 gets vector loops, as the floats have
+    PREFETCH_NEXT_COLUMNS = 8  # a transposing copy fetches the columns that it takes next
     SHORT_COLUMNS = 16  # writing transposes columns of `real` that fill only part of a vector
 
 
@@ -122,9 +123,9 @@ cdef inline void copy_columns(
     while column < columns:
         row = 0
         while row + LANES <= rows and column + LANES <= columns:
-            for i in range(LANES if style & ONWARD else 0):
+            for i in range(LANES if style & PREFETCH_NEXT_ROWS else 0):
                 prefetch(starting_at(outer, rows + row, column + i).data)
-            for i in range(LANES if style & ACROSS else 0):
+            for i in range(LANES if style & PREFETCH_NEXT_COLUMNS else 0):
                 prefetch_far(starting_at(outer, row, column + LANES + i).data)
             copy_square(&reals, &outer, row, column, LANES, LANES, format, style, writing)
             row += LANES
@@ -176,7 +177,7 @@ cdef inline void read_matrix(
         read_vectors(to, source, rows, columns, FLOAT16, style)
     elif has_runs and source.format == BFLOAT16:
         read_vectors(to, source, rows, columns, BFLOAT16, style)
-    elif has_runs and source.format == INT32 and style & INDICES:
+    elif has_runs and source.format == INT32 and style & FAST_INT32:
         read_vectors(to, source, rows, columns, INT32, style)
     else:
         read_anything(to, source, rows, columns, style)
@@ -203,7 +204,7 @@ cdef inline void write_matrix(
         copy_columns(source, to[0], rows, columns, FLOAT16, style, True)
     elif to.format == BFLOAT16:
         copy_columns(source, to[0], rows, columns, BFLOAT16, style, True)
-    elif to.format == INT32 and style & INDICES:
+    elif to.format == INT32 and style & FAST_INT32:
         copy_columns(source, to[0], rows, columns, INT32, style, True)
     else:
         copy_columns(source, to[0], rows, columns, real_format(), style, True)

@@ -1,13 +1,14 @@
 """Runs attention's plans: a pass over the rows of the mask, then one over tiles of queries."""
 
 from rows.problem cimport (
-    MASK, MAX_AXES, OPERANDS, OUT, AttentionProblem, BatchAxis, K, V, Vector, attention_sizes,
-    head_group, masked_queries,
+    MASK, OPERANDS, OUT, AttentionProblem, BatchAxis, K, V, Vector, attention_sizes, head_group,
+    masked_queries,
 )
 from rows.tile cimport PackedKeys, QueryTile, RowKernels, RowSpan, row_kernels
 from runtime cimport (
     OK, OUT_OF_MEMORY, Status, borrow_scratch, interrupted, return_scratch, run_shares,
 )
+from runtime.view cimport MAX_AXES
 from tiling.arithmetic cimport ceil_div, round_up, share_start
 from tiling.attention cimport AttentionPlan, AttentionSizes
 from tiling.machine cimport CACHE_LINE

@@ -2,20 +2,20 @@
 
 from libc.math cimport isfinite
 from libc.stddef cimport ptrdiff_t
-from libc.string cimport memset
 
 from capi.checks cimport (
     MAX_EXTENT, Buffer, capped_product, check_all_apart, check_array, check_range, check_size,
     check_target, fail, reported,
 )
-from math.matrix cimport Matrix
+from rows.call cimport RowViews, state_attention, state_rows
 from rows.problem cimport (
-    LAYER_NORM, LOG_SOFTMAX, MASK, MAX_HEAD_SIZE, MAX_KEYS, OPERANDS, OUT, RMS_NORM, SOFTMAX, SUM,
-    AttentionProblem, K, Q, RowAxis, RowFunction, RowProblem, V, Vector, add_axis, attention_sizes,
-    choose_sheets, row_sizes, run_attention, run_rows,
+    LAYER_NORM, LOG_SOFTMAX, LOG_SUMS, MASK, MAX_HEAD_SIZE, MAX_KEYS, OPERANDS, OUT, RMS_NORM,
+    SOFTMAX, SUM, AttentionProblem, K, Q, RowFunction, RowProblem, V, attention_sizes, row_sizes,
+    run_attention, run_rows,
 )
 from runtime cimport this_machine
 from runtime.formats cimport BOOL, Format, item_size
+from runtime.view cimport View
 from tilewise_c cimport (
     TW_INVALID_ARGUMENT, TW_MASK_ADDITIVE, TW_MASK_BOOLEAN, TW_MASK_NONE, TW_OK, tw_mask, tw_status,
 )
@@ -23,36 +23,57 @@ from tiling.attention cimport AttentionPlan, plan_attention
 from tiling.rows cimport RowPlan, plan_rows
 
 
+cdef void view_dense(
+    View* view, const void* data, Format format, int ndim, const ptrdiff_t* shape
+) noexcept nogil:
+    """Until `check_view`, the steps count elements, and are capped so as not to overflow."""
+    cdef ptrdiff_t step = 1
+    cdef int axis
+    view.data, view.format, view.ndim = <char*>data, format, ndim
+    for axis in reversed(range(ndim)):
+        view.shape[axis], view.steps[axis] = shape[axis], step
+        step = capped_product(step, shape[axis])
+
+
+cdef tw_status check_view(const char* name, View* view, Buffer* buffer) noexcept nogil:
+    """Also turns the steps into bytes, and describes the memory as that of an input."""
+    cdef ptrdiff_t extent = 1, item = item_size(view.format)
+    cdef bint is_empty = False
+    cdef int axis
+    for axis in range(view.ndim):
+        extent += capped_product(view.shape[axis] - 1, view.steps[axis])
+        is_empty |= view.shape[axis] == 0
+        view.steps[axis] *= item
+    buffer[0] = Buffer(name, view.data, 0 if is_empty else extent * item, False)
+    return TW_OK if is_empty else check_array(name, view.data, extent)
+
+
 cdef tw_status check_and_run(
     Format format, RowFunction function, const void* x, const void* weight, const void* bias,
     void* y, ptrdiff_t outer, ptrdiff_t length, ptrdiff_t inner, double eps,
 ) noexcept nogil:
-    cdef ptrdiff_t item = item_size(format), written = 1 if function == SUM else length
-    cdef ptrdiff_t rows = capped_product(outer, inner)
-    cdef ptrdiff_t inputs = capped_product(rows, length), outputs = capped_product(rows, written)
+    cdef ptrdiff_t[3] shape = [outer, length, inner]
+    cdef View source, result, factors, terms
+    cdef Buffer[4] buffers
     cdef RowProblem problem
-    cdef RowPlan plan
-    cdef Buffer[4] buffers = [
-        Buffer("y", y, outputs * item, True),
-        Buffer("x", x, 0 if x == y and function != SUM else inputs * item, False),
-        Buffer("weight", weight, length * item if weight != NULL else 0, False),
-        Buffer("bias", bias, length * item if bias != NULL else 0, False),
-    ]
+    view_dense(&source, x, format, 3, shape)
+    shape[1] = 1 if function == SUM else length
+    view_dense(&result, y, format, 3, shape)
+    view_dense(&factors, weight, format, 1, [0 if weight == NULL else length])
+    view_dense(&terms, bias, format, 1, [0 if bias == NULL else length])
     cdef tw_status status = (
-        check_array("x", x, inputs) or check_array("y", y, outputs) or check_all_apart(buffers, 4)
+        check_view("x", &source, &buffers[1]) or check_view("y", &result, &buffers[0])
+        or check_view("weight", &factors, &buffers[2]) or check_view("bias", &terms, &buffers[3])
     )
-    if status != TW_OK or outputs == 0:
+    buffers[0].is_written = True
+    if x == y and function != SUM:  # in place
+        buffers[1].size = 0
+    status = status or check_all_apart(buffers, 4)
+    if status != TW_OK or buffers[0].size == 0:
         return status
-    problem.function, problem.length, problem.eps, problem.ndim = function, length, eps, 0
-    problem.x = Matrix(<char*>x, 0, inner * item, format)
-    problem.out = Matrix(<char*>y, 0, inner * item, format)
-    problem.weight = Vector(<const char*>weight, item, format)
-    problem.bias = Vector(<const char*>bias, item, format)
-    problem.means, problem.scales, problem.watch = NULL, NULL, NULL
-    add_axis(&problem, RowAxis(outer, length * inner * item, written * inner * item, 0))
-    add_axis(&problem, RowAxis(inner, item, item, 0))
-    choose_sheets(&problem)
-    plan = plan_rows(row_sizes(&problem), this_machine())
+    cdef RowViews views = RowViews(function, 1, &source, &result, &factors, &terms, NULL, NULL, eps)
+    state_rows(&problem, &views, NULL)
+    cdef RowPlan plan = plan_rows(row_sizes(&problem), this_machine())
     return reported(run_rows(&problem, &plan))
 
 
@@ -111,52 +132,6 @@ cdef extern tw_status c_rms_norm(
     return norm(format, RMS_NORM, x, weight, NULL, y, rows, length, eps)
 
 
-# An operand of attention. Its extents are checked sizes, and its strides count elements.
-cdef struct Heads:
-    const char* name
-    const void* data
-    Format format
-    ptrdiff_t batch, heads, rows, columns
-    ptrdiff_t batch_stride, head_stride, row_stride
-
-
-cdef Heads contiguous(
-    const char* name, const void* data, Format format, ptrdiff_t batch, ptrdiff_t heads,
-    ptrdiff_t capacity, ptrdiff_t rows, ptrdiff_t columns,
-) noexcept nogil:
-    cdef ptrdiff_t head = capped_product(capacity, columns)
-    return Heads(
-        name, data, format, batch, heads, rows, columns, capped_product(heads, head), head, columns
-    )
-
-
-cdef ptrdiff_t extent_of(const Heads* x) noexcept nogil:
-    if x.batch == 0 or x.heads == 0 or x.rows == 0 or x.columns == 0:
-        return 0
-    return (
-        capped_product(x.batch - 1, x.batch_stride) + capped_product(x.heads - 1, x.head_stride)
-        + capped_product(x.rows - 1, x.row_stride) + x.columns
-    )
-
-
-cdef tw_status place(AttentionProblem* problem, const Heads* operands) noexcept nogil:
-    cdef Buffer buffers[OPERANDS]
-    cdef const Heads* x
-    cdef ptrdiff_t extent, item
-    cdef int i
-    for i in range(OUT + 1):
-        x = &operands[i]
-        extent, item = extent_of(x), item_size(x.format)
-        if check_array(x.name, x.data, extent):
-            return TW_INVALID_ARGUMENT
-        buffers[i] = Buffer(x.name, x.data, extent * item, i == OUT)
-        if extent:
-            problem.operands[i] = Matrix(<char*>x.data, x.row_stride * item, item, x.format)
-            problem.heads.steps[i] = x.head_stride * item
-            problem.axes[0].steps[i] = x.batch_stride * item
-    return check_all_apart(buffers, OUT + 1)
-
-
 cdef extern tw_status c_attention(
     Format format, const void* q, const void* k, const void* v, void* y, ptrdiff_t batch,
     ptrdiff_t heads, ptrdiff_t key_heads, ptrdiff_t queries, ptrdiff_t keys, ptrdiff_t capacity,
@@ -165,7 +140,9 @@ cdef extern tw_status c_attention(
 ) noexcept nogil:
     cdef AttentionProblem problem
     cdef AttentionPlan plan
-    cdef Heads operands[OPERANDS]
+    cdef View[OPERANDS] of
+    cdef Buffer[OPERANDS] buffers
+    cdef int operand
     cdef tw_status status = (
         check_target() or check_size("batch", batch) or check_size("heads", heads)
         or check_size("key_heads", key_heads) or check_size("queries", queries)
@@ -183,22 +160,31 @@ cdef extern tw_status c_attention(
         return fail(TW_INVALID_ARGUMENT, "key_heads must divide %td, got %td", heads, key_heads)
     if not isfinite(scale):
         return fail(TW_INVALID_ARGUMENT, "scale must be finite, got %g", scale)
-    operands[Q] = contiguous("q", q, format, batch, heads, queries, queries, key_size)
-    operands[K] = contiguous("k", k, format, batch, key_heads, capacity, keys, key_size)
-    operands[V] = contiguous("v", v, format, batch, key_heads, capacity, keys, value_size)
-    operands[OUT] = contiguous("y", y, format, batch, heads, queries, queries, value_size)
-    operands[MASK] = Heads(
-        "mask", mask, BOOL if mask_kind == TW_MASK_BOOLEAN else format, batch, heads, queries,
-        0 if mask_kind == TW_MASK_NONE else keys, mask_batch, mask_head, mask_query,
+    view_dense(&of[Q], q, format, 4, [batch, heads, queries, key_size])
+    view_dense(&of[K], k, format, 4, [batch, key_heads, capacity, key_size])
+    view_dense(&of[V], v, format, 4, [batch, key_heads, capacity, value_size])
+    view_dense(&of[OUT], y, format, 4, [batch, heads, queries, value_size])
+    view_dense(
+        &of[MASK], mask, BOOL if mask_kind == TW_MASK_BOOLEAN else format, 4,
+        [batch, heads, queries, 0 if mask_kind == TW_MASK_NONE else keys],
     )
-    memset(&problem, 0, sizeof(problem))
-    status = place(&problem, operands)
-    if status != TW_OK or extent_of(&operands[OUT]) == 0:
+    of[K].shape[2] = of[V].shape[2] = keys  # the rest of the capacity is not read
+    of[MASK].steps[0], of[MASK].steps[1], of[MASK].steps[2] = mask_batch, mask_head, mask_query
+    status = (
+        check_view("q", &of[Q], &buffers[Q]) or check_view("k", &of[K], &buffers[K])
+        or check_view("v", &of[V], &buffers[V]) or check_view("mask", &of[MASK], &buffers[MASK])
+        or check_view("y", &of[OUT], &buffers[OUT])
+    )
+    buffers[OUT].is_written = True
+    status = status or check_all_apart(buffers, OUT + 1)
+    if status != TW_OK or buffers[OUT].size == 0:
         return status
-    problem.queries, problem.keys = queries, keys
-    problem.key_size, problem.value_size = key_size, value_size
-    problem.key_group = problem.value_group = heads // key_heads
-    problem.heads.extent, problem.axes[0].extent, problem.ndim = heads, batch, 1
-    problem.scale, problem.causal = scale, causal != 0
+    cdef const View* views[OPERANDS]
+    for operand in range(OPERANDS):
+        views[operand] = &of[operand]
+    views[LOG_SUMS] = NULL
+    if mask_kind == TW_MASK_NONE or keys == 0:
+        views[MASK] = NULL
+    state_attention(&problem, views, scale, causal != 0, NULL)
     plan = plan_attention(attention_sizes(&problem), this_machine())
     return reported(run_attention(&problem, &plan))

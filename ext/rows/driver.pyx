@@ -31,7 +31,7 @@ cdef Py_ssize_t advance(
     """Moves the tile along an axis, and returns its extent there."""
     tile.x.data += index * axis.x
     tile.out.data += index * axis.out
-    tile.number += index * axis.number
+    tile.statistics += index * axis.statistics
     return min(most, axis.extent - index)
 
 
@@ -68,7 +68,8 @@ cdef void walk_share(void* context, Py_ssize_t share, Py_ssize_t core) noexcept 
             )
         elif segments > 1:
             start = unit % segments * plan.segment
-            tile.x, tile.length = starting_at(tile.x, 0, start), min(plan.segment, tile.length - start)
+            tile.x = starting_at(tile.x, 0, start)
+            tile.length = min(plan.segment, tile.length - start)
             job.kernels.sum_segment(&tile, job.sums + unit * job.sum_bytes)
         elif reduces(tile.problem.function):
             job.kernels.reduce(&tile)

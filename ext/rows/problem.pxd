@@ -3,18 +3,17 @@
 from math.matrix cimport Matrix
 from runtime cimport Status, Watch
 from runtime.formats cimport FLOAT64, Format, item_size
+from runtime.view cimport MAX_AXES
 from tiling.attention cimport AttentionPlan, AttentionSizes
 from tiling.rows cimport RowPlan, RowSizes
 
 cdef enum:
-    MAX_AXES = 64
     # These keep the size of attention's scratch from overflowing.
     MAX_KEYS = 1 << 30
     MAX_HEAD_SIZE = 1 << 16
     # These fix the order of summation, and so the bits: see kernels/sums.pxd.
     SUM_BLOCK = 1024
     CHAINS = 32
-    FEW_ROWS = 16  # fewer than this leave lanes empty on some target
 
 cdef enum RowFunction:
     SUM
@@ -26,8 +25,8 @@ cdef enum RowFunction:
     RMS_NORM
 
 cdef struct RowAxis:
-    Py_ssize_t extent, x, out
-    Py_ssize_t number  # the step in the rows' numbers, which index the statistics
+    Py_ssize_t extent, x, out  # the last two are steps
+    Py_ssize_t statistics  # the step in the means and in the scales
 
 cdef struct Vector:
     const char* data  # or NULL
@@ -48,7 +47,7 @@ cdef struct RowProblem:
     const char* x_end  # just past the element of x with the highest address
     Vector weight, bias
     double eps
-    char* means  # contiguous reals, or NULL
+    char* means  # a real for each row, or NULL
     char* scales  # the same, for 1 / sqrt(variance + eps)
     Watch* watch
 
@@ -99,75 +98,6 @@ cdef inline Py_ssize_t distance(Py_ssize_t step) noexcept nogil:
     return max(step, -step)
 
 
-cdef inline void add_axis(RowProblem* problem, RowAxis axis) noexcept nogil:
-    """Keeps the axes in order of their steps in x, the longest first."""
-    cdef int i = problem.ndim
-    if axis.extent == 1:
-        return
-    while i and distance(problem.axes[i - 1].x) < distance(axis.x):
-        problem.axes[i] = problem.axes[i - 1]
-        i -= 1
-    problem.axes[i] = axis
-    problem.ndim += 1
-
-
-cdef inline void merge_axes(RowProblem* problem) noexcept nogil:
-    cdef RowAxis axis, outer
-    cdef int count = min(problem.ndim, 1), i
-    for i in range(1, problem.ndim):
-        axis, outer = problem.axes[i], problem.axes[count - 1]
-        if (
-            outer.x == axis.extent * axis.x and outer.out == axis.extent * axis.out
-            and outer.number == axis.extent * axis.number
-        ):
-            axis.extent *= outer.extent
-            count -= 1
-        problem.axes[count] = axis
-        count += 1
-    problem.ndim = count
-
-
-cdef inline RowAxis take_axis(RowProblem* problem, Py_ssize_t enough) noexcept nogil:
-    """Removes the innermost axis whose extent is `enough`, or else the longest."""
-    cdef int best = problem.ndim - 1, i
-    if problem.ndim == 0:
-        return RowAxis(1, 0, 0, 0)
-    for i in range(best - 1, -1, -1):
-        if problem.axes[best].x == 0 or (
-            problem.axes[best].extent < min(enough, problem.axes[i].extent)
-        ):
-            best = i
-    cdef RowAxis taken = problem.axes[best]
-    problem.ndim -= 1
-    for i in range(best, problem.ndim):
-        problem.axes[i] = problem.axes[i + 1]
-    return taken
-
-
-cdef inline void choose_sheets(RowProblem* problem) noexcept nogil:
-    """After the last `add_axis`: picks the two axes along which a tile extends."""
-    cdef Py_ssize_t size = item_size(problem.x.format), step = problem.x.column_step
-    cdef bint keeps_neighbours = False
-    cdef int i
-    merge_axes(problem)
-    problem.x_end = problem.x.data + size + max((problem.length - 1) * step, 0)
-    for i in range(problem.ndim):
-        problem.x_end += max((problem.axes[i].extent - 1) * problem.axes[i].x, 0)
-    # Rows that are neighbours in memory share a sheet however few they are, except for a short
-    # softmax, whose arithmetic needs full vectors more than its loads do.
-    if problem.ndim and (reduces(problem.function) or problem.length > CHAINS):
-        keeps_neighbours = distance(problem.axes[problem.ndim - 1].x) < distance(step)
-    problem.rows = take_axis(problem, 1 if keeps_neighbours else FEW_ROWS)
-    problem.sheets = take_axis(problem, FEW_ROWS if problem.rows.extent < FEW_ROWS else 1)
-    problem.x.row_step, problem.out.row_step = problem.rows.x, problem.rows.out
-    # Any step is true of one element. With these, the rows count as lying side by side.
-    if problem.length == 1:
-        problem.x.column_step = problem.rows.extent * problem.rows.x
-        problem.out.column_step = problem.rows.extent * problem.rows.out
-        if problem.function >= LAYER_NORM:
-            problem.x.column_step, problem.out.column_step = size, item_size(problem.out.format)
-
-
 cdef inline bint is_side_by_side(const Matrix* rows) noexcept nogil:
     """Whether neighbouring rows lie closer together than a row's own elements."""
     return 0 < distance(rows.row_step) < distance(rows.column_step)
@@ -187,11 +117,14 @@ cdef inline RowSizes row_sizes(const RowProblem* problem) noexcept nogil:
     cdef bint side_by_side = (
         is_side_by_side(&problem.x) or (not is_reduction and is_side_by_side(&problem.out))
     )
-    cdef bint sheets_join = problem.sheets.x == rows * problem.rows.x
+    cdef Py_ssize_t size = item_size(problem.x.format)
+    cdef Py_ssize_t even_rows = rows
+    if problem.sheets.x == rows * problem.rows.x:
+        even_rows *= problem.sheets.extent
     return RowSizes(
-        stack_count(problem), problem.sheets.extent, rows,
-        rows * problem.sheets.extent if sheets_join else rows, problem.length, SUM_BLOCK, real,
-        is_reduction, side_by_side,
+        stack_count(problem), problem.sheets.extent, rows, even_rows, problem.length, SUM_BLOCK,
+        real, is_reduction, side_by_side,
+        problem.rows.x == size and problem.x.column_step == even_rows * size,
     )
 
 

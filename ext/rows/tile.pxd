@@ -12,7 +12,7 @@ cdef struct RowTile:
     const RowProblem* problem
     Matrix x, out  # the first sheet
     Py_ssize_t sheets, rows, length
-    Py_ssize_t number  # of the first row
+    Py_ssize_t statistics  # the offset of the first row's mean and scale
     const void* weight  # contiguous reals, or NULL
     const void* bias
     bint sweeps  # as in the plan

@@ -4,20 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from tilewise._native import runtime
 from tilewise._native.rows import AttentionCall
 from tilewise._operands import labels
-from tilewise._operands.arrays import (
-    Array,
-    DType,
-    are_bare,
-    as_output,
-    as_real_array,
-    returned_like,
-)
+from tilewise._operands.arrays import Array, are_bare, as_real_array
 from tilewise._operands.tensors import breaks_graph
-from tilewise._plans import describes, unallocated
-from tilewise._rows import checked_number, float_of
+from tilewise._plans import describes, plan_of, run_for
+from tilewise._rows import checked_number
 from tilewise._tiling.attention import plan_attention
 
 
@@ -43,59 +35,21 @@ def attention(
     A query's result depends only on itself and on the keys that it sees, so neither padding nor a
     cache of keys changes a bit.
     """
-    call, dtype = _prepare(q, k, v, mask, causal, scale)
-    if out is not None:
-        _run(call, as_output("out", out, call.shape, dtype))
-        return out
-    result = np.empty(call.shape, dtype)
-    _run(call, result)
-    return returned_like(q, result)
+    return run_for(q, plan_attention, _call(q, k, v, mask, causal, scale), out)
 
 
-def attention_into(
-    q: Array,
-    k: Array,
-    v: Array,
-    mask: Array | None,
-    causal: bool,
-    scale: float | None,
-    out: Array,
-    log_sums: Array | None = None,
-) -> None:
-    """`attention` for the PyTorch operators, on the terms of `_rows.reduce_into`.
-
-    `log_sums` takes the logarithm of each query's sum of `exp(score)`, or 0 if it sees no key, as
-    in PyTorch. It has the shape of `out` without its last axis, any strides, and the dtype of the
-    work.
-    """
-    _run(AttentionCall(q, k, v, mask, causal, scale), out, log_sums)
-
-
-def _run(call: AttentionCall, out: Array, log_sums: Array | None = None) -> None:
-    if call.write_to(out, log_sums):
-        call.run(plan_attention(call.sizes, runtime.machine()))
-    else:
-        apart = np.empty_like(out)
-        call.write_to(apart, log_sums)
-        call.run(plan_attention(call.sizes, runtime.machine()))
-        np.copyto(out, apart)
-
-
-def _prepare(
-    q: Any, k: Any, v: Any, mask: Any, causal: bool, scale: float | None
-) -> tuple[AttentionCall, DType]:
+def _call(
+    q: Any, k: Any, v: Any, mask: Any = None, causal: bool = False, scale: float | None = None
+) -> AttentionCall:
     given = q, k, v, mask
     q, k, v = as_real_array("q", q), as_real_array("k", k), as_real_array("v", v)
     mask = None if mask is None else as_real_array("mask", mask)
-    dtype = float_of(q)
-    if not dtype == float_of(k) == float_of(v):
-        raise TypeError(f"q, k and v must have one dtype, got {q.dtype}, {k.dtype} and {v.dtype}")
     if not isinstance(causal, bool | np.bool_):
         raise TypeError(f"causal must be True or False, got {type(causal).__name__}")
     scale = None if scale is None else checked_number("scale", scale)
     if not are_bare(given) and min(q.ndim, k.ndim, v.ndim) >= 2:
         k, v, mask = _follow_labels(given, k, v, mask)
-    return AttentionCall(q, k, v, mask, causal, scale), dtype
+    return AttentionCall(q, k, v, mask, causal, scale)
 
 
 def _follow_labels(
@@ -118,22 +72,9 @@ def _follow_labels(
 
 
 @describes(attention)
-def _describe(
-    q: Any,
-    k: Any,
-    v: Any,
-    *,
-    mask: Any = None,
-    causal: bool = False,
-    scale: float | None = None,
-    out: Any = None,
-) -> str:
-    call, dtype = _prepare(q, k, v, mask, causal, scale)
-    if out is not None:
-        as_output("out", out, call.shape, dtype)
-    call.write_to(unallocated(call.shape, dtype))
-    sizes = call.sizes
-    plan = plan_attention(sizes, runtime.machine())
+def _describe(q: Any, k: Any, v: Any, *, out: Any = None, **options: Any) -> str:
+    call = _call(q, k, v, **options)
+    plan, sizes = plan_of(plan_attention, call, out), call.sizes
     return (
         f"{sizes.heads:,} heads of {sizes.keys:,} keys, each with {sizes.queries:,} queries, "
         f"in float{8 * sizes.real_bytes}\n"

@@ -3,6 +3,10 @@
 import ml_dtypes
 import numpy as np
 
+from tilewise._native.rows import RowCall
+from tilewise._plans import run
+from tilewise._tiling.rows import plan_rows
+
 WIDE = np.longdouble
 
 
@@ -96,3 +100,8 @@ def layouts(x):
         yield x.swapaxes(-2, -3).copy().swapaxes(-2, -3)
     if x.dtype != ml_dtypes.bfloat16:
         yield x.astype(x.dtype.newbyteorder())
+
+
+def reduce_into(function, x, axis, out):
+    """Also the reductions that only the switch offers."""
+    run(plan_rows, RowCall(function, x, axis, out.ndim == x.ndim), out)

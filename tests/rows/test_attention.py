@@ -8,7 +8,9 @@ import tilewise as tw
 from rows import oracle
 from rows.oracle import assert_within, layouts
 from support import FLOATS, FMA_TARGETS, assert_same_bits, using_target
-from tilewise._attention import attention_into
+from tilewise._native.rows import AttentionCall
+from tilewise._plans import run
+from tilewise._tiling.attention import plan_attention
 
 each_float = pytest.mark.parametrize("dtype", FLOATS, ids=str)
 
@@ -102,7 +104,7 @@ def test_it_means_what_pytorch_means(torch, dtype, rng):
     for given, causal in [(mask, False), (None, True)]:
         theirs = flash(*tensors[:3], is_causal=causal, attn_mask=None if causal else tensors[3])
         out, log_sums = np.empty_like(q), np.empty((1, 5, 4), work).mT
-        attention_into(q, k, v, given, causal, None, out, log_sums)
+        run(plan_attention, AttentionCall(q, k, v, given, causal, None, log_sums[..., None]), out)
         tolerance = 100 * oracle.roundoff(work) + 2 * oracle.roundoff(dtype)
         for ours, expected in zip((out, log_sums), theirs, strict=True):
             np.testing.assert_allclose(ours.astype(work), expected, tolerance, tolerance)

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 import tilewise as tw
-from rows.oracle import layouts
+from rows.oracle import layouts, reduce_into
 from support import FLOATS, FMA_TARGETS, assert_same_bits, using_target
-from tilewise._rows import reduce_into
 
 ALONG_ANY_AXIS = [tw.sum, tw.softmax, tw.log_softmax]
 

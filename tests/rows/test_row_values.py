@@ -9,7 +9,9 @@ import tilewise as tw
 from rows import oracle
 from rows.oracle import assert_within, wide
 from support import FLOATS, assert_same_bits
-from tilewise import _rows
+from tilewise._native.rows import RowCall
+from tilewise._plans import run
+from tilewise._tiling.rows import plan_rows
 
 LENGTHS = [1, 2, 3, 7, 15, 16, 17, 31, 32, 33, 64, 100, 384, 1023, 1024, 1025, 3000, 7 * 1024 + 5]
 
@@ -50,12 +52,12 @@ def test_mean_and_euclidean_norm(target, dtype, rng):
     for length in [*LENGTHS, 40_000]:
         x = rng.standard_normal((5, length)).astype(dtype)
         means, norms, again = np.empty((3, 5), dtype)
-        _rows.reduce_into("mean", x, 1, means)
-        _rows.reduce_into("norm", x, 1, norms)
+        oracle.reduce_into("mean", x, 1, means)
+        oracle.reduce_into("norm", x, 1, norms)
         assert_same_bits(means, (oracle.ordered_sum(x) / length).astype(dtype))
         exact = np.sqrt((wide(x) ** 2).sum(-1))
         assert_within(norms, exact, (depth(length) / 2 + 2) * exact)
-        _rows.reduce_into("norm", x.T.copy(), 0, again)
+        oracle.reduce_into("norm", x.T.copy(), 0, again)
         assert_same_bits(again, norms)
 
 
@@ -114,8 +116,9 @@ def test_a_constant_row_is_normalised_to_zero(target, dtype):
 @each_float
 def test_layer_norms_statistics(dtype, rng):
     x = np.asfortranarray(rng.standard_normal((20, 3, 50)) + 5).astype(dtype)
-    out, (means, scales) = np.empty_like(x), np.empty((2, 20, 3), oracle.work_dtype(dtype))
-    _rows.norm_into("layer_norm", x, None, None, 0.25, out, means, scales)
+    means, scales = np.empty((2, 20, 3), oracle.work_dtype(dtype))
+    statistics = {"means": means[..., None], "scales": scales[..., None]}
+    out = run(plan_rows, RowCall("layer_norm", x, -1, eps=0.25, **statistics))
     assert_same_bits(out, tw.layer_norm(x, eps=0.25))
     assert_within(means, wide(x).mean(-1), 10)
     assert_within(scales, 1 / np.sqrt(wide(x).var(-1) + 0.25), 8)

@@ -356,31 +356,6 @@ def test_shapes_at_and_beyond_numpys_limits():
         torch.ones(1).expand(2**31, 2**30).tanh()
 
 
-@pytest.mark.parametrize("dtype", FLOATS)
-@pytest.mark.parametrize("shape", [(7,), (3, 7), (2, 1, 7), (2, 3, 1), (0, 7)], ids=str)
-def test_shortcuts_give_what_the_overrides_do(monkeypatch, dtype, shape):
-    layer, bias = torch.nn.Linear(shape[-1], 5, dtype=dtype), torch.randn(shape[-1]).to(dtype)
-    functions = [
-        layer,
-        F.gelu,
-        F.silu,
-        lambda x: x.sum(0),
-        lambda x: x.mean(-1, keepdim=True),
-        lambda x: F.layer_norm(x, shape[-1:], bias, bias, 0.1),
-    ]
-    dense = torch.randn(shape).to(dtype)
-    inputs = [dense, torch.stack([dense, dense], -1)[..., 0]]
-    twt.pack_weights(layer)
-
-    def results():
-        with twt.enabled(), torch.no_grad():
-            return [function(x) for function in functions for x in inputs]
-
-    actual = results()
-    monkeypatch.setattr(_switch, "SHORTCUTS", {})
-    torch.testing.assert_close(actual, results(), rtol=0, atol=0, equal_nan=True, check_stride=True)
-
-
 @pytest.mark.parametrize("flash", [True, False])
 def test_attention_is_laid_out_as_pytorchs(flash):
     q, k = torch.randn(2, 9, 4, 16).transpose(1, 2), torch.randn(2, 2, 40, 16)

@@ -12,7 +12,9 @@ from gemm.kernels.shape cimport CHAINS_IN_FLIGHT, MR, NR_VECTORS, STREAM_ROWS
 from gemm.kernels.stack cimport multiply_stack
 from gemm.kernels.stream cimport multiply_stream
 from gemm.kernels.tiles cimport multiply_tiles
-from math.copy cimport ACROSS, PADDED, PANEL, SHORT_COLUMNS, read_matrix, write_matrix
+from math.copy cimport (
+    PADDED, PANEL, PREFETCH_NEXT_COLUMNS, SHORT_COLUMNS, read_matrix, write_matrix,
+)
 from math.matrix cimport Matrix, Panels
 from simd cimport LANES, pairs_are_quick, real
 from tiling.gemm_paths cimport KernelShape
@@ -23,13 +25,15 @@ cdef GemmKernels table
 cdef void read_block(
     const Panels* to, const Matrix* source, Py_ssize_t rows, Py_ssize_t columns
 ) noexcept nogil:
-    read_matrix(to, source, rows, columns, PADDED | ACROSS)
+    read_matrix(to, source, rows, columns, PADDED | PREFETCH_NEXT_COLUMNS)
 
 
 cdef void write_block(
     const Matrix* to, const Matrix* source, Py_ssize_t rows, Py_ssize_t columns
 ) noexcept nogil:
-    write_matrix(to, source.data, source.row_step, rows, columns, ACROSS | SHORT_COLUMNS)
+    write_matrix(
+        to, source.data, source.row_step, rows, columns, PREFETCH_NEXT_COLUMNS | SHORT_COLUMNS
+    )
 
 
 cdef extern const void* kernel_table() noexcept nogil:

@@ -2,7 +2,7 @@
 # describes slabs and bands.
 
 from math.convert cimport bytes_of
-from math.copy cimport INDICES, ONWARD, read_matrix, write_matrix
+from math.copy cimport FAST_INT32, PREFETCH_NEXT_ROWS, read_matrix, write_matrix
 from math.matrix cimport PANEL_BYTES, Matrix, Panels
 from roi.problem cimport FeatureMap
 from roi.tile cimport Tile
@@ -20,7 +20,7 @@ cdef inline void read_to_scratch(
 ) noexcept nogil:
     out_of_line()
     cdef Panels to = Panels(<char*>scratch, bytes_of(pitch), PANEL_BYTES)
-    read_matrix(&to, block, rows, columns, (ONWARD if onward else 0) | INDICES)
+    read_matrix(&to, block, rows, columns, (PREFETCH_NEXT_ROWS if onward else 0) | FAST_INT32)
 
 
 cdef inline void read_block(
@@ -42,7 +42,9 @@ cdef inline void write_block(
     Matrix block, real* scratch, Py_ssize_t pitch, Py_ssize_t rows, Py_ssize_t columns
 ) noexcept nogil:
     out_of_line()
-    write_matrix(&block, <char*>scratch, bytes_of(pitch), rows, columns, ONWARD | INDICES)
+    write_matrix(
+        &block, <char*>scratch, bytes_of(pitch), rows, columns, PREFETCH_NEXT_ROWS | FAST_INT32
+    )
 
 
 ctypedef void (*BlockCopy)(Matrix, real*, Py_ssize_t, Py_ssize_t, Py_ssize_t) noexcept nogil

@@ -3,6 +3,7 @@
 # A query's scores are held whole, so its maximum is known before any exponential is taken, and no
 # sum is ever rescaled. That is what makes its result independent of the tile that it falls in.
 
+from libc.math cimport INFINITY
 from libc.string cimport memcpy, memset
 
 from math.convert cimport bytes_of, real_format, write_run
@@ -12,7 +13,7 @@ from rows.kernels.masks cimport apply_mask
 from rows.kernels.products cimport CHAIN_LENGTH, STRIP, RowProduct, multiply
 from rows.kernels.softmax cimport log_of_sum, scale_row
 from rows.kernels.staging cimport as_reals, is_ready
-from rows.kernels.sums cimport STORED_DECAYS, row_maximum, row_totals
+from rows.kernels.sums cimport STORED_EXPS, row_maximum, row_totals
 from rows.kernels.values cimport Reach, join_reaches, mix_alone, mix_values, reach_of
 from rows.kernels.workspace cimport (
     Query, AttentionWorkspace, key_strip, lay_out, pack_head, pack_key_strip,
@@ -135,12 +136,14 @@ cdef inline void find_weights(
             mask.data = query.mask + first * mask.step
             apply_mask(scores + first, &mask, end - first, <real>query.span.lowest, work.mask_row)
         query.largest = row_maximum(scores + first, end - first)
+        if query.largest == -INFINITY:  # then every weight is 0, as if no key were seen
+            query.largest = 0
     for row in range(first_row, end_row):
         query, scores = &work.queries[row], work.scores + row * work.score_pitch
         first, end = query.span.first, query.span.end
         fetch_ahead(tile, query, tile.first + row)
         query.total = row_totals(
-            STORED_DECAYS, scores + first, scores + first, end - first, query.largest
+            STORED_EXPS, scores + first, scores + first, end - first, query.largest
         ).terms
         clear(scores, reach.first, first)
         clear(scores, max(end, reach.first), reach.end)
@@ -168,7 +171,7 @@ cdef inline void write_results(
         query, sums = &work.queries[row], work.sums + row * work.value_pitch
         if not is_finite(sums, size):
             mix_alone(tile, work, row)
-        factor = <real>1 / query.total if query.span.end else 0
+        factor = <real>1 / query.total if query.total != 0 else 0
         if is_ready(out.format, out.column_step):
             scale_row(<real*>query.out, sums, size, factor)
         else:
@@ -189,7 +192,7 @@ cdef inline void write_log_sums(
     for row from 0 <= row < tile.count by LANES:
         store(logs + row, log_of_sum(load(logs + row)))
     for row in range(tile.count):
-        log_sum = work.queries[row].largest + logs[row] if work.queries[row].span.end else 0
+        log_sum = work.queries[row].largest + logs[row] if work.queries[row].total != 0 else 0
         memcpy(work.queries[row].log_sum, &log_sum, sizeof(real))
 
 

@@ -4,9 +4,9 @@ from libc.math cimport INFINITY
 
 from math.convert cimport read_run, real_format, write_run
 from math.copy cimport load_square
-from math.decay cimport decay
+from math.exp_nonpositive cimport exp_nonpositive
 from math.matrix cimport Matrix, starting_at
-from rows.kernels.softmax cimport SoftmaxRows, log_of_sum, result_row, source_row
+from rows.kernels.softmax cimport RealRows, log_of_sum, result_row, source_row
 from rows.problem cimport CHAINS, SOFTMAX
 from rows.tile cimport RowTile
 from runtime.inlining cimport out_of_line
@@ -27,7 +27,7 @@ cdef inline void softmax_lanes(vec* held, Py_ssize_t length, bint is_log) noexce
         largest = maximum(held[i], largest)
     largest = largest + splat(0)  # never -0
     for i in range(length):
-        chains[i] = decay(held[i] - largest)
+        chains[i] = exp_nonpositive(held[i] - largest)
         held[i] = held[i] - largest if is_log else chains[i]
     while used > 1:
         for i in range(used - half):
@@ -67,10 +67,10 @@ cdef inline void softmax_across(const RowTile* tile) noexcept nogil:
             softmax_columns(x, out, min(tile.rows - row, <Py_ssize_t>LANES), tile.length, is_log)
 
 
-cdef inline void softmax_short(const SoftmaxRows* given, bint is_log) noexcept nogil:
+cdef inline void softmax_short(const RealRows* given, bint is_log) noexcept nogil:
     """For TILE_ROWS rows that each fit in a vector, and are transposed."""
     out_of_line()
-    cdef SoftmaxRows rows = given[0]
+    cdef RealRows rows = given[0]
     cdef vec held[LANES]
     cdef Py_ssize_t row
     cdef int i

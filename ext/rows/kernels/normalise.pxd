@@ -3,7 +3,7 @@
 from math.convert cimport bytes_of
 from rows.kernels.columns cimport softmax_across, softmax_short
 from rows.kernels.norms cimport norm_rows
-from rows.kernels.softmax cimport SoftmaxRows, log_softmax_rows, softmax_rows
+from rows.kernels.softmax cimport RealRows, log_softmax_rows, softmax_rows
 from rows.kernels.staging cimport is_ready, stage, staggered, unstage
 from rows.problem cimport CHAINS, LOG_SOFTMAX, SOFTMAX, RowProblem
 from rows.tile cimport RowTile
@@ -29,7 +29,7 @@ cdef inline size_t normalise_scratch(const RowTile* largest) noexcept nogil:
 
 cdef inline void normalise_along(const RowTile* tile) noexcept nogil:
     cdef Py_ssize_t pitch = staggered(tile.length)
-    cdef SoftmaxRows rows = SoftmaxRows(
+    cdef RealRows rows = RealRows(
         tile.x.data, tile.out.data, tile.x.row_step, tile.out.row_step, tile.rows, tile.length
     )
     cdef bint writes_directly = is_ready(tile.out.format, tile.out.column_step)
@@ -61,7 +61,8 @@ cdef inline void normalise_tile(const RowTile* tile) noexcept nogil:
         for row from 0 <= row < tile.rows by height:
             part.x.data = tile.x.data + sheet * problem.sheets.x + row * problem.rows.x
             part.out.data = tile.out.data + sheet * problem.sheets.out + row * problem.rows.out
-            part.number = tile.number + sheet * problem.sheets.number + row * problem.rows.number
+            part.statistics = tile.statistics + sheet * problem.sheets.statistics
+            part.statistics += row * problem.rows.statistics
             part.rows = min(tile.rows - row, height)
             if is_across:
                 softmax_across(&part)

@@ -6,8 +6,8 @@
 from libc.float cimport DBL_MIN, FLT_MIN
 from libc.string cimport memcpy
 
-from math.convert cimport bytes_of, load_some, real_format, store_some
-from rows.kernels.softmax cimport SoftmaxRows, result_row, scale_row, source_row
+from math.convert cimport load_some, real_format, store_some
+from rows.kernels.softmax cimport RealRows, result_row, scale_row, source_row
 from rows.kernels.sums cimport DEVIATIONS, SQUARES, VALUES, Totals, row_totals
 from rows.problem cimport LAYER_NORM, RowProblem
 from rows.tile cimport RowTile
@@ -22,7 +22,7 @@ cdef struct Moments:
 
 
 cdef inline void find_moments(
-    Moments* moments, SoftmaxRows rows, real eps, bint is_centred
+    Moments* moments, RealRows rows, real eps, bint is_centred
 ) noexcept nogil:
     cdef const real* x
     cdef Totals totals
@@ -67,7 +67,7 @@ cdef inline void write_vector(
 
 
 cdef inline void write_rows(
-    const RowTile* tile, SoftmaxRows rows, const Moments* moments, bint is_centred
+    const RowTile* tile, RealRows rows, const Moments* moments, bint is_centred
 ) noexcept nogil:
     cdef const real* weight = <const real*>tile.weight
     cdef const real* bias = <const real*>tile.bias
@@ -87,7 +87,7 @@ cdef inline void write_rows(
 
 
 cdef inline void measure(
-    const RowTile* tile, const SoftmaxRows* rows, Moments* moments, real eps
+    const RowTile* tile, const RealRows* rows, Moments* moments, real eps
 ) noexcept nogil:
     out_of_line()
     if tile.problem.function == LAYER_NORM:
@@ -97,7 +97,7 @@ cdef inline void measure(
 
 
 cdef inline void finish(
-    const RowTile* tile, const SoftmaxRows* rows, const Moments* moments, Py_ssize_t first,
+    const RowTile* tile, const RealRows* rows, const Moments* moments, Py_ssize_t first,
     real zoom,
 ) noexcept nogil:
     """For rows from `first` in the tile, which were multiplied by `zoom`."""
@@ -110,7 +110,7 @@ cdef inline void finish(
     else:
         write_rows(tile, rows[0], moments, False)
     for row in range(rows.count):
-        offset = bytes_of(tile.number + (first + row) * problem.rows.number)
+        offset = tile.statistics + (first + row) * problem.rows.statistics
         if problem.means != NULL:
             statistic = (moments.centres[row] + moments.corrections[row]) / zoom
             memcpy(problem.means + offset, &statistic, sizeof(real))
@@ -120,7 +120,7 @@ cdef inline void finish(
 
 
 cdef inline real large_zoom() noexcept nogil:
-    """A power of two that brings the smallest squares into range, as its inverse does the largest."""
+    """A power of two that brings tiny squares into range, as its inverse does huge ones."""
     return <real>(2.0 ** 96 if sizeof(real) == 4 else 2.0 ** 768)
 
 
@@ -134,7 +134,7 @@ cdef inline real zoom_for(const Moments* moments, Py_ssize_t row) noexcept nogil
 
 
 cdef inline void norm_alone(
-    const RowTile* tile, SoftmaxRows rows, Py_ssize_t row, real zoom
+    const RowTile* tile, RealRows rows, Py_ssize_t row, real zoom
 ) noexcept nogil:
     cdef double eps = tile.problem.eps * zoom * zoom
     cdef double smallest = FLT_MIN if sizeof(real) == 4 else DBL_MIN
@@ -150,7 +150,7 @@ cdef inline void norm_alone(
     finish(tile, &rows, &moments, row, zoom)
 
 
-cdef inline void norm_rows(const RowTile* tile, const SoftmaxRows* rows) noexcept nogil:
+cdef inline void norm_rows(const RowTile* tile, const RealRows* rows) noexcept nogil:
     cdef Moments moments
     cdef bint are_in_range = True
     cdef Py_ssize_t row

@@ -68,10 +68,12 @@ cdef inline void sum_along(const Terms* terms, real* sums, real* scratch) noexce
             sums[row] = tree_total(&tree)
     elif terms.squares:
         for row in range(terms.rows):
-            sums[row] = row_totals(SQUARES, <real*>starting_at(x, row, 0).data, NULL, length, 0).squares
+            sums[row] = row_totals(SQUARES, <real*>x.data, NULL, length, 0).squares
+            x.data += x.row_step
     else:
         for row in range(terms.rows):
-            sums[row] = row_totals(VALUES, <real*>starting_at(x, row, 0).data, NULL, length, 0).terms
+            sums[row] = row_totals(VALUES, <real*>x.data, NULL, length, 0).terms
+            x.data += x.row_step
 
 
 cdef inline void copy_tile(Terms* terms, real* to, bint side_by_side) noexcept nogil:
@@ -100,7 +102,8 @@ cdef inline real* sum_tile(const RowTile* tile, real zoom) noexcept nogil:
     cdef real* sums = <real*>tile.scratch + sums_room(tile)
     cdef real* scratch = sums + sums_room(tile)
     cdef Terms terms = Terms(
-        tile.x, problem.sheets.x, tile.sheets, tile.rows, tile.length, problem.function == NORM, zoom
+        tile.x, problem.x_end, problem.sheets.x, tile.sheets, tile.rows, tile.length,
+        problem.function == NORM, zoom,
     )
     cdef Py_ssize_t sheet
     if terms.sheet_step == terms.rows * terms.x.row_step:
@@ -109,11 +112,11 @@ cdef inline real* sum_tile(const RowTile* tile, real zoom) noexcept nogil:
     cdef bint side_by_side = is_side_by_side(&terms.x)
     cdef bint transposes = not side_by_side and terms.length <= CHAINS and terms.rows >= LANES
     cdef bint shares_vectors = is_short and (side_by_side or transposes)
-    if is_short and (
-        zoom != 1
-        or not is_ready(terms.x.format, terms.x.row_step if side_by_side else terms.x.column_step)
-        or shares_vectors and (terms.x.row_step < 0 or end_of_loads(&terms, transposes) > problem.x_end)
-    ):
+    cdef Py_ssize_t step = terms.x.row_step if side_by_side else terms.x.column_step
+    cdef bint strays = shares_vectors and (
+        terms.x.row_step < 0 or end_of_loads(&terms, transposes) > terms.x_end
+    )
+    if is_short and (strays or zoom != 1 or not is_ready(terms.x.format, step)):
         copy_tile(&terms, scratch, side_by_side)
     if shares_vectors:
         sum_short(&terms, sums, transposes)

@@ -7,15 +7,13 @@ from rows.kernels.terms cimport Terms
 from rows.problem cimport CHAINS
 from runtime.inlining cimport out_of_line
 from simd cimport (
-    BLOCK_LANES, LANES, fma, load, load_transposed_blocks, prefetch, real, splat, store, vec,
+    BLOCK_LANES, LANES, fma, load, load_transposed_blocks, real, splat, store, vec,
 )
 from tiling.arithmetic cimport ceil_div, round_up
-from tiling.machine cimport CACHE_LINE
 
 cdef enum:
     GROUP = 8  # chains that are held in registers together
     MOST_GROUPS = CHAINS // GROUP
-    BYTES_AHEAD = 2048
 
 
 cdef inline vec sum_group(
@@ -67,6 +65,7 @@ cdef inline void sum_lanes_of(
     cdef vec columns[CHAINS]
     cdef Py_ssize_t row_step = terms.x.row_step if transposes else sizeof(real), sheet, row
     cdef const char* x
+    cdef vec total
     cdef int i
     for sheet in range(terms.sheets):
         for row from 0 <= row < terms.rows by LANES:
@@ -75,11 +74,12 @@ cdef inline void sum_lanes_of(
                 for i in range(ceil_div(chains, BLOCK_LANES)):
                     if 2 * i * BLOCK_LANES < chains or i * BLOCK_LANES < terms.length:
                         load_transposed_blocks(columns + i * BLOCK_LANES, x + 16 * i, row_step, 1)
-                store(sums + row, sum_columns(
+                total = sum_columns(
                     <const char*>columns, sizeof(vec), min(terms.length, chains), chains, squares
-                ))
+                )
             else:
-                store(sums + row, sum_columns(x, terms.x.column_step, terms.length, chains, squares))
+                total = sum_columns(x, terms.x.column_step, terms.length, chains, squares)
+            store(sums + row, total)
         sums += terms.rows
 
 

@@ -7,7 +7,7 @@
 from libc.math cimport INFINITY
 
 from math.convert cimport load_as, load_first_as, real_format
-from math.decay cimport decay
+from math.exp_nonpositive cimport exp_nonpositive
 from rows.problem cimport CHAINS, SUM_BLOCK
 from runtime.formats cimport Format, item_size
 from simd cimport (
@@ -23,8 +23,8 @@ cdef enum Term:
     VALUES
     SQUARES
     DEVIATIONS  # x - shift, and their squares
-    DECAYS  # exp(x - shift)
-    STORED_DECAYS
+    EXPS  # exp(x - shift)
+    STORED_EXPS
 
 cdef struct Totals:
     real terms, squares
@@ -74,12 +74,12 @@ cdef inline void add_terms(
 ) noexcept nogil:
     cdef vec v = load_first_as(format, x, count) if is_tail else load_as(format, x)
     if term >= DEVIATIONS:
-        v = v - shift if term == DEVIATIONS else decay(v - shift)
+        v = v - shift if term == DEVIATIONS else exp_nonpositive(v - shift)
         if is_tail:
             v = where(first_lanes(count), v, splat(0))
-    if term == STORED_DECAYS and is_tail:
+    if term == STORED_EXPS and is_tail:
         store_first(to, v, count)
-    elif term == STORED_DECAYS:
+    elif term == STORED_EXPS:
         store(to, v)
     if term != SQUARES:
         terms[0] = terms[0] + v
@@ -118,7 +118,7 @@ cdef inline Totals block_totals(
 cdef inline Totals row_totals(
     Term term, const real* x, real* to, Py_ssize_t length, real shift
 ) noexcept nogil:
-    """`to` takes STORED_DECAYS, and may be `x`."""
+    """`to` takes STORED_EXPS, and may be `x`."""
     cdef Tree terms, squares
     cdef Totals block
     cdef Py_ssize_t start = 0

@@ -138,7 +138,9 @@ cdef inline void sum_chain(
                 copy_terms(copy, terms, links[count], terms.x.row_step, terms.rows)
                 links[count] = <const char*>copy
             count, at = count + 1, at + CHAINS
-        add_links(chain, links, count, format, terms.rows, at == first + count * CHAINS, terms.squares)
+        add_links(
+            chain, links, count, format, terms.rows, at == first + count * CHAINS, terms.squares
+        )
         if at >= end:
             return
 

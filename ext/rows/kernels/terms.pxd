@@ -1,13 +1,15 @@
 # What the kernels of a reduction sum: the rows of a tile, or their squares.
 
-from math.convert cimport gather
+from math.convert cimport gather, load_as
 from math.matrix cimport Matrix
 from rows.kernels.softmax cimport scale_row
-from simd cimport real
+from runtime.formats cimport BFLOAT16, FLOAT16, Format, is_half
+from simd cimport LANES, real, store
 
 # The sums go to an array of reals, [sheet][row], with room for a vector after its end.
 cdef struct Terms:
     Matrix x  # the first sheet
+    const char* x_end  # as in the problem
     Py_ssize_t sheet_step, sheets, rows, length
     bint squares
     real zoom  # a power of two that multiplies each element first; unless it is 1, they are copied
@@ -16,6 +18,13 @@ cdef struct Terms:
 cdef inline void copy_terms(
     real* to, const Terms* terms, const char* source, Py_ssize_t step, Py_ssize_t count
 ) noexcept nogil:
-    gather(to, source, step, count, terms.x.format)
+    """May write up to a vector too many."""
+    cdef Format format = terms.x.format
+    cdef Py_ssize_t at
+    if is_half(format) and step == 2 and source + 2 * (count + LANES) <= terms.x_end:
+        for at from 0 <= at < count by LANES:  # `gather` is slow to stop within a vector
+            store(to + at, load_as(FLOAT16 if format == FLOAT16 else BFLOAT16, source + 2 * at))
+    else:
+        gather(to, source, step, count, format)
     if terms.zoom != 1:
         scale_row(to, to, count, terms.zoom)

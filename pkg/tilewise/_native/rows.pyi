@@ -1,43 +1,31 @@
-from typing import Any
+from tilewise._native.calls import Call
+from tilewise._operands.arrays import DType
 
-from tilewise._operands.arrays import Array
-from tilewise._tiling.attention import AttentionPlan, AttentionSizes
-from tilewise._tiling.rows import RowPlan, RowSizes
-
-KEY_LIMIT: int
-HEAD_SIZE_LIMIT: int
-
-class RowCall:
-    sizes: RowSizes
+class RowCall(Call):
     def __init__(
         self,
         function: str,
-        x: Array,
-        axis: int,
-        weight: Array | None = None,
-        bias: Array | None = None,
+        x: object,
+        axis: object,
+        keepdims: bool = False,
+        weight: object = None,
+        bias: object = None,
         eps: float = 0,
+        dtype: DType | None = None,
+        several: bool = False,
+        means: object = None,
+        scales: object = None,
     ) -> None: ...
-    def write_to(
-        self, out: Array, means: Array | None = None, scales: Array | None = None
-    ) -> bool: ...
-    def run(self, plan: RowPlan) -> Any: ...
 
-def ordinary_call(
-    function: str,
-    x: object,
-    axis: object,
-    keepdims: object = False,
-    weight: object = None,
-    bias: object = None,
-    eps: object = 0.0,
-) -> RowCall | None: ...
-
-class AttentionCall:
-    shape: tuple[int, ...]
-    sizes: AttentionSizes
+class AttentionCall(Call):
+    groups_heads: bool
     def __init__(
-        self, q: Array, k: Array, v: Array, mask: Array | None, causal: bool, scale: float | None
+        self,
+        q: object,
+        k: object,
+        v: object,
+        mask: object,
+        causal: bool,
+        scale: float | None,
+        log_sums: object = None,
     ) -> None: ...
-    def write_to(self, out: Array, log_sums: Array | None = None) -> bool: ...
-    def run(self, plan: AttentionPlan) -> None: ...

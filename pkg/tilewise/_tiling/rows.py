@@ -22,6 +22,7 @@ class RowSizes(NamedTuple):
     real_bytes: int
     reduces: bool  # to one number for each row
     side_by_side: bool  # neighbours in memory belong to neighbouring rows
+    dense: bool  # and the even rows leave no gap between one element of theirs and the next
 
 
 class RowPlan(NamedTuple):
@@ -37,6 +38,8 @@ class RowPlan(NamedTuple):
 def should_sweep(sizes: RowSizes, machine: Machine) -> bool:
     if not (sizes.reduces and sizes.side_by_side) or sizes.length <= FEW_STREAMS:
         return False
+    if sizes.even_rows < TILE_ROWS:
+        return sizes.dense and sizes.length > SHORT_ROW
     return sizes.length > SHORT_ROW or (
         sizes.even_rows * sizes.length * sizes.real_bytes > machine.l1 // 2
     )

@@ -16,8 +16,6 @@ import torch
 from torch.autograd import forward_ad
 from torch.utils._pytree import tree_leaves
 
-from tilewise._native.switch import Shortcut
-
 Kernel = Callable[..., Any]
 Decorated = TypeVar("Decorated", bound=Kernel)
 
@@ -54,8 +52,6 @@ COMPOSITES: set[str] = set()
 WITH_NESTED: set[str] = set()
 # Operators whose parts are all ours, but are chosen from the shapes, and a test of the arguments.
 ORDERED_BY_SHAPE: dict[str, Callable[..., bool]] = {}
-# A function of ext/switch, with its first arguments, that is tried before the operator's override.
-SHORTCUTS: dict[str, tuple[Any, ...]] = {}
 
 # Packages whose own threads, such as a progress bar's or a notebook's, never call PyTorch.
 BYSTANDERS = ("tqdm.", "ipykernel.", "IPython.")
@@ -166,7 +162,7 @@ def _install(name: str) -> None:
 
 def _calls(name: str) -> dict[str, Kernel]:
     """What the dispatcher should call for an override, by dispatch key."""
-    kernel = _with_shortcut(name, OVERRIDES[name])
+    kernel = OVERRIDES[name]
     # This goes first. With a CPU kernel alone, autograd would seek a derivative of the whole.
     calls = {"AutogradCPU": _above_autograd(name, kernel)} if name in COMPOSITES else {}
     for key in ["CPU", "NestedTensorCPU"] if name in WITH_NESTED else ["CPU"]:
@@ -183,10 +179,6 @@ def _witnessed(name: str) -> Kernel:
         return original.call_boxed(keys, *args, **kwargs)
 
     return hidden_from_compile(call)
-
-
-def _with_shortcut(name: str, general: Kernel) -> Kernel:
-    return Shortcut(general, *SHORTCUTS[name]) if name in SHORTCUTS else general
 
 
 def _below_autograd(name: str, kernel: Kernel, key: str) -> Kernel:

@@ -11,7 +11,7 @@ cdef extern from "math/coefficients.h" nogil:
     const real EXP_SERIES[]
 
 
-cdef inline vec decay(vec x) noexcept nogil:
+cdef inline vec exp_nonpositive(vec x) noexcept nogil:
     """2**k exp(r), where x = k log 2 + r. Below 0.71 times the smallest normal number it is 0."""
     # Adding this rounds to an integer, and leaves the exponent field of 2**k in the low bits.
     cdef vec shifter = splat(1.5 * two_to(MANTISSA_BITS) + EXPONENT_BIAS)
