@@ -67,8 +67,8 @@ REDUCING = "all amax amin aminmax any argmax argmin count_nonzero logsumexp max 
 EXPRESSIONS = """
     x.to(torch.float16), x.to(torch.bfloat16), x.to(torch.float32), x.to(torch.float64), x.bool()
     tame(x).long(), (tame(x) * 30).to(torch.int8), (counts(x) * 4099).to(x.dtype).expand_as(x)
-    x.long()
-    torch.empty_like(x, dtype=torch.int32).copy_(x)
+    x.long(), x.int()
+    torch.empty_like(x, dtype=torch.int16).copy_(x)
     x.to(torch.uint8)
     x.add(y, alpha=-1), x.sub(y, alpha=-1)
     x.clamp(-0.3, 0.7), x.clamp(y, y.abs()), F.hardtanh(x), F.relu6(x)

@@ -87,8 +87,11 @@ def _rounds_integers(name: str, other: Any) -> bool:
 
 
 def _fits(x: Tensor, dtype: torch.dtype) -> bool:
-    """Each CPU has its own answer for a float that an integer type cannot hold."""
-    if dtype.is_floating_point or dtype is torch.bool:
+    """For a float that an integer type cannot hold, the compiler may choose any answer.
+
+    Only int32 and int64 have an instruction for the conversion, which settles it for one CPU.
+    """
+    if dtype.is_floating_point or dtype in (torch.bool, torch.int32, torch.int64):
         return True
     if x.layout is not torch.strided or x.is_nested:
         return False
