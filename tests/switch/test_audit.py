@@ -132,8 +132,9 @@ def test_flushing_subnormals_is_named():
         assert twt.audit(flushing) == named
         assert twt.audit(x.neg) == []
         torch.set_num_threads(5)
-        flushing()  # and the workers that it starts go on flushing
-        assert twt.audit(x.neg) == named
+        flushing()  # with libgomp, the workers that it starts go on flushing
+        some_flush = not (x * 2.0**-100 * 2.0**-40).all()
+        assert twt.audit(x.neg) == named * some_flush
     """)
 
 

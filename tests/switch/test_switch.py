@@ -118,6 +118,7 @@ def test_an_old_pytorch_is_refused(monkeypatch):
 
 
 def test_an_operator_of_another_namespace(monkeypatch, alone):
+    global library  # if it is deleted, PyTorch 2.10 can no longer list its operators
     library = torch.library.Library("switch_test", "DEF")
     library.define("double(Tensor x) -> Tensor")
     library.impl("double", lambda x: x + x, "CPU")
