@@ -1,7 +1,7 @@
 """Runs BorderAlign's plans."""
 
 from roi.problem cimport BACKWARD, SAMPLES, BorderProblem, BorderValues, BoxSurvey, FeatureMap
-from roi.tile cimport BorderKernels, Tile, TileKernel, blank_tile, kernels_for
+from roi.tile cimport BorderKernels, Tile, blank_tile, kernels_for
 from roi.walk cimport (
     Walk, expect_full_slabs, memory_bytes, run_pass, share_faults, share_gradient_faults,
 )
@@ -9,7 +9,7 @@ from runtime cimport (
     INVALID_ARGUMENT, OK, OUT_OF_MEMORY, Status, borrow_scratch, return_scratch, run_shares,
 )
 from runtime.formats cimport item_size
-from tiling.border cimport BorderPlan
+from tiling.border cimport PACKED, SLIDING, BorderPlan
 from tiling.slabs cimport Slabs
 
 
@@ -48,19 +48,19 @@ cdef Status share_value_faults(const Walk* walk, const BorderValues* values) noe
 cdef Status forward(Walk* walk, const BorderKernels* kernels) noexcept nogil:
     cdef const BorderProblem* problem = walk.blank.border
     cdef const BorderPlan* plan = walk.blank.border_plan
-    cdef TileKernel kernel = kernels.sample if problem.which == SAMPLES else kernels.pool
-    cdef Py_ssize_t units = problem.box_count * (1 if plan.slabs.packed_bytes else 4)
+    cdef Py_ssize_t units = problem.box_count * (4 if plan.sharing.by_side else 1)
+    # A window lives only as long as its tile, so a share that slides is not cut into tiles.
+    cdef Py_ssize_t tile_units = units if plan.path == SLIDING else plan.sharing.box_tile
     cdef Status status = OK
     if not plan.slabs.packed_bytes:
         status = share_value_faults(walk, &problem.values)
         status = status or share_value_faults(walk, &problem.argmax)
     while status == OK and walk.slabs > 0:
-        if plan.slabs.packed_bytes and not plan.depth:
+        if plan.path == PACKED:
             status = run_pass(walk, kernels.pack, problem.features.height, problem.features.height)
-        if status == OK:  # each tile would fill a window afresh
-            status = run_pass(walk, kernel, units, units if plan.depth else plan.box_tile)
+        status = status or run_pass(walk, kernels.forward, units, tile_units)
         walk.first_slab += walk.slabs
-        walk.slabs = min(plan.wave, plan.slabs.total - walk.first_slab)
+        walk.slabs = min(plan.sharing.wave, plan.slabs.total - walk.first_slab)
     return status
 
 
@@ -87,8 +87,8 @@ cdef extern Status tw_private_border(
     cdef const BorderKernels* kernels = &kernels_for(&problem.features).border
     cdef bint is_backward = problem.which == BACKWARD
     cdef Walk walk = Walk(
-        blank_tile(&problem.features, problem.watch, plan.slabs), plan.cores, plan.shares, 0,
-        plan.wave, NULL, 0, is_backward or plan.depth > 0,
+        blank_tile(&problem.features, problem.watch, plan.slabs), plan.sharing.cores,
+        plan.sharing.shares, 0, plan.sharing.wave, NULL, 0, is_backward or plan.path == SLIDING,
     )
     cdef Status status
     if plan.slabs.total == 0 or (problem.box_count == 0 and not is_backward):

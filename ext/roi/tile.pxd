@@ -38,7 +38,7 @@ cdef struct BorderKernels:
     Py_ssize_t sample_bytes  # of scratch, for each sample along a border
     ScratchBytes scratch_bytes
     BoxSurvey (*survey)(const Tile* tile) noexcept nogil
-    TileKernel pack, pool, sample, check_argmax, backward
+    TileKernel pack, forward, check_argmax, backward
 
 cdef struct AlignKernels:
     Py_ssize_t frame_bytes

@@ -27,7 +27,7 @@ from tilewise._operands.feature_maps import (
 )
 from tilewise._operands.tensors import breaks_graph
 from tilewise._plans import Allocator, describes, unallocated
-from tilewise._tiling.border import plan_backward, plan_forward
+from tilewise._tiling.border import BorderPath, plan_backward, plan_forward
 
 
 def checked_pool_size(pool_size: int) -> int:
@@ -183,13 +183,15 @@ def border_align_backward(
 
 def _forward_text(call: BorderCall) -> str:
     plan = plan_forward(call.sizes, runtime.machine())
-    reading = "read in place" + ", a plane at a time" * plan.by_plane
-    if plan.depth:
-        reading = f"packed in sliding windows of {plan.slabs.packed_bytes:,} bytes"
-        reading += f", taken in swaths of {plan.swath} columns" * bool(plan.swath)
-    elif plan.slabs.packed_bytes:
-        reading = f"packed {plan.wave} at a time, {plan.slabs.packed_bytes:,} bytes each"
-    return f"{slabs_text(plan.cores, plan.slabs)}, {reading}; tiles of up to {plan.box_tile} boxes"
+    size = f"{plan.slabs.packed_bytes:,} bytes"
+    reading = {
+        BorderPath.IN_PLACE: "read in place",
+        BorderPath.BY_PLANE: "read in place, a plane at a time",
+        BorderPath.PACKED: f"packed {plan.sharing.wave} at a time, {size} each",
+        BorderPath.SLIDING: f"packed in sliding windows of {size}",
+    }[plan.path]
+    tiles = f"tiles of up to {plan.sharing.box_tile} boxes"
+    return f"{slabs_text(plan.sharing.cores, plan.slabs)}, {reading}; {tiles}"
 
 
 @describes(border_samples)
@@ -230,4 +232,4 @@ def _describe_backward(
     result = unallocated(shape, native(grad.dtype))
     call = BorderCall("backward", result, corners, grad, None, pool_size, layout == "NHWC")
     plan = plan_backward(call.sizes, runtime.machine())
-    return backward_text(plan.cores, plan.slabs) + ", which slide" * bool(plan.depth)
+    return backward_text(plan.sharing.cores, plan.slabs) + ", which slide" * bool(plan.depth)

@@ -86,21 +86,21 @@ def assert_slabs_cover_the_channels(sizes, plan):
 @given(any_sizes, any_cores)
 def test_forward_covers_all_work_evenly(sizes, cores):
     plan = plan_forward(sizes, cores, L1)
-    assert 1 <= plan.cores <= cores
-    assert 1 <= plan.wave <= plan.slabs.total
-    assert plan.slabs.packed_bytes or plan.strip_cells >= plan.lines
+    assert 1 <= plan.sharing.cores <= cores
+    assert 1 <= plan.sharing.wave <= plan.slabs.total
+    assert plan.path != border.BorderPath.IN_PLACE or plan.strip_cells >= plan.lines
     assert_slabs_cover_the_channels(sizes, plan)
     assert_shared_evenly(
-        plan.wave * sizes.boxes * (1 if plan.slabs.packed_bytes else 4), plan.cores
+        plan.sharing.wave * sizes.boxes * (4 if plan.sharing.by_side else 1), plan.sharing.cores
     )
 
 
 @given(any_sizes, any_cores)
 def test_backward_shares_bands_evenly(sizes, cores):
     plan = plan_backward(sizes, cores)
-    assert 1 <= plan.cores <= cores
+    assert 1 <= plan.sharing.cores <= cores
     assert_slabs_cover_the_channels(sizes, plan)
-    assert_shared_evenly(plan.slabs.total * plan.slabs.bands, plan.cores)
+    assert_shared_evenly(plan.slabs.total * plan.slabs.bands, plan.sharing.cores)
 
 
 @given(any_sizes, any_cores, st.sampled_from([16 * 1024, L1, 128 * 1024]))
@@ -117,9 +117,12 @@ def test_more_cores_never_take_more_than_a_third_of_the_input(sizes, cores):
     budget = max(input_bytes(sizes) / 3, 2**22)
     one_slab = plan_forward(sizes, 1, L1).slabs
     one_slab = one_slab.packed_bytes / max(one_slab.rows, 1) * (sizes.features.height + 3)
-    held = forward.cores if forward.depth else forward.wave
+    held = forward.sharing.cores if forward.depth else forward.sharing.wave
     assert held * forward.slabs.packed_bytes <= max(budget, one_slab)
-    assert backward.cores == 1 or backward.cores * backward.slabs.packed_bytes <= budget
+    assert (
+        backward.sharing.cores == 1
+        or backward.sharing.cores * backward.slabs.packed_bytes <= budget
+    )
 
 
 @pytest.mark.parametrize("planar", [False, True])
@@ -128,15 +131,19 @@ def test_borderdet_uses_the_cores_and_small_work_does_not(planar, depth):
     usual = borderdet(planar, depth=depth)
     small = borderdet(planar, channels=8, height=7, width=11, boxes=20)
     for cores in range(1, 257):
-        assert plan_forward(usual, cores, L1).cores == cores
-        assert plan_backward(usual, cores).cores >= min(cores, 48)
+        assert plan_forward(usual, cores, L1).sharing.cores == cores
+        assert plan_backward(usual, cores).sharing.cores >= min(cores, 48)
         assert plan_backward(usual, cores).slabs.channels == 16
-        assert plan_forward(small, cores, L1).cores == plan_backward(small, cores).cores == 1
+        assert (
+            plan_forward(small, cores, L1).sharing.cores
+            == plan_backward(small, cores).sharing.cores
+            == 1
+        )
 
 
 def test_a_huge_pool_on_a_small_map_takes_the_scratch_of_one_core():
     sizes = borderdet(False, channels=4, height=32, width=32, pool_size=65536)
-    assert plan_forward(sizes, 64, L1).cores == plan_backward(sizes, 64).cores == 1
+    assert plan_forward(sizes, 64, L1).sharing.cores == plan_backward(sizes, 64).sharing.cores == 1
 
 
 def test_only_a_planar_map_with_many_boxes_is_packed():
@@ -154,7 +161,7 @@ def test_sparse_boxes_slide_only_on_a_large_map():
 def test_too_few_boxes_to_fill_a_vector_are_not_taken_by_plane():
     for boxes in 5, 10, 20:
         sizes = borderdet(True, height=25, width=42, boxes=boxes, pool_size=4)
-        assert plan_forward(sizes, 1, L1).by_plane == (boxes == 20)
+        assert (plan_forward(sizes, 1, L1).path == border.BorderPath.BY_PLANE) == (boxes == 20)
 
 
 def test_show_plan(capsys):

@@ -58,35 +58,26 @@ def test_sliding_changes_no_bit(target, shape, pool_size, dtype, layout, cores, 
     assert_same_bits(slid[1], argmax)
 
 
-@pytest.mark.parametrize("cores", [1, 2])
-def test_a_wide_window_is_taken_in_swaths(target, rng, capsys, cores):
-    features = rng.normal(size=(1, 4 * 32, 90, 100)).astype(np.float32)
-    boxes = descending_boxes(rng, 1, 90, 100, 3000)
-    expected = tw.border_align(features, with_a_tall_box(boxes, 90), 3)[:, :, :-1]
-    with on_machine(cores, l2=2**16):
-        tw.show_plan(tw.border_align, features, boxes, 3)
-        assert_same_bits(tw.border_align(features, boxes, 3), expected)
-    assert "swaths" in capsys.readouterr().out
-
-
-@pytest.mark.parametrize("l2", [2**12, 2**20], ids=["swaths", "in order"])
-def test_a_window_outlasts_a_load_of_boxes(target, rng, capsys, l2):
+def test_a_window_outlasts_a_load_of_boxes(target, rng, capsys):
     features = rng.normal(size=(1, 4 * 2, 90, 100)).astype(np.float32)
     boxes = descending_boxes(rng, 1, 90, 100, 66_000)
     expected = tw.border_align(features, with_a_tall_box(boxes, 90), 1)[:, :, :-1]
-    with on_machine(1, l2=l2):
+    with on_machine(1):
         tw.show_plan(tw.border_align, features, boxes, 1)
         assert_same_bits(tw.border_align(features, boxes, 1), expected)
     plan = capsys.readouterr().out
-    assert ("sliding" in plan, "swaths" in plan, "65536 boxes" in plan) == (True, l2 == 2**12, True)
+    assert "sliding" in plan
+    assert "65536 boxes" in plan
 
 
-def test_a_narrow_channels_last_map_slides_too(target, rng, capsys):
-    features = rng.normal(size=(1, 90, 9, 4 * 32)).astype(np.float32)
+@pytest.mark.parametrize("channels", [1, 5, 24, 32])
+def test_a_narrow_channels_last_map_slides_too(target, rng, capsys, channels):
+    features = rng.normal(size=(1, 90, 9, 4 * channels)).astype(np.float32)
     boxes = descending_boxes(rng, 1, 90, 9, 700)
     expected = tw.border_align(features, with_a_tall_box(boxes, 90), 10, layout="NHWC")[:, :-1]
     assert_same_bits(tw.border_align(features, boxes, 10, layout="NHWC"), expected)
-    tw.show_plan(tw.border_align, features, boxes, 10, layout="NHWC")
+    with on_machine(1):
+        tw.show_plan(tw.border_align, features, boxes, 10, layout="NHWC")
     assert "sliding" in capsys.readouterr().out
 
 

@@ -5,7 +5,7 @@ from roi.kernels.align.forward cimport pool_rois
 from roi.kernels.align.frames cimport Frame, read_rois
 from roi.kernels.align.workspace cimport bin_scratch_bytes
 from roi.kernels.border.backward cimport backward_band, check_argmax_tile
-from roi.kernels.border.forward cimport pool_tile, sample_tile
+from roi.kernels.border.forward cimport forward_tile
 from roi.kernels.border.packed cimport pack_tile
 from roi.kernels.border.reach cimport survey_boxes
 from roi.kernels.border.taps cimport Tap
@@ -18,7 +18,7 @@ cdef Kernels table
 cdef extern const void* kernel_table() noexcept nogil:
     table.border = BorderKernels(
         sample_bytes=sizeof(Tap), scratch_bytes=scratch_bytes, survey=survey_boxes,
-        pack=pack_tile, pool=pool_tile, sample=sample_tile, check_argmax=check_argmax_tile,
+        pack=pack_tile, forward=forward_tile, check_argmax=check_argmax_tile,
         backward=backward_band,
     )
     table.align = AlignKernels(

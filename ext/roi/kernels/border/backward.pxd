@@ -16,7 +16,7 @@ from roi.tile cimport Tile
 from runtime cimport interrupted
 from runtime.inlining cimport out_of_line
 from simd cimport ireal, real
-from tiling.border cimport BATCH
+from tiling.border cimport BATCH, SLIDING
 
 cdef enum:
     CHECKED_AT_ONCE = 1024
@@ -95,7 +95,7 @@ cdef inline bint add_borders(Window* band) noexcept nogil:
         count, top = min(problem.box_count - done, <Py_ssize_t>BATCH), band.top
         load_boxes(work.boxes, tile, done, count)
         if not misses_band(&work, tile, count):
-            if tile.border_plan.depth:
+            if tile.border_plan.path == SLIDING:
                 if not follow_boxes(band, &work, count):
                     return False
                 batch_in_row = 0 if band.top > top else batch_in_row + 1

@@ -15,14 +15,14 @@ from roi.kernels.border.values cimport border_address
 from roi.kernels.border.workspace cimport BATCH_BORDERS, Workspace, start_tile
 from roi.kernels.slabs cimport map_origin, write_block
 from roi.kernels.sorting cimport number_of
-from roi.problem cimport BorderProblem, BorderValues
+from roi.problem cimport MAXIMA, BorderProblem, BorderValues
 from roi.tile cimport Tile
 from runtime cimport interrupted
 from runtime.formats cimport item_size
 from runtime.inlining cimport out_of_line
 from simd cimport LANES, ireal, prefetch_far, real, store
 from tiling.arithmetic cimport ceil_div
-from tiling.border cimport PARTS
+from tiling.border cimport BY_PLANE, PARTS
 
 
 cdef inline void write_border(
@@ -114,31 +114,34 @@ cdef inline Py_ssize_t split_tile(
     return count
 
 
-cdef inline bint walk_borders(const Tile* tile, Py_ssize_t side, bint keep_samples) noexcept nogil:
-    """Takes one border at a time: all in turn from a packed slab, or else those of one side."""
+cdef inline Py_ssize_t border_at(const uint64_t* order, Py_ssize_t place) noexcept nogil:
+    return place if order == NULL else number_of(order[place])
+
+
+cdef inline bint walk_borders(const Tile* tile, Py_ssize_t side) noexcept nogil:
+    """Takes one border at a time: those of one side if the plan says so, or else all in turn."""
     out_of_line()
     cdef Workspace work
     cdef Tile parts[PARTS]
     cdef Side sides[4 * PARTS]
     cdef Side* seen
     cdef ireal borders[LANES]
-    cdef Py_ssize_t count = tile.count if tile.slab == NULL else 4 * tile.count
+    cdef bint by_side = tile.border_plan.sharing.by_side
+    cdef Py_ssize_t count = tile.count if by_side else 4 * tile.count
     cdef Py_ssize_t base = 4 * tile.first, group, first, part, lane, later
     start_tile(&work, tile)
     cdef Py_ssize_t part_count = split_tile(parts, sides, &work, tile)
-    cdef const uint64_t* order = ordered_borders(&work, side, count) if tile.slab == NULL else NULL
+    cdef const uint64_t* order = ordered_borders(&work, side, count) if by_side else NULL
     for group in range((count + LANES - 1) // LANES):
         first = group * LANES
         for lane in range(LANES):
-            borders[lane] = min(first + lane, count - 1)
-            if order != NULL:
-                borders[lane] = number_of(order[borders[lane]])
+            borders[lane] = border_at(order, min(first + lane, count - 1))
         find_taps(&work.spans, work.taps, work.boxes, borders, &work.limits, tile.border.pool_size)
         for part in range(part_count):
             for lane in range(min(count - first, <Py_ssize_t>LANES)):
                 seen = &sides[4 * part + (borders[lane] & 3)]
-                if not keep_samples:
-                    later = base + number_of(order[min(first + lane + LANES, count - 1)])
+                if tile.border.which == MAXIMA:
+                    later = base + border_at(order, min(first + lane + LANES, count - 1))
                     write_maxima(&work, seen, &parts[part], lane, base + borders[lane], later)
                     continue
                 blend_any_border(&work, seen, lane, &parts[part])
@@ -186,27 +189,24 @@ cdef inline bint walk_planes(const Tile* tile, Py_ssize_t side) noexcept nogil:
     return not interrupted(tile.watch)
 
 
-cdef inline bint walk_sides(const Tile* tile, bint keep_samples) noexcept nogil:
-    """In place, the units are every box's top border, then every left one, and so on."""
+cdef inline bint walk_sides(const Tile* tile) noexcept nogil:
+    """The units are every box's top border, then every left one, and so on."""
     cdef Py_ssize_t boxes = tile.border.box_count, unit = tile.first, end = unit + tile.count
     cdef Tile one_side = tile[0]
     while unit < end:
         one_side.first = unit % boxes
         one_side.count = min(boxes - one_side.first, end - unit)
         if not (
-            walk_planes(&one_side, unit // boxes) if tile.border_plan.by_plane
-            else walk_borders(&one_side, unit // boxes, keep_samples)
+            walk_planes(&one_side, unit // boxes) if tile.border_plan.path == BY_PLANE
+            else walk_borders(&one_side, unit // boxes)
         ):
             return False
         unit += one_side.count
     return True
 
 
-cdef inline bint pool_tile(const Tile* tile) noexcept nogil:
+cdef inline bint forward_tile(const Tile* tile) noexcept nogil:
     out_of_line()
-    return walk_sides(tile, False) if tile.slab == NULL else pool_packed_tile(tile)
-
-
-cdef inline bint sample_tile(const Tile* tile) noexcept nogil:
-    out_of_line()
-    return walk_sides(tile, True) if tile.slab == NULL else walk_borders(tile, 0, True)
+    if tile.slab != NULL and tile.border.which == MAXIMA:
+        return pool_packed_tile(tile)
+    return walk_sides(tile) if tile.border_plan.sharing.by_side else walk_borders(tile, 0)

@@ -159,7 +159,7 @@ cdef inline void blend_border(
 cdef inline Rows rows_in_strips(
     const Workspace* work, const Side* side, Py_ssize_t lane, const Tile* tile
 ) noexcept nogil:
-    """Null, unless few samples share a cell, and copies of all the border's cells pay."""
+    """The border's rows, if its samples are best blended straight from the strips; else NULLs."""
     cdef Py_ssize_t row = <Py_ssize_t>work.spans.fixed_cell[lane], pitch = work.pitch, skipped = 0
     cdef Py_ssize_t first = <Py_ssize_t>work.spans.first[lane]
     cdef Py_ssize_t count = <Py_ssize_t>work.spans.cells[lane]
@@ -183,8 +183,9 @@ cdef inline void blend_any_border(
 ) noexcept nogil:
     out_of_line()
     cdef bint plain = side.format == real_format() and side.channel == sizeof(real)
-    # Sparse samples share no cells, so a strip would only add a copy.
-    if tile.slab != NULL or (plain and work.spans.sparse >> lane & 1):
+    # A strip pays only if the next border can read the same cells. Otherwise it just adds a copy.
+    cdef bint shares_cells = tile.border_plan.sharing.by_side and not work.spans.sparse >> lane & 1
+    if tile.slab != NULL or (plain and not shares_cells):
         blend_border(work, side, lane, tile.border.pool_size, tile.channels, work.pitch, True)
     else:
         blend_border(work, side, lane, tile.border.pool_size, tile.channels, work.pitch, False)

@@ -1,11 +1,9 @@
 # The maxima of many boxes, from a packed slab.
 
-from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 
 from roi.kernels.border.lines cimport GROUP_VECTORS, Rows, Side, blend_border, describe_sides
 from roi.kernels.border.maxima cimport NextCells, pool_any_border, pool_border
-from roi.kernels.border.order cimport key_cell
 from roi.kernels.border.reach cimport RowRange, rows_of_boxes
 from roi.kernels.border.streams cimport (
     STREAMS, Stream, fetch_streams, map_stream, slab_stream, values_stream,
@@ -13,7 +11,6 @@ from roi.kernels.border.streams cimport (
 from roi.kernels.border.values cimport copy_boxes
 from roi.kernels.border.workspace cimport Workspace, find_consecutive_taps, start_tile
 from roi.kernels.slabs cimport copy_rows, read_block, slab_cell, write_block
-from roi.kernels.sorting cimport number_of, sorted_entries
 from roi.kernels.window cimport Window, open_window, slide_down
 from roi.problem cimport BorderProblem
 from roi.tile cimport Tile
@@ -23,7 +20,7 @@ from simd cimport LANES, real, vec
 from tiling.border cimport BATCH
 
 cdef enum:
-    SHORT_POOL = 16  # up to which a packed slab's lines may not be worth storing
+    SHORT_POOL = 16  # the largest pool_size for which blending afresh can pay
 
 
 cdef inline bint pack_rows(const Tile* tile, Py_ssize_t top, Py_ssize_t bottom) noexcept nogil:
@@ -76,8 +73,8 @@ cdef inline void pool_batch(
 ) noexcept nogil:
     cdef Py_ssize_t full = GROUP_VECTORS * LANES, i, lane, next_lane
     cdef const BorderProblem* problem = tile.border
-    cdef bint usual_width = tile.channels == full and work.pitch == full
-    # Only the widest vectors are so slow to store that arithmetic is cheaper.
+    cdef bint is_full_slab = tile.channels == full and work.pitch == full
+    # 64-byte vectors are so slow to store that it is cheaper to blend each sample's lines afresh.
     cdef bint afresh = sizeof(vec) == 64 and problem.pool_size <= SHORT_POOL
     cdef char* values
     cdef real* argmax
@@ -95,9 +92,9 @@ cdef inline void pool_batch(
         side = &sides[(i + next_lane - lane) & 3]
         ahead.cells[0] = first_cell(work, side, next_lane)
         ahead.cells[1], ahead.channel = ahead.cells[0] + side.across, sizeof(real)
-        ahead.step = 0 if work.spans.sparse >> next_lane & 1 or not usual_width else side.along
+        ahead.step = 0 if work.spans.sparse >> next_lane & 1 or not is_full_slab else side.along
         side = &sides[i & 3]
-        if not usual_width:
+        if not is_full_slab:
             pool_any_border(values, argmax, work, side, lane, tile, &ahead)
         elif afresh and work.spans.whole >> lane & 1:
             near = first_cell(work, side, lane)
@@ -147,34 +144,6 @@ cdef inline bint pool_in_order(Window* window, Workspace* work) noexcept nogil:
     return first >= tile.count
 
 
-cdef inline bint pool_by_swaths(Window* window, Workspace* work) noexcept nogil:
-    """Fills the window, and then takes its batches down one swath of columns after another."""
-    cdef const Tile* tile = &window.tile
-    cdef Py_ssize_t first = 0, batches, i
-    cdef const uint64_t* order
-    cdef uint64_t swath
-    cdef Stream streams[STREAMS]
-    cdef RowRange rows
-    streams[1] = streams[2] = Stream(NULL, 0, 0, 0)
-    while first < tile.count:
-        batches = 0
-        while first < tile.count:
-            rows = rows_of_boxes(work, tile, first, batch_size(tile, first))
-            if batches and rows.bottom > tile.slab_top + tile.slabs.rows:
-                break
-            if not follow_boxes(window, rows):
-                return False
-            swath = key_cell(work.boxes[4 * first] / tile.border_plan.swath) & 255
-            work.order[batches] = swath << 32 | first
-            batches, first = batches + 1, first + BATCH
-        order = sorted_entries(work.order, batches, 8 * (batches > 1))
-        for i in range(batches):
-            pool_boxes(work, tile, number_of(order[i]), streams)
-            if interrupted(tile.watch):
-                return False
-    return True
-
-
 cdef inline bint pool_packed_tile(const Tile* tile) noexcept nogil:
     """Loads `box_tile` boxes at a time, and keeps the window from one load to the next."""
     out_of_line()
@@ -182,12 +151,9 @@ cdef inline bint pool_packed_tile(const Tile* tile) noexcept nogil:
     cdef Py_ssize_t end = tile.first + tile.count
     cdef Workspace work
     while window.tile.first < end:
-        window.tile.count = min(end - window.tile.first, tile.border_plan.box_tile)
+        window.tile.count = min(end - window.tile.first, tile.border_plan.sharing.box_tile)
         start_tile(&work, &window.tile)
-        if not (
-            pool_by_swaths(&window, &work) if tile.border_plan.swath
-            else pool_in_order(&window, &work)
-        ):
+        if not pool_in_order(&window, &work):
             return False
         window.tile.first += window.tile.count
     return True

@@ -13,6 +13,7 @@ from simd cimport (
     maximum, minimum, prefetch_far, real, splat, store, truncate, vec, where,
 )
 from tiling.arithmetic cimport ceil_div
+from tiling.border cimport BY_PLANE
 
 # One sample of LANES borders.
 cdef struct Spot:
@@ -25,8 +26,8 @@ cdef struct Spot:
 
 
 cdef inline size_t spots_bytes(const Tile* tile) noexcept nogil:
-    cdef Py_ssize_t groups = ceil_div(tile.border_plan.box_tile, LANES)
-    return tile.border_plan.by_plane * groups * (tile.border.pool_size + 1) * sizeof(Spot)
+    cdef Py_ssize_t groups = ceil_div(tile.border_plan.sharing.box_tile, LANES)
+    return (tile.border_plan.path == BY_PLANE) * groups * (tile.border.pool_size + 1) * sizeof(Spot)
 
 
 cdef inline void find_spots(
@@ -53,7 +54,7 @@ cdef inline void find_spots(
 cdef inline Py_ssize_t plane_lines(const Tile* tile) noexcept nogil:
     """The most cache lines in a plane, with one to spare at each end."""
     cdef Py_ssize_t cells = tile.features.height * tile.features.width
-    return bytes_of(cells) // 64 + 4 if tile.border_plan.by_plane else 0
+    return bytes_of(cells) // 64 + 4 if tile.border_plan.path == BY_PLANE else 0
 
 
 cdef inline Py_ssize_t list_lines(

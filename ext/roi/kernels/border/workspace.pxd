@@ -12,7 +12,7 @@ from roi.problem cimport Boxes
 from roi.tile cimport Tile
 from runtime.inlining cimport out_of_line
 from simd cimport LANES, ireal, real
-from tiling.border cimport BATCH, PARTS, PART_BYTES, BorderPlan
+from tiling.border cimport BATCH, BY_PLANE, PARTS, PART_BYTES, BorderPlan
 
 cdef enum:
     BATCH_BORDERS = 4 * BATCH
@@ -45,16 +45,17 @@ cdef inline size_t lay_out(Workspace* work, const Tile* tile) noexcept nogil:
     out_of_line()
     cdef const BorderPlan* plan = tile.border_plan
     cdef size_t used = 0, line, results, i
+    cdef size_t boxes = plan.sharing.box_tile
     work.pitch = (tile.slabs.channels + LANES - 1) // LANES * LANES
     work.pitch = min(work.pitch, <Py_ssize_t>(PART_BYTES // sizeof(real)))
     work.limits = limits_of(tile.features)
     line = work.pitch * sizeof(real)
-    results = max(BATCH_BORDERS * line, plan.by_plane * (plan.box_tile + LANES) * sizeof(real))
+    results = max(BATCH_BORDERS * line, (plan.path == BY_PLANE) * (boxes + LANES) * sizeof(real))
     work.taps = <Tap*>claim(tile, &used, (tile.border.pool_size + 1) * sizeof(Tap))
     work.spots = <Spot*>claim(tile, &used, spots_bytes(tile))
     work.plane_lines = <int32_t*>claim(tile, &used, plane_lines(tile) * sizeof(int32_t))
-    work.boxes = <real*>claim(tile, &used, 4 * plan.box_tile * sizeof(real))
-    work.order = <uint64_t*>claim(tile, &used, 2 * plan.box_tile * sizeof(uint64_t))
+    work.boxes = <real*>claim(tile, &used, 4 * boxes * sizeof(real))
+    work.order = <uint64_t*>claim(tile, &used, 2 * boxes * sizeof(uint64_t))
     work.lines = <real*>claim(tile, &used, (ZERO_LINES + plan.lines) * line)
     for i in range(2 * PARTS):
         work.strips[i] = Strip(
