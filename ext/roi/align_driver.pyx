@@ -2,7 +2,8 @@
 
 from libc.stdint cimport uint64_t
 
-from roi.problem cimport BinValues, RoiProblem
+from math.feature_map cimport FeatureMap
+from roi.problem cimport RoiProblem
 from roi.tile cimport AlignKernels, RoiList, Tile, blank_tile, kernels_for
 from roi.walk cimport (
     Walk, expect_full_slabs, memory_bytes, run_pass, share_faults, share_gradient_faults,
@@ -21,11 +22,11 @@ cdef void read_rois(void* context, Py_ssize_t share, Py_ssize_t core) noexcept n
 
 
 cdef Status share_bin_faults(const Walk* walk, const RoiProblem* problem) noexcept nogil:
-    cdef const BinValues* values = &problem.values
+    cdef const FeatureMap* values = &problem.values
     cdef Py_ssize_t bins = problem.sampling.rows * problem.sampling.columns
-    if values.box != bins * problem.features.channels * item_size(values.format):
+    if values.image != bins * problem.features.channels * item_size(values.format):
         return OK
-    return share_faults(walk, values.data, problem.box_count * values.box)
+    return share_faults(walk, values.data, problem.box_count * values.image)
 
 
 cdef extern Status tw_private_roi_align(

@@ -1,138 +1,213 @@
-"""Describes NumPy arrays to the drivers. `tilewise._border` and `_roi` have checked them."""
+"""The native calls of BorderAlign and RoIAlign."""
 
 cimport cython
-cimport numpy as cnp
 
+from math.feature_map cimport FeatureMap, map_of
+from roi.call cimport BorderViews, RoiViews, border_problem, roi_problem, shape_bins, shape_values
 from roi.problem cimport (
     BACKWARD, MAXIMA, MAX_MAP_SIZE, MAX_OUTPUT_SIZE, MAX_POOL_SIZE, MAX_ROIS, MAX_SAMPLING_RATIO,
-    SAMPLES, BinValues, BorderPass, BorderProblem, BorderValues, BoxSurvey, Boxes, FeatureMap,
-    RoiProblem, Sampling, measure_border, run_border, run_roi_align,
+    SAMPLES, BorderProblem, BoxSurvey, RoiProblem, Sampling, measure_border, run_border,
+    run_roi_align,
 )
 from roi.tile cimport border_sizes, roi_sizes
 from runtime cimport INVALID_ARGUMENT, Status, Watch
-from tilewise._native.runtime cimport check_status, format_of, watch_signals
+from runtime.formats cimport INT8, SWAPPED, UINT64, is_float
+from runtime.view cimport View, same_shape
+from tilewise._native.calls cimport Call
+from tilewise._native.runtime cimport check_status, shape_of, watch_signals
 from tilewise._tiling.border cimport BorderPlan, box_BorderSizes
 from tilewise._tiling.roi cimport RoiPlan, box_RoiSizes
-
-cnp.import_array()
 
 POOL_SIZE_LIMIT = MAX_POOL_SIZE
 OUTPUT_SIZE_LIMIT = MAX_OUTPUT_SIZE
 SAMPLING_RATIO_LIMIT = MAX_SAMPLING_RATIO
-MAP_SIZE_LIMIT = MAX_MAP_SIZE
-ROI_LIMIT = MAX_ROIS
-
-cdef dict PASSES = {"maxima": MAXIMA, "samples": SAMPLES, "backward": BACKWARD}
 
 
-cdef FeatureMap map_of(cnp.ndarray array, bint channels_last, Py_ssize_t sides) except *:
-    cdef const cnp.npy_intp* size = cnp.PyArray_DIMS(array)
-    cdef const cnp.npy_intp* step = cnp.PyArray_STRIDES(array)
-    cdef int channel = 3 if channels_last else 1, row = 1 if channels_last else 2
-    return FeatureMap(
-        cnp.PyArray_BYTES(array), format_of(array), step[0], step[channel], step[row],
-        step[row + 1], size[0], sides, size[channel] // sides, size[row], size[row + 1],
-    )
+cdef bint is_channels_last(layout) except -1:
+    if not isinstance(layout, str) or layout not in ("NCHW", "NHWC"):
+        raise ValueError(f"layout must be 'NCHW' or 'NHWC', got {layout!r}")
+    return layout == "NHWC"
 
 
-cdef BorderValues values_of(cnp.ndarray array, bint channels_last, Py_ssize_t channels) except *:
-    cdef const cnp.npy_intp* step = cnp.PyArray_STRIDES(array)
-    cdef char* data = cnp.PyArray_BYTES(array)
-    cdef Py_ssize_t sample = step[4] if cnp.PyArray_NDIM(array) == 5 else 0
-    if not channels_last:
-        return BorderValues(data, format_of(array), step[0], step[2], step[3], sample, step[1])
-    if channels:  # [N, K, P+1, 4C]
-        return BorderValues(
-            data, format_of(array), step[0], step[1], channels * step[3], step[2], step[3]
+cdef const View* read_map(Call call, str name, operand, layout) except NULL:
+    cdef View view
+    call.describe(&view, operand, False)
+    if not is_float(view.format):
+        raise TypeError(
+            f"{name} must have dtype float16, bfloat16, float32 or float64, got {operand.dtype}"
         )
-    return BorderValues(data, format_of(array), step[0], step[1], step[2], 0, step[3])
+    if view.ndim != 4:
+        raise ValueError(f"{name} must have 4 dimensions, {layout}, got {shape_of(&view)}")
+    return call.read(name, operand)
+
+
+cdef const View* expect_gradient(Call call, const View* grad, tuple input_shape) except NULL:
+    call.result.ndim = 4
+    call.result.shape[:4] = input_shape
+    call.expect(grad.format & ~SWAPPED)
+    return call.result
+
+
+cdef int check_shape(str name, const View* view, const View* expected, str boxes) except -1:
+    if not same_shape(view, expected):
+        raise ValueError(
+            f"{name} must have shape {shape_of(expected)}, to match input_shape and {boxes}, "
+            f"got {shape_of(view)}"
+        )
+    return 0
 
 
 @cython.final
 @cython.no_gc
 @cython.auto_pickle(False)
-cdef class BorderCall:
-    cdef BorderProblem problem
-    cdef tuple arrays
+cdef class BorderCall(Call):
+    """`first` is the input, or with an `input_shape` the gradient of the output."""
+
+    cdef BorderViews views
 
     def __cinit__(
-        self, str which, cnp.ndarray features not None, cnp.ndarray boxes not None,
-        cnp.ndarray values not None, cnp.ndarray argmax, Py_ssize_t pool_size, bint channels_last,
+        self, first, boxes, Py_ssize_t pool_size, layout, bint keeps_samples=False,
+        tuple input_shape=None, argmax=None,
     ):
-        cdef const cnp.npy_intp* step = cnp.PyArray_STRIDES(boxes)
-        cdef BorderProblem* p = &self.problem
-        self.arrays = features, boxes, values, argmax
-        p.which, p.features = <BorderPass><int>PASSES[which], map_of(features, channels_last, 4)
-        p.box_count, p.pool_size = cnp.PyArray_DIM(boxes, 1), pool_size
-        p.boxes = Boxes(cnp.PyArray_BYTES(boxes), format_of(boxes), step[0], step[1], step[2])
-        p.values = values_of(values, channels_last, p.features.channels * (p.which == SAMPLES))
-        if argmax is not None:
-            p.argmax = values_of(argmax, channels_last, 0)
+        cdef BorderViews* views = &self.views
+        cdef View expected
+        views.pool_size, views.channels_last = pool_size, is_channels_last(layout)
+        if input_shape is None:
+            views.which, views.values = SAMPLES if keeps_samples else MAXIMA, self.result
+            views.features = read_map(self, "input", first, layout)
+            self.read_boxes(boxes, "input", layout)
+            shape_values(self.result, views)
+            self.expect(views.features.format & ~SWAPPED)
+            return
+        views.which, views.values = BACKWARD, read_map(self, "grad_output", first, layout)
+        views.features = expect_gradient(self, views.values, input_shape)
+        self.read_boxes(boxes, "input_shape", layout)
+        self.describe(&expected, argmax, False)
+        if not INT8 <= expected.format & ~SWAPPED <= UINT64:
+            raise TypeError(f"argmax must hold integers, got {argmax.dtype}")
+        views.argmax = self.read("argmax", argmax)
+        shape_values(&expected, views)
+        check_shape("grad_output", views.values, &expected, "boxes")
+        check_shape("argmax", views.argmax, &expected, "boxes")
+
+    cdef int read_boxes(self, operand, str map_name, layout) except -1:
+        cdef FeatureMap map = map_of(self.views.features, self.views.channels_last, 1)
+        cdef const View* boxes = self.read("boxes", operand)
+        if map.channels % 4:
+            raise ValueError(
+                f"{map_name} must have a number of channels divisible by 4, a block for each "
+                f"border; got {map.channels} in {shape_of(self.views.features)} as {layout}"
+            )
+        if boxes.ndim != 3 or boxes.shape[2] != 4:
+            raise ValueError(f"boxes must have shape [N, K, 4], got {shape_of(boxes)}")
+        if boxes.shape[0] != map.images:
+            raise ValueError(
+                f"boxes must have the batch size of {map_name}, {map.images}, got {boxes.shape[0]}"
+            )
+        self.views.boxes = boxes
+        return 0
+
+    def write_argmax_to(self, argmax):
+        """`argmax` is a new int32 array of the result's shape."""
+        self.views.argmax = self.also_write("argmax", argmax)
 
     @property
     def sizes(self):
         cdef Watch watch = watch_signals()
+        cdef BorderProblem problem = border_problem(&self.views, &watch)
         cdef BoxSurvey survey
         cdef Status status
-        self.problem.watch = &watch
         with nogil:
-            status = measure_border(&self.problem, &survey)
+            status = measure_border(&problem, &survey)
         check_status(status)
-        return box_BorderSizes(border_sizes(&self.problem, survey))
+        return box_BorderSizes(border_sizes(&problem, survey))
 
-    def run(self, BorderPlan plan not None):
+    cdef compute(self, plan, Watch* watch):
+        cdef BorderPlan tiling = <BorderPlan?>plan
+        cdef BorderProblem problem = border_problem(&self.views, watch)
         cdef bint bad_argmax = False
-        cdef Watch watch = watch_signals()
         cdef Status status
-        self.problem.watch = &watch
         with nogil:
-            status = run_border(&self.problem, &plan.value, &bad_argmax)
-        if status == INVALID_ARGUMENT and not bad_argmax:
-            raise ValueError("boxes must not change during the call")
-        if status == INVALID_ARGUMENT:
-            limit = self.problem.pool_size
+            status = run_border(&problem, &tiling.value, &bad_argmax)
+        if bad_argmax:
+            limit = problem.pool_size
             raise ValueError(f"argmax must hold only values from 0 to pool_size, which is {limit}")
+        if status == INVALID_ARGUMENT:
+            raise ValueError("boxes must not change once the call is planned")
         check_status(status)
 
 
 @cython.final
 @cython.no_gc
 @cython.auto_pickle(False)
-cdef class RoiCall:
-    cdef RoiProblem problem
-    cdef tuple arrays
+cdef class RoiCall(Call):
+    """Forward, `first` and `size` are the input and output_size; else grad_output, input_shape."""
+
+    cdef RoiViews views
 
     def __cinit__(
-        self, bint backward, cnp.ndarray features not None, cnp.ndarray rois not None,
-        cnp.ndarray values not None, bint channels_last, double scale, Py_ssize_t ratio,
-        bint aligned, bint rotated, bint clockwise,
+        self, bint backward, first, rois, tuple size not None, layout, double scale,
+        Py_ssize_t ratio, bint aligned, bint rotated, bint clockwise,
     ):
-        cdef FeatureMap bins = map_of(values, channels_last, 1)
-        cdef const cnp.npy_intp* step = cnp.PyArray_STRIDES(rois)
-        self.arrays = features, rois, values
-        self.problem = RoiProblem(
-            backward, bins.images,
-            Sampling(bins.height, bins.width, scale, ratio, aligned, rotated, clockwise),
-            map_of(features, channels_last, 1),
-            Boxes(cnp.PyArray_BYTES(rois), format_of(rois), 0, step[0], step[1]),
-            BinValues(bins.data, bins.format, bins.image, bins.row, bins.column, bins.channel),
-            NULL,
-        )
+        cdef RoiViews* views = &self.views
+        cdef FeatureMap bins
+        cdef View expected
+        views.backward, views.channels_last = backward, is_channels_last(layout)
+        views.sampling = Sampling(0, 0, scale, ratio, aligned, rotated, clockwise)
+        if not backward:
+            views.features, views.bins = read_map(self, "input", first, layout), self.result
+            views.sampling.rows, views.sampling.columns = size
+            self.read_rois(rois, "input")
+            shape_bins(self.result, views)
+            self.expect(views.features.format & ~SWAPPED)
+            return
+        views.bins = read_map(self, "grad_output", first, layout)
+        views.features = expect_gradient(self, views.bins, size)
+        self.read_rois(rois, "input_shape")
+        bins = map_of(views.bins, views.channels_last, 1)
+        if not (1 <= bins.height <= MAX_OUTPUT_SIZE and 1 <= bins.width <= MAX_OUTPUT_SIZE):
+            raise ValueError(
+                f"grad_output's height and width must be from 1 to {OUTPUT_SIZE_LIMIT}, "
+                f"got {bins.height} and {bins.width}"
+            )
+        views.sampling.rows, views.sampling.columns = bins.height, bins.width
+        shape_bins(&expected, views)
+        check_shape("grad_output", views.bins, &expected, "rois")
+
+    cdef int read_rois(self, operand, str map_name) except -1:
+        cdef FeatureMap map = map_of(self.views.features, self.views.channels_last, 1)
+        cdef const View* rois = self.read("rois", operand)
+        cdef int columns = 5 + self.views.sampling.rotated
+        if rois.ndim != 2 or rois.shape[1] != columns:
+            box = "x, y, width, height, angle" if columns == 6 else "x1, y1, x2, y2"
+            raise ValueError(
+                f"rois must have shape [K, {columns}], for image, {box}; got {shape_of(rois)}"
+            )
+        if rois.shape[0] > MAX_ROIS:
+            raise ValueError(f"rois must hold at most {MAX_ROIS} boxes, got {rois.shape[0]}")
+        if max(map.images, map.height, map.width) > MAX_MAP_SIZE:
+            raise ValueError(
+                f"{map_name} must have at most {MAX_MAP_SIZE} images, rows and columns, "
+                f"got {shape_of(self.views.features)}"
+            )
+        self.views.rois = rois
+        return 0
 
     @property
     def sizes(self):
-        return box_RoiSizes(roi_sizes(&self.problem))
+        cdef RoiProblem problem = roi_problem(&self.views, NULL)
+        return box_RoiSizes(roi_sizes(&problem))
 
-    def run(self, RoiPlan plan not None):
-        cdef Watch watch = watch_signals()
+    cdef compute(self, plan, Watch* watch):
+        cdef RoiPlan tiling = <RoiPlan?>plan
+        cdef RoiProblem problem = roi_problem(&self.views, watch)
         cdef Py_ssize_t stray = 0
         cdef Status status
-        self.problem.watch = &watch
         with nogil:
-            status = run_roi_align(&self.problem, &plan.value, &stray)
+            status = run_roi_align(&problem, &tiling.value, &stray)
         if status == INVALID_ARGUMENT:
             raise ValueError(
-                f"rois[{stray}, 0] must be the index of one of {self.problem.features.images} "
-                f"image(s), got {self.arrays[1][stray, 0]}"
+                f"rois[{stray}, 0] must be the index of one of {problem.features.images} "
+                f"image(s), got {(<object>self.operands[2].owner)[stray, 0]}"
             )
         check_status(status)

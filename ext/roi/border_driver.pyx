@@ -1,6 +1,7 @@
 """Runs BorderAlign's plans."""
 
-from roi.problem cimport BACKWARD, SAMPLES, BorderProblem, BorderValues, BoxSurvey, FeatureMap
+from math.feature_map cimport FeatureMap
+from roi.problem cimport BACKWARD, SAMPLES, BorderProblem, BorderValues, BoxSurvey
 from roi.tile cimport BorderKernels, Tile, blank_tile, kernels_for
 from roi.walk cimport (
     Walk, expect_full_slabs, memory_bytes, run_pass, share_faults, share_gradient_faults,

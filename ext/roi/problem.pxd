@@ -1,8 +1,9 @@
 # One call of BorderAlign or RoIAlign, in either layout. Strides are in bytes, and nothing need be
 # aligned.
 
+from math.feature_map cimport FeatureMap
 from runtime cimport Status, Watch
-from runtime.formats cimport Format, item_size
+from runtime.formats cimport Format
 from tiling.border cimport BorderPlan
 from tiling.roi cimport RoiPlan
 
@@ -13,20 +14,13 @@ cdef enum:
     MAX_POOL_SIZE = 65536
     MAX_OUTPUT_SIZE = 4096
     MAX_SAMPLING_RATIO = 1024
-    MAX_MAP_SIZE = 1 << 24  # RoIAlign's images, rows and columns, which a float must count
+    MAX_MAP_SIZE = 1 << 24  # of RoIAlign's images, rows and columns: a float32 holds each index
     MAX_ROIS = 0x7fffffff
 
 cdef enum BorderPass:
     MAXIMA
     SAMPLES
     BACKWARD  # reads `values`, and overwrites `features`
-
-# [image][sides * channels][row][column]: the input, or its gradient. RoIAlign has one side.
-cdef struct FeatureMap:
-    char* data
-    Format format
-    Py_ssize_t image, channel, row, column
-    Py_ssize_t images, sides, channels, height, width
 
 # [image][box][x1, y1, x2, y2], in any format.
 cdef struct Boxes:
@@ -45,17 +39,11 @@ cdef struct BorderValues:
 cdef struct BorderProblem:
     BorderPass which
     Py_ssize_t box_count, pool_size
-    FeatureMap features
+    FeatureMap features  # with a group of channels for each side
     Boxes boxes
     BorderValues values
     BorderValues argmax
     Watch* watch
-
-# [box][row][column][channel]: RoIAlign's result, or its gradient.
-cdef struct BinValues:
-    char* data
-    Format format
-    Py_ssize_t box, row, column, channel
 
 cdef struct Sampling:
     Py_ssize_t rows, columns  # of bins
@@ -71,7 +59,7 @@ cdef struct RoiProblem:
     Sampling sampling
     FeatureMap features
     Boxes rois
-    BinValues values
+    FeatureMap values  # the result or its gradient: an image of bins for each box
     Watch* watch
 
 # The fields of a BorderSizes that depend on the boxes' values.
@@ -92,16 +80,3 @@ cdef extern Status run_border "tw_private_border"(
 cdef extern Status run_roi_align "tw_private_roi_align"(
     const RoiProblem* problem, const RoiPlan* plan, Py_ssize_t* stray
 ) noexcept nogil
-
-
-cdef inline FeatureMap contiguous_map(
-    const void* data, Format format, Py_ssize_t images, Py_ssize_t sides, Py_ssize_t channels,
-    Py_ssize_t height, Py_ssize_t width, bint channels_last,
-) noexcept nogil:
-    # Unsigned, since the other sizes of an empty array may have any product.
-    cdef size_t item = item_size(format), pixel = item * sides * channels
-    cdef size_t cells = <size_t>height * width, column = pixel if channels_last else item
-    return FeatureMap(
-        <char*>data, format, cells * pixel, item if channels_last else cells * item,
-        width * column, column, images, sides, channels, height, width,
-    )

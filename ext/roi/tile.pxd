@@ -2,7 +2,8 @@
 
 from libc.stdint cimport uint64_t
 
-from roi.problem cimport FAMILY_roi, MAXIMA, BorderProblem, BoxSurvey, FeatureMap, RoiProblem
+from math.feature_map cimport FeatureMap, is_planar
+from roi.problem cimport FAMILY_roi, MAXIMA, BorderProblem, BoxSurvey, RoiProblem
 from runtime cimport Watch, kernels_of
 from runtime.formats cimport FLOAT32, FLOAT64, item_size
 from tiling.border cimport BorderPlan, BorderSizes
@@ -14,20 +15,20 @@ cdef struct RoiList:
     const RoiProblem* problem
     const RoiPlan* plan
     void* frames  # one for each box
-    uint64_t* order  # by image; there is room for as many again
+    uint64_t* order  # the boxes sorted by image, with as much room again for the sort
     Py_ssize_t stray  # a box that names no image, or -1
 
 cdef struct Tile:
     const FeatureMap* features
     Watch* watch
     Slabs slabs
-    const BorderProblem* border  # BorderAlign has these two, and RoIAlign the next
+    const BorderProblem* border  # NULL for RoIAlign, as is the plan
     const BorderPlan* border_plan
-    RoiList* rois
+    RoiList* rois  # NULL for BorderAlign
     Py_ssize_t image, channel, channels  # the slab
-    Py_ssize_t first, count  # its boxes, rows or bands
+    Py_ssize_t first, count  # the part of it to work on: boxes, rows or bands
     char* slab  # the packed copy, or NULL
-    Py_ssize_t slab_top  # the row with which that starts
+    Py_ssize_t slab_top  # the map's row that is first in the packed copy
     char* scratch  # the core's own
 
 # False stops the share: a bad argument, or Ctrl-C.
@@ -58,13 +59,9 @@ cdef inline Tile blank_tile(const FeatureMap* features, Watch* watch, Slabs slab
     return Tile(features, watch, slabs, NULL, NULL, NULL, 0, 0, 0, 0, 0, NULL, 0, NULL)
 
 
-cdef inline bint is_planar(const FeatureMap* features, Py_ssize_t channel_stride) noexcept nogil:
-    return features.channels > 1 and channel_stride != item_size(features.format)
-
-
 cdef inline MapSizes map_sizes(const FeatureMap* features) noexcept nogil:
     return MapSizes(
-        features.images, features.sides, features.channels, features.height, features.width,
+        features.images, features.groups, features.channels, features.height, features.width,
         item_size(features.format),
     )
 

@@ -1,7 +1,7 @@
 # Runs one kernel over slabs: their units are shared evenly, and each share walked a tile at a time.
 
+from math.feature_map cimport FeatureMap
 from os.resources cimport ask_for_huge_pages, fault_in
-from roi.problem cimport FeatureMap
 from roi.tile cimport Tile, TileKernel
 from runtime cimport INVALID_ARGUMENT, OK, Status, interrupted, run_shares
 from runtime.flags cimport raise_flag

@@ -12,34 +12,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tilewise._native import runtime
-from tilewise._native.roi import (
-    MAP_SIZE_LIMIT,
-    OUTPUT_SIZE_LIMIT,
-    ROI_LIMIT,
-    SAMPLING_RATIO_LIMIT,
-    RoiCall,
-)
-from tilewise._operands.arrays import (
-    Array,
-    as_output,
-    as_real_array,
-    checked_integer,
-    native,
-    returned_like,
-)
-from tilewise._operands.feature_maps import (
-    Layout,
-    apart_from,
-    as_float_array,
-    backward_text,
-    checked_input_shape,
-    images_and_channels,
-    slabs_text,
-)
-from tilewise._operands.inputs import as_float
+from tilewise._native.roi import OUTPUT_SIZE_LIMIT, SAMPLING_RATIO_LIMIT, RoiCall
+from tilewise._operands.arrays import as_array, as_float, as_real_array, checked_integer
+from tilewise._operands.feature_maps import Layout, backward_text, checked_input_shape, slabs_text
 from tilewise._operands.tensors import breaks_graph
-from tilewise._plans import Allocator, describes, unallocated
+from tilewise._plans import describes, plan_of, run_for
 from tilewise._tiling.roi import plan_roi_align
 
 OutputSize: TypeAlias = int | Sequence[int]
@@ -81,102 +58,18 @@ def checked_sampling(
     return Sampling(float(spatial_scale), max(ratio, 0), bool(aligned), rotated, bool(clockwise))
 
 
-def pooled_shape(
-    input_shape: Sequence[int],
-    rois_shape: Sequence[int],
-    bins: Sequence[int],
-    rotated: bool,
-    layout: Layout,
-    name: str = "input",
-) -> tuple[int, ...]:
-    """Check the shapes of a feature map and boxes, and return that of their bins."""
-    _, channels = images_and_channels(name, input_shape, layout)
-    if len(rois_shape) != 2 or rois_shape[1] != 5 + rotated:
-        columns = "x, y, width, height, angle" if rotated else "x1, y1, x2, y2"
-        raise ValueError(
-            f"rois must have shape [K, {5 + rotated}], for image, {columns}; "
-            f"got {tuple(rois_shape)}"
-        )
-    if layout == "NCHW":
-        return rois_shape[0], channels, *bins
-    return rois_shape[0], *bins, channels
-
-
-def _check_limits(name: str, shape: Sequence[int], boxes: Array, layout: Layout) -> None:
-    if max(shape[0], shape[2], shape[3 if layout == "NCHW" else 1]) > MAP_SIZE_LIMIT:
-        raise ValueError(
-            f"{name} must have at most {MAP_SIZE_LIMIT} images, rows and columns, got {shape}"
-        )
-    if len(boxes) > ROI_LIMIT:
-        raise ValueError(f"rois must hold at most {ROI_LIMIT} boxes, got {len(boxes)}")
-
-
 def _forward_call(
-    input: object,
-    rois: object,
-    output_size: OutputSize,
-    sampling: Sampling,
-    layout: Layout,
-    out: object,
-    allocate: Allocator,
-) -> tuple[RoiCall, Array]:
-    features, boxes = as_float_array("input", input), as_real_array("rois", rois)
-    bins, dtype = checked_output_size(output_size), native(features.dtype)
-    shape = pooled_shape(features.shape, boxes.shape, bins, sampling.rotated, layout)
-    _check_limits("input", features.shape, boxes, layout)
-    result = allocate(shape, dtype) if out is None else as_output("out", out, shape, dtype)
-    if out is not None:
-        features = apart_from(result, features)  # the boxes are all read before anything is written
-    return RoiCall(False, features, boxes, result, layout == "NHWC", *sampling), result
+    input: object, rois: object, output_size: OutputSize, sampling: Sampling, layout: Layout
+) -> RoiCall:
+    features, boxes = as_array("input", input), as_real_array("rois", rois)
+    return RoiCall(False, features, boxes, checked_output_size(output_size), layout, *sampling)
 
 
 def _backward_call(
-    grad_output: object,
-    rois: object,
-    input_shape: Sequence[int],
-    sampling: Sampling,
-    layout: Layout,
-    allocate: Allocator,
-) -> tuple[RoiCall, Array]:
-    grad, boxes = as_float_array("grad_output", grad_output), as_real_array("rois", rois)
-    sizes = checked_input_shape(input_shape)
-    images_and_channels("grad_output", grad.shape, layout)
-    bins = grad.shape[2:] if layout == "NCHW" else grad.shape[1:3]
-    shape = pooled_shape(sizes, boxes.shape, bins, sampling.rotated, layout, "input_shape")
-    if grad.shape != shape:
-        raise ValueError(
-            f"grad_output must have shape {shape}, to match input_shape and rois, got {grad.shape}"
-        )
-    for size in bins:
-        checked_integer("grad_output's height and width", size, 1, OUTPUT_SIZE_LIMIT)
-    _check_limits("input_shape", sizes, boxes, layout)
-    result = allocate(sizes, native(grad.dtype))
-    return RoiCall(True, result, boxes, grad, layout == "NHWC", *sampling), result
-
-
-def forward(
-    input: object,
-    rois: object,
-    output_size: OutputSize,
-    sampling: Sampling,
-    layout: Layout = "NCHW",
-    out: object = None,
-) -> Any:
-    call, result = _forward_call(input, rois, output_size, sampling, layout, out, np.empty)
-    call.run(plan_roi_align(call.sizes, runtime.machine()))
-    return returned_like(input, result) if out is None else out
-
-
-def backward(
-    grad_output: object,
-    rois: object,
-    input_shape: Sequence[int],
-    sampling: Sampling,
-    layout: Layout = "NCHW",
-) -> Any:
-    call, result = _backward_call(grad_output, rois, input_shape, sampling, layout, np.empty)
-    call.run(plan_roi_align(call.sizes, runtime.machine()))
-    return returned_like(grad_output, result)
+    grad_output: object, rois: object, shape: Sequence[int], sampling: Sampling, layout: Layout
+) -> RoiCall:
+    grad, boxes = as_array("grad_output", grad_output), as_real_array("rois", rois)
+    return RoiCall(True, grad, boxes, checked_input_shape(shape), layout, *sampling)
 
 
 @breaks_graph
@@ -199,7 +92,8 @@ def roi_align(
     cell. The result is [K, C, h, w], or [K, h, w, C].
     """
     sampling = checked_sampling(spatial_scale, sampling_ratio, aligned)
-    return forward(input, rois, output_size, sampling, layout, out)
+    call = _forward_call(input, rois, output_size, sampling, layout)
+    return run_for(input, plan_roi_align, call, out)
 
 
 @breaks_graph
@@ -215,7 +109,8 @@ def roi_align_backward(
 ) -> Any:
     """Return the gradient of `roi_align` with respect to its input, in `grad_output`'s dtype."""
     sampling = checked_sampling(spatial_scale, sampling_ratio, aligned)
-    return backward(grad_output, rois, input_shape, sampling, layout)
+    call = _backward_call(grad_output, rois, input_shape, sampling, layout)
+    return run_for(grad_output, plan_roi_align, call)
 
 
 @breaks_graph
@@ -237,7 +132,8 @@ def roi_align_rotated(
     radians, which is counterclockwise with y pointing down, unless `clockwise`.
     """
     sampling = checked_sampling(spatial_scale, sampling_ratio, aligned, bool(clockwise))
-    return forward(input, rois, output_size, sampling, layout, out)
+    call = _forward_call(input, rois, output_size, sampling, layout)
+    return run_for(input, plan_roi_align, call, out)
 
 
 @breaks_graph
@@ -254,7 +150,8 @@ def roi_align_rotated_backward(
 ) -> Any:
     """Return the gradient of `roi_align_rotated` with respect to its input."""
     sampling = checked_sampling(spatial_scale, sampling_ratio, aligned, bool(clockwise))
-    return backward(grad_output, rois, input_shape, sampling, layout)
+    call = _backward_call(grad_output, rois, input_shape, sampling, layout)
+    return run_for(grad_output, plan_roi_align, call)
 
 
 def _describe(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
@@ -263,11 +160,10 @@ def _describe(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str
     first, rois, size, *options = bound.args
     sampling, layout = checked_sampling(*options), bound.kwargs["layout"]
     if "out" not in bound.kwargs:
-        call, _ = _backward_call(first, rois, size, sampling, layout, unallocated)
-        plan = plan_roi_align(call.sizes, runtime.machine())
+        plan = plan_of(plan_roi_align, _backward_call(first, rois, size, sampling, layout))
         return backward_text(plan.cores, plan.slabs)
-    call, _ = _forward_call(first, rois, size, sampling, layout, bound.kwargs["out"], unallocated)
-    plan = plan_roi_align(call.sizes, runtime.machine())
+    call = _forward_call(first, rois, size, sampling, layout)
+    plan = plan_of(plan_roi_align, call, bound.kwargs["out"])
     reading = "read in place"
     if plan.slabs.packed_bytes:
         run = min(1 << plan.run_bits, call.sizes.features.width)

@@ -8,11 +8,12 @@ import pytest
 
 import tilewise as tw
 from roi.scenes import each_kind, functions_for, random_rois
-from tilewise import _roi
+from support import run_python
 
 torch = pytest.importorskip("torch", reason="PyTorch is not installed")
 
 import tilewise.torch as twt
+from tilewise.torch._operators import vision
 
 
 def tensors(rotated, count=6, dtype=torch.float32):
@@ -153,21 +154,34 @@ def test_the_layers_print_as_their_models_do():
     )
 
 
+def test_the_layers_need_nothing_private_of_dynamo():
+    run_python("""
+        import sys, torch
+        del torch._C._dynamo
+        sys.modules["torch._dynamo"] = None
+        from tilewise.torch import BorderAlign, RoIAlign
+        features = torch.ones(1, 4, 3, 3, requires_grad=True)
+        RoIAlign(1, 1.0, 2)(features, torch.tensor([[0.0, 0, 0, 2, 2]])).sum().backward()
+        BorderAlign(2)(features, torch.tensor([[[0.0, 0, 2, 2]]])).sum().backward()
+        assert features.grad.sum() == 8
+    """)
+
+
 def test_the_switch_serves_torchvision():
-    vision = pytest.importorskip("torchvision")
+    ops = pytest.importorskip("torchvision").ops
     features, rois = tensors(False, 30)
     stray = torch.tensor([[2.0, 0, 0, 1, 1]])
     with twt.enabled():
-        output = vision.ops.roi_align(features, rois, (2, 3), 0.75, 2, True)
+        output = ops.roi_align(features, rois, (2, 3), 0.75, 2, True)
         output.backward(output.detach())
         with pytest.raises(ValueError, match="index of one of 2 image"):
-            vision.ops.roi_align(features, stray, 2)
+            ops.roi_align(features, stray, 2)
         with pytest.raises(RuntimeError, match="same type"):
-            vision.ops.roi_align(features, rois.double(), 2)
+            ops.roi_align(features, rois.double(), 2)
     assert torch.equal(output, layer_for(False)(features, rois))
     gradient = tw.roi_align_backward(output.detach(), rois, features.shape, 0.75, 2, True)
     assert torch.equal(features.grad, gradient)
-    theirs = vision.ops.roi_align(features, rois, (2, 3), 0.75, 2, True)
+    theirs = ops.roi_align(features, rois, (2, 3), 0.75, 2, True)
     assert not torch.equal(theirs, output)
     torch.testing.assert_close(theirs, output)
 
@@ -186,6 +200,6 @@ def test_a_detector_trains_unchanged():
         return loss, torch.autograd.grad(loss, model.backbone.fpn.layer_blocks[0][0].weight)
 
     expected = step()
-    with twt.enabled(), mock.patch.object(_roi, "backward", wraps=_roi.backward) as spy:
+    with twt.enabled(), mock.patch.object(vision, "_run", wraps=vision._run) as spy:
         torch.testing.assert_close(step(), expected, rtol=1e-3, atol=1e-5)
-    assert spy.called
+    assert {call.args[0] for call in spy.call_args_list} == {False, True}

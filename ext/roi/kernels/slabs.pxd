@@ -3,8 +3,8 @@
 
 from math.convert cimport bytes_of
 from math.copy cimport FAST_INT32, PREFETCH_NEXT_ROWS, read_matrix, write_matrix
+from math.feature_map cimport FeatureMap
 from math.matrix cimport PANEL_BYTES, Matrix, Panels
-from roi.problem cimport FeatureMap
 from roi.tile cimport Tile
 from runtime cimport interrupted
 from runtime.inlining cimport out_of_line
@@ -96,7 +96,7 @@ cdef inline bint copy_rows(
     BlockCopy copy, const Tile* tile, Py_ssize_t top, Py_ssize_t bottom
 ) noexcept nogil:
     cdef Py_ssize_t width = tile.features.width, side, y
-    for side in range(tile.features.sides):
+    for side in range(tile.features.groups):
         for y in range(top, bottom):
             if interrupted(tile.watch) or not copy_cells(copy, tile, side, y, 0, width):
                 return False

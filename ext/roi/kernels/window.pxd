@@ -43,7 +43,7 @@ cdef inline bint slide_down(
             return False
         window.top = kept
         if window.bottom == tile.slab_top + tile.slabs.rows:
-            for side in range(tile.features.sides):
+            for side in range(tile.features.groups):
                 memmove(
                     slab_cell(tile, side, tile.slab_top, 0), slab_cell(tile, side, kept, 0),
                     (window.bottom - kept) * row_bytes(tile),
@@ -59,7 +59,7 @@ cdef inline bint slide_down(
 cdef inline bint clear_rows(const Tile* tile, Py_ssize_t top, Py_ssize_t bottom) noexcept nogil:
     out_of_line()
     cdef Py_ssize_t size = (bottom - top) * row_bytes(tile), side, done, part
-    for side in range(tile.features.sides):
+    for side in range(tile.features.groups):
         done = 0
         while done < size:
             if interrupted(tile.watch):

@@ -1,42 +1,34 @@
-from typing import Literal
-
+from tilewise._native.calls import Call
 from tilewise._operands.arrays import Array
-from tilewise._tiling.border import BorderPlan, BorderSizes
-from tilewise._tiling.roi import RoiPlan, RoiSizes
 
 POOL_SIZE_LIMIT: int
 OUTPUT_SIZE_LIMIT: int
 SAMPLING_RATIO_LIMIT: int
-MAP_SIZE_LIMIT: int
-ROI_LIMIT: int
 
-class BorderCall:
-    sizes: BorderSizes
+class BorderCall(Call):
     def __init__(
         self,
-        which: Literal["maxima", "samples", "backward"],
-        features: Array,
-        boxes: Array,
-        values: Array,
-        argmax: Array | None,
+        first: object,
+        boxes: object,
         pool_size: int,
-        channels_last: bool,
+        layout: str,
+        keeps_samples: bool = False,
+        input_shape: tuple[int, ...] | None = None,
+        argmax: object = None,
     ) -> None: ...
-    def run(self, plan: BorderPlan) -> None: ...
+    def write_argmax_to(self, argmax: Array) -> None: ...
 
-class RoiCall:
-    sizes: RoiSizes
+class RoiCall(Call):
     def __init__(
         self,
         backward: bool,
-        features: Array,
-        rois: Array,
-        values: Array,
-        channels_last: bool,
+        first: object,
+        rois: object,
+        size: tuple[int, ...],
+        layout: str,
         scale: float,
         ratio: int,
         aligned: bool,
         rotated: bool,
         clockwise: bool,
     ) -> None: ...
-    def run(self, plan: RoiPlan) -> None: ...

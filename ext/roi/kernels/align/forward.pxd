@@ -5,6 +5,7 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memset
 
 from math.convert cimport bytes_of, is_whole_vectors
+from math.feature_map cimport FeatureMap
 from roi.kernels.align.frames cimport Frame, image_of
 from roi.kernels.align.rotated cimport list_rotated_samples, pack_rotated, pool_rotated_row
 from roi.kernels.align.upright cimport find_upright_taps, pack_upright, pool_upright_row
@@ -12,7 +13,7 @@ from roi.kernels.align.values cimport aim_ahead, box_address, copy_bins
 from roi.kernels.align.workspace cimport BinWork, aim_at_slab, lay_out_bins, must_stop, run_count
 from roi.kernels.slabs cimport write_block
 from roi.kernels.sorting cimport number_of
-from roi.problem cimport BinValues, Sampling
+from roi.problem cimport Sampling
 from roi.tile cimport Tile
 from runtime.inlining cimport out_of_line
 from simd cimport LANES, real
@@ -21,7 +22,7 @@ from simd cimport LANES, real
 cdef inline void pool_into_result(
     BinWork* work, Py_ssize_t box, Py_ssize_t next_box
 ) noexcept nogil:
-    cdef const BinValues* values = &work.tile.rois.problem.values
+    cdef const FeatureMap* values = &work.tile.rois.problem.values
     cdef char* start = box_address(work.tile, box)
     cdef Py_ssize_t rows = work.sampling.rows, row = 0
     while row < rows and not must_stop(work, work.sampling.columns * work.pitch // LANES):
@@ -31,7 +32,7 @@ cdef inline void pool_into_result(
 
 
 cdef inline void pool_box(BinWork* work, Py_ssize_t box, Py_ssize_t next_box) noexcept nogil:
-    cdef const BinValues* result = &work.tile.rois.problem.values
+    cdef const FeatureMap* result = &work.tile.rois.problem.values
     cdef const Sampling* sampling = work.sampling
     cdef Py_ssize_t row_reals = sampling.columns * work.pitch, first = 0, rows, row, i
     cdef bint packs = work.tile.slab != NULL

@@ -4,6 +4,7 @@ from libc.math cimport NAN
 from libc.string cimport memset
 
 from math.convert cimport bytes_of
+from math.feature_map cimport FeatureMap
 from roi.kernels.align.frames cimport X, Y, Frame, size_of
 from roi.kernels.align.samples cimport list_samples
 from roi.kernels.align.workspace cimport (
@@ -11,7 +12,6 @@ from roi.kernels.align.workspace cimport (
     pack_cells,
 )
 from roi.kernels.positions cimport clamped, is_inside, whole_part
-from roi.problem cimport FeatureMap
 from roi.tile cimport Tile
 from runtime.inlining cimport out_of_line
 from simd cimport (

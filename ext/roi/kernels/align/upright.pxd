@@ -9,13 +9,13 @@ from libc.stdint cimport int32_t
 from libc.string cimport memset
 
 from math.convert cimport bytes_of
+from math.feature_map cimport FeatureMap
 from roi.kernels.align.frames cimport X, Y
 from roi.kernels.align.samples cimport list_samples
 from roi.kernels.align.workspace cimport (
     WIDEST, NextRows, BinAxis, BinWork, CellRange, add_to_cell, fetch_bin, load_cell, must_stop,
     pack_cells,
 )
-from roi.problem cimport FeatureMap
 from runtime.inlining cimport out_of_line
 from simd cimport LANES, fma, load, real, splat, store, vec
 

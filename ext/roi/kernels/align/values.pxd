@@ -1,23 +1,23 @@
 # Copies and prefetches the values of bins in the caller's memory.
 
+from math.feature_map cimport FeatureMap
 from math.matrix cimport Matrix
 from roi.kernels.align.workspace cimport BinWork
 from roi.kernels.slabs cimport BlockCopy
-from roi.problem cimport BinValues
 from roi.tile cimport Tile
 from runtime.formats cimport item_size
 
 
 cdef inline char* box_address(const Tile* tile, Py_ssize_t box) noexcept nogil:
-    cdef const BinValues* values = &tile.rois.problem.values
-    return values.data + box * values.box + tile.channel * values.channel
+    cdef const FeatureMap* values = &tile.rois.problem.values
+    return values.data + box * values.image + tile.channel * values.channel
 
 
 cdef inline void copy_bins(
     BlockCopy copy, const BinWork* work, Py_ssize_t box, Py_ssize_t first_row, Py_ssize_t rows
 ) noexcept nogil:
     cdef const Tile* tile = work.tile
-    cdef const BinValues* values = &tile.rois.problem.values
+    cdef const FeatureMap* values = &tile.rois.problem.values
     cdef Matrix block = Matrix(NULL, values.column, values.channel, values.format)
     cdef Py_ssize_t columns = work.sampling.columns, row = 0
     cdef Py_ssize_t together = rows if values.row == columns * values.column else 1
@@ -32,7 +32,7 @@ cdef inline void copy_bins(
 
 cdef inline void aim_ahead(BinWork* work, Py_ssize_t box, Py_ssize_t bin_row) noexcept nogil:
     """Planar values are fetched in order of address too, as if their channels were adjacent."""
-    cdef const BinValues* values = &work.tile.rois.problem.values
+    cdef const FeatureMap* values = &work.tile.rois.problem.values
     cdef Py_ssize_t item = item_size(values.format)
     work.ahead.channel = item
     work.ahead.bin = values.column if values.channel == item else work.tile.channels * item

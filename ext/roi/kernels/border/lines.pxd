@@ -1,10 +1,11 @@
 # Finds the cells along one border, or blends them into lines.
 
 from math.convert cimport read_run, real_format
+from math.feature_map cimport FeatureMap
 from roi.kernels.border.taps cimport ZERO_LINES, blend
 from roi.kernels.border.workspace cimport Strip, Workspace
 from roi.kernels.slabs cimport slab_cell, slab_side
-from roi.problem cimport BorderProblem, FeatureMap
+from roi.problem cimport BorderProblem
 from roi.tile cimport Tile
 from runtime.formats cimport Format, item_size
 from runtime.inlining cimport out_of_line

@@ -1,10 +1,11 @@
 # Fetches what the next copies to and from a packed slab will touch, a little at each border of a
 # batch. The copies then find it in cache, and memory is not idle while the borders are worked.
 
+from math.feature_map cimport FeatureMap, is_planar
 from roi.kernels.border.values cimport border_address
 from roi.kernels.slabs cimport map_origin, slab_cell
-from roi.problem cimport BorderValues, FeatureMap
-from roi.tile cimport Tile, is_planar
+from roi.problem cimport BorderValues
+from roi.tile cimport Tile
 from simd cimport prefetch_far
 from tiling.border cimport BATCH, GROUP_BYTES
 

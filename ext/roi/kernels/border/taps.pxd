@@ -9,8 +9,8 @@
 #
 # A sample outside the map reads the zeros. If its box is not finite, it does so with NaN weights.
 
+from math.feature_map cimport FeatureMap
 from roi.kernels.positions cimport clamped, is_inside, whole_part
-from roi.problem cimport FeatureMap
 from runtime.inlining cimport out_of_line
 from simd cimport (
     LANES, bits, equal, fma, from_bits, iequal, ireal, isplat, ivec, lane_bits, less, load,

@@ -51,7 +51,7 @@ def _forward_kernel(
 def _forward_shapes(
     input: torch.Tensor, boxes: torch.Tensor, pool_size: int, keep_argmax: bool = True
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    shape = _border.pooled_shape(input.shape, boxes.shape, "NCHW")
+    shape = input.shape[0], input.shape[1] // 4, boxes.shape[1], 4
     return input.new_empty(shape), input.new_empty(shape if keep_argmax else 0, dtype=torch.int32)
 
 

@@ -127,17 +127,18 @@ def _pool(operator: Any, input: Tensor, rois: Any, output_size: Any, *options: A
     return output
 
 
-def _define_pair(name: str, options: str, rotated: bool) -> Any:
+def _define_pair(name: str, options: str) -> Any:
     """Return the forward operator. It is linear, so it and backward are each other's derivative."""
+    pool_arrays, spread_arrays = getattr(_roi, name), getattr(_roi, f"{name}_backward")
 
     def pool(input: Tensor, rois: Tensor, size: Sequence[int], *options: Any) -> Any:
-        return _roi.forward(input.detach(), rois.detach(), size, _roi.checked_sampling(*options))
+        return pool_arrays(input.detach(), rois.detach(), size, *options)
 
     def spread(grad: Tensor, rois: Tensor, shape: Sequence[int], *options: Any) -> Any:
-        return _roi.backward(grad.detach(), rois.detach(), shape, _roi.checked_sampling(*options))
+        return spread_arrays(grad.detach(), rois.detach(), shape, *options)
 
     def pooled_shape(input: Tensor, rois: Tensor, size: Sequence[int], *options: Any) -> Tensor:
-        return input.new_empty(_roi.pooled_shape(input.shape, rois.shape, size, rotated, "NCHW"))
+        return input.new_empty((rois.shape[0], input.shape[1], *size))
 
     def spread_shape(grad: Tensor, rois: Tensor, shape: Sequence[int], *options: Any) -> Tensor:
         return grad.new_empty(shape)
@@ -174,5 +175,5 @@ def _define_pair(name: str, options: str, rotated: bool) -> Any:
 
 
 _OPTIONS = "float spatial_scale, SymInt sampling_ratio, bool aligned"
-_upright = _define_pair("roi_align", _OPTIONS, rotated=False)
-_rotated = _define_pair("roi_align_rotated", f"{_OPTIONS}, bool clockwise", rotated=True)
+_upright = _define_pair("roi_align", _OPTIONS)
+_rotated = _define_pair("roi_align_rotated", f"{_OPTIONS}, bool clockwise")
