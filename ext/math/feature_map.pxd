@@ -12,8 +12,8 @@ cdef struct FeatureMap:
 
 
 cdef inline FeatureMap map_of(const View* view, bint channels_last, int groups) noexcept nogil:
-    cdef const Py_ssize_t* size = view.shape
-    cdef const Py_ssize_t* step = view.steps
+    cdef const Py_ssize_t* size = &view.shape[0]
+    cdef const Py_ssize_t* step = &view.steps[0]
     cdef int channel = 3 if channels_last else 1, row = 1 if channels_last else 2
     return FeatureMap(
         view.data, view.format, step[0], step[channel], step[row], step[row + 1],

@@ -57,7 +57,7 @@ cdef extern Status tw_private_roi_align(
     elif status == OK and problem.backward:
         status = share_gradient_faults(&walk)
         status = status or run_pass(&walk, kernels.backward, plan.slabs.bands, 1)
-    elif status == OK:  # a box says which image its slab is of
+    elif status == OK:  # slabs are counted by channel alone, since each box names its image
         walk.slabs = ceil_div(problem.features.channels, plan.slabs.channels)
         status = share_bin_faults(&walk, problem) or run_pass(&walk, kernels.pool, boxes, boxes)
     return_scratch(walk.memory)

@@ -43,7 +43,8 @@ cdef const View* read_map(Call call, str name, operand, layout) except NULL:
 
 cdef const View* expect_gradient(Call call, const View* grad, tuple input_shape) except NULL:
     call.result.ndim = 4
-    call.result.shape[:4] = input_shape
+    for axis in range(4):
+        call.result.shape[axis] = input_shape[axis]
     call.expect(grad.format & ~SWAPPED)
     return call.result
 

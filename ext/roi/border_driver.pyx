@@ -38,7 +38,7 @@ cdef extern Status tw_private_measure_border(
 
 
 cdef Status share_value_faults(const Walk* walk, const BorderValues* values) noexcept nogil:
-    """In place, cores take different sides or channels of the same boxes."""
+    """In place, cores take different sides or channels of the same boxes, and so share pages."""
     cdef const BorderProblem* problem = walk.blank.border
     cdef Py_ssize_t box = 4 * problem.features.channels * item_size(values.format)
     if values.data == NULL or values.box != box or values.image != problem.box_count * box:

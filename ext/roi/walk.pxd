@@ -9,7 +9,7 @@ from runtime.formats cimport item_size
 from tiling.arithmetic cimport ceil_div, share_start
 
 cdef enum:
-    LARGE_BYTES = 4 << 20  # from which memory is worth huge pages; NumPy thinks so too
+    LARGE_BYTES = 4 << 20  # the size from which huge pages pay, as in NumPy
     FAULTED_AT_ONCE = 4 << 20  # bytes
 
 cdef struct Walk:
@@ -44,7 +44,7 @@ cdef inline void expect_full_slabs(const Walk* walk) noexcept nogil:
 
 
 cdef inline void fault_share(void* context, Py_ssize_t share, Py_ssize_t core) noexcept nogil:
-    """Shares meet where huge pages do."""
+    """Shares start on the boundaries of huge pages."""
     cdef const Pages* pages = <const Pages*>context
     cdef Py_ssize_t start = share * FAULTED_AT_ONCE - <size_t>pages.data % FAULTED_AT_ONCE
     cdef Py_ssize_t end = min(start + FAULTED_AT_ONCE, pages.size)
@@ -66,7 +66,7 @@ cdef inline Status share_faults(const Walk* walk, char* data, Py_ssize_t size) n
 
 
 cdef inline Status share_gradient_faults(const Walk* walk) noexcept nogil:
-    """Planes need no help: each core writes its own."""
+    """Only for a channels-last gradient: in a planar one, each core writes pages of its own."""
     cdef const FeatureMap* map = walk.blank.features
     if map.channel != item_size(map.format):
         return OK

@@ -13,8 +13,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from tilewise._native.roi import OUTPUT_SIZE_LIMIT, SAMPLING_RATIO_LIMIT, RoiCall
-from tilewise._operands.arrays import as_array, as_float, as_real_array, checked_integer
+from tilewise._operands.arrays import as_array, as_real_array, checked_integer
 from tilewise._operands.feature_maps import Layout, backward_text, checked_input_shape, slabs_text
+from tilewise._operands.inputs import as_float
 from tilewise._operands.tensors import breaks_graph
 from tilewise._plans import describes, plan_of, run_for
 from tilewise._tiling.roi import plan_roi_align

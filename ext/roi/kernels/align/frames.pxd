@@ -39,11 +39,11 @@ cdef struct Frame:
     bint finite
 
 
-cdef inline real size_of(real x) noexcept nogil:
+cdef inline real absolute(real x) noexcept nogil:
     return max(x, -x)
 
 
-cdef inline real whole_above(real x) noexcept nogil:
+cdef inline real ceiling(real x) noexcept nogil:
     """ceil(x), or 0 if that is negative."""
     if not 0 < x < 2.0 ** 52:
         return x if x > 0 else 0
@@ -52,7 +52,7 @@ cdef inline real whole_above(real x) noexcept nogil:
 
 
 cdef inline Frame frame_of(const real* box, const Sampling* sampling) noexcept nogil:
-    """From four coordinates, a cosine and a sine, which are LANES apart."""
+    """`box` holds four coordinates, a cosine and a sine, each LANES reals after the last."""
     cdef real scale = <real>sampling.scale, shift = 0.5 if sampling.aligned else 0, half = 0.5
     cdef real poison = box[4 * LANES] - box[4 * LANES], start, reach, slack
     cdef real sizes[2]
@@ -73,11 +73,11 @@ cdef inline Frame frame_of(const real* box, const Sampling* sampling) noexcept n
             frame.centre[axis] += sizes[axis] * half
         reach = sizes[axis] / <real>(sampling.rows if axis == Y else sampling.columns)
         frame.extents[axis] = Extent(
-            start, reach, <real>sampling.ratio if sampling.ratio else whole_above(reach)
+            start, reach, <real>sampling.ratio if sampling.ratio else ceiling(reach)
         )
     frame.finite = poison == 0
-    reach = size_of(sizes[Y] * frame.cosine) * half + size_of(sizes[X] * frame.sine) * half
-    slack = 3 + (reach + size_of(frame.centre[Y])) * <real>1e-5
+    reach = absolute(sizes[Y] * frame.cosine) * half + absolute(sizes[X] * frame.sine) * half
+    slack = 3 + (reach + absolute(frame.centre[Y])) * <real>1e-5
     frame.top, frame.bottom = frame.centre[Y] - (reach + slack), frame.centre[Y] + (reach + slack)
     return frame
 
@@ -92,7 +92,7 @@ cdef inline int part_of(real position, Py_ssize_t size, int parts) noexcept nogi
 
 
 cdef inline uint64_t place_of(const Frame* frame, const RoiProblem* problem) noexcept nogil:
-    """Forward, boxes wind to and fro down the map, and share cells in cache. Not so backward."""
+    """A sort key that puts nearby boxes together. Backward, the sums need the given order."""
     cdef int stripe = part_of(frame.centre[Y], problem.features.height, STRIPES)
     cdef int along = part_of(frame.centre[X], problem.features.width, STRIPE_PLACES)
     if problem.backward:

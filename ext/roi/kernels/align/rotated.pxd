@@ -5,7 +5,7 @@ from libc.string cimport memset
 
 from math.convert cimport bytes_of
 from math.feature_map cimport FeatureMap
-from roi.kernels.align.frames cimport X, Y, Frame, size_of
+from roi.kernels.align.frames cimport X, Y, Frame, absolute
 from roi.kernels.align.samples cimport list_samples
 from roi.kernels.align.workspace cimport (
     WIDEST, BinAxis, BinWork, Corners, CellRange, add_to_cell, fetch_bin, load_cell, must_stop,
@@ -24,12 +24,12 @@ cdef extern from * nogil:
     int leading_zeros "__builtin_clz"(unsigned bits)
 
 cdef enum:
-    SQUARE = 16  # cells, which take no longer to transpose than one
-    MOST_UNSEARCHED = 128  # samples in a row. Of more, those that miss the band are skipped
+    PACKED_RUN = 16  # cells are packed in such runs, which transpose as quickly as one cell
+    MOST_UNSEARCHED = 128  # a longer row of samples is searched for the part inside the band
 
 
 cdef inline void list_rotated_samples(BinWork* work) noexcept nogil:
-    """Along each of the box's axes, those within the shadow that the map casts on it."""
+    """Along each of the box's axes, keeps the samples within the map's projection on that axis."""
     out_of_line()
     cdef const Frame* frame = work.frame
     cdef double width = work.tile.features.width, height = work.tile.features.height
@@ -41,7 +41,7 @@ cdef inline void list_rotated_samples(BinWork* work) noexcept nogil:
         along_x = frame.sine if axis == Y else frame.cosine
         along_y = frame.cosine if axis == Y else -frame.sine
         middle = x * along_x + y * along_y
-        reach = ((width + 1) * size_of(along_x) + (height + 1) * size_of(along_y)) / 2 + 1
+        reach = ((width + 1) * absolute(along_x) + (height + 1) * absolute(along_y)) / 2 + 1
         list_samples(
             work, axis, work.sampling.rows if axis == Y else work.sampling.columns,
             <real>(middle - reach), <real>(middle + reach) if width * height > 0 else <real>NAN,
@@ -66,7 +66,7 @@ cdef inline Py_ssize_t samples_before(const BinWork* work, real down, real y) no
 cdef inline CellRange find_corners(
     BinWork* work, real down, Py_ssize_t top, Py_ssize_t bottom
 ) noexcept nogil:
-    """For one row of samples. Returns those that touch the map between two of its rows."""
+    """Finds the cells of a row of samples. Returns the samples that touch rows top to bottom."""
     out_of_line()
     cdef const Frame* frame = work.frame
     cdef const BinAxis* across = &work.axes[X]
@@ -118,13 +118,14 @@ cdef inline void pack_corners(BinWork* work, CellRange found) noexcept nogil:
     for i in range(found.first, found.end):
         row = work.corners[i // LANES].row[i % LANES]
         column = work.corners[i // LANES].column[i % LANES]
-        first, last = column & -SQUARE, min((column + 1) | (SQUARE - 1), features.width - 1)
+        first, last = column & -PACKED_RUN, (column + 1) | (PACKED_RUN - 1)
+        last = min(last, features.width - 1)
         pack_cells(work, row, first, last)
         pack_cells(work, min(row + 1, features.height - 1), first, last)
 
 
 cdef inline void pack_rotated(BinWork* work) noexcept nogil:
-    """Whole rows are packed for the box. Shorter runs wait for its samples."""
+    """If the plan packs whole rows, packs the box's. Otherwise `pack_corners` packs later."""
     cdef real last = work.tile.features.height - 1
     cdef real top = work.frame.top if work.frame.top > 0 else 0
     cdef real bottom = work.frame.bottom if work.frame.bottom < last else last

@@ -3,7 +3,7 @@
 from libc.math cimport INFINITY, NAN
 from libc.stdint cimport int64_t
 
-from roi.kernels.align.frames cimport X, Y, Extent, Frame, size_of
+from roi.kernels.align.frames cimport X, Y, Extent, Frame, absolute
 from roi.kernels.align.workspace cimport BinAxis, BinWork
 from runtime.inlining cimport out_of_line
 from simd cimport real, splat, store
@@ -11,26 +11,26 @@ from simd cimport real, splat, store
 cdef enum:
     MOST_WALKED = 64  # a bin with more samples jumps to those that reach the map
     BAND_MARGIN = 4  # cells. Samples further from a band do not touch it, however they are rounded
-    VAST = 1 << 20  # cells, from which positions are too coarse for that
+    VAST = 1 << 20  # beyond this many cells, rounding can exceed that margin
 
 cdef struct Interval:
     real low, high
 
 
 cdef inline Interval near_band(const BinWork* work, int which) noexcept nogil:
-    """The positions whose samples matter, so a box costs each band only the part that is in it."""
+    """Backward, the positions along this axis whose samples can touch the band."""
     cdef const Frame* frame = work.frame
     cdef const Extent* other = &frame.extents[X + Y - which]
     cdef double top = work.tile.first - BAND_MARGIN, bottom, slope, spread
-    cdef real extent = size_of(frame.centre[Y]) + size_of(frame.extents[which].start)
+    cdef real extent = absolute(frame.centre[Y]) + absolute(frame.extents[which].start)
     cdef Interval all = Interval(-INFINITY, INFINITY)
-    if not work.tile.rois.problem.backward or not extent + size_of(other.start) < VAST:
+    if not work.tile.rois.problem.backward or not extent + absolute(other.start) < VAST:
         return all
     bottom = work.tile.first + work.tile.count + BAND_MARGIN
     if not work.sampling.rotated:
         return Interval(<real>top, <real>bottom) if which == Y else all
     slope = frame.cosine if which == Y else -frame.sine
-    spread = size_of(other.start * (frame.sine if which == Y else frame.cosine))
+    spread = absolute(other.start * (frame.sine if which == Y else frame.cosine))
     if slope == 0:
         return all
     top = (top - spread - frame.centre[Y]) / slope
@@ -41,7 +41,7 @@ cdef inline Interval near_band(const BinWork* work, int which) noexcept nogil:
 cdef inline void list_samples(
     BinWork* work, int which, Py_ssize_t bins, real low, real high
 ) noexcept nogil:
-    """Keeps those from `low` to `high`, so the time does not grow with a box beyond the map."""
+    """Keeps only positions from `low` to `high`, so a box's part beyond the map takes no time."""
     out_of_line()
     cdef BinAxis* axis = &work.axes[which]
     cdef Extent extent = work.frame.extents[which]

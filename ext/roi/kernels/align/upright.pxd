@@ -21,7 +21,7 @@ from simd cimport LANES, fma, load, real, splat, store, vec
 
 cdef enum:
     ROWS_AT_ONCE = 4
-    WIDEST_GAP = 24  # of cells between samples that are packed along with them
+    WIDEST_GAP = 24  # up to this many cells between two samples are packed along with them
 
 
 cdef inline void find_axis_taps(

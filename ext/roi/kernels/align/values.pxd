@@ -31,7 +31,7 @@ cdef inline void copy_bins(
 
 
 cdef inline void aim_ahead(BinWork* work, Py_ssize_t box, Py_ssize_t bin_row) noexcept nogil:
-    """Planar values are fetched in order of address too, as if their channels were adjacent."""
+    """Says what to prefetch. Planar values are treated as one run, as if channels were last."""
     cdef const FeatureMap* values = &work.tile.rois.problem.values
     cdef Py_ssize_t item = item_size(values.format)
     work.ahead.channel = item

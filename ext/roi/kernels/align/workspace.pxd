@@ -105,7 +105,7 @@ cdef inline size_t bin_scratch_bytes(const Tile* tile) noexcept nogil:
 
 
 cdef inline bint must_stop(BinWork* work, Py_ssize_t steps) noexcept nogil:
-    """Counts cells, and now and then looks for Ctrl-C."""
+    """Counts the work done, and looks for Ctrl-C after every STEPS_BETWEEN_POLLS of it."""
     work.steps += steps
     if work.steps > STEPS_BETWEEN_POLLS:
         work.steps, work.stopped = 0, interrupted(work.tile.watch)
@@ -149,7 +149,7 @@ cdef inline void fetch_bin(NextRows ahead, Py_ssize_t b, Py_ssize_t c, int vecto
 
 
 cdef inline vec load_cell(const char* cell, int v, int vectors, Py_ssize_t lanes) noexcept nogil:
-    """Vector `v` of a group of channels. Only a group of one may be short of `lanes`."""
+    """Vector `v` of a group of channels. A group of one vector reads only `lanes` channels."""
     return load_first(cell, lanes) if vectors == 1 else load(cell + v * sizeof(vec))
 
 

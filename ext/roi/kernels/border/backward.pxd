@@ -64,7 +64,7 @@ cdef inline bint check_argmax_tile(const Tile* tile) noexcept nogil:
 cdef inline bint misses_band(
     const Workspace* work, const Tile* band, Py_ssize_t count
 ) noexcept nogil:
-    """Whether all the loaded boxes do."""
+    """Whether none of the loaded boxes reaches the band."""
     cdef RowRange rows
     cdef Py_ssize_t box
     for box in range(count):

@@ -34,7 +34,7 @@ cdef inline void write_border(
 
 
 cdef inline const char* next_row_cell(Side* side, Py_ssize_t row) noexcept nogil:
-    """With a border for each cell, a cell at each call covers the row that is read next."""
+    """The next cell to prefetch. With a box for each cell, the calls cover the next row."""
     if side.fetched_row != row:
         side.fetched_row, side.fetched_cells = row, 0
     side.fetched_cells += 1
@@ -48,7 +48,7 @@ cdef inline void write_maxima(
     const Workspace* work, Side* side, const Tile* tile, Py_ssize_t lane, Py_ssize_t border,
     Py_ssize_t later,
 ) noexcept nogil:
-    """Meanwhile fetches the place of a `later` border's results, and cells of the map."""
+    """Pools one border, and prefetches the results of the `later` one and cells of the map."""
     out_of_line()
     cdef const BorderValues* values = &tile.border.values
     cdef const BorderValues* argmax = &tile.border.argmax
@@ -99,7 +99,7 @@ cdef inline void write_samples(
 cdef inline Py_ssize_t split_tile(
     Tile* parts, Side* sides, Workspace* work, const Tile* tile
 ) noexcept nogil:
-    """Returns the number of parts. Each has four `sides`."""
+    """Cuts a wide tile into parts by channel, each with four `sides`. Returns their number."""
     out_of_line()
     cdef Py_ssize_t count = (tile.channels + work.pitch - 1) // work.pitch, i
     cdef Py_ssize_t strip_bytes = tile.border_plan.strip_cells * work.pitch * sizeof(real)

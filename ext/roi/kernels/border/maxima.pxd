@@ -16,11 +16,11 @@ from simd cimport (
 cdef enum:
     MOST_VECTORS = 2 * GROUP_VECTORS
 
-# Two places to prefetch meanwhile, since the cells are in cache and memory would be idle.
+# Two runs to prefetch while a border is pooled: its own cells are in cache, so memory is idle.
 cdef struct NextCells:
     const char* cells[2]
     Py_ssize_t channel  # their stride
-    Py_ssize_t step  # from one sample's turn to the next
+    Py_ssize_t step  # the bytes by which each sample advances them
 
 
 cdef inline vec sample_of(
@@ -44,7 +44,7 @@ cdef inline vec take_sample(
 
 
 cdef inline void fetch(NextCells ahead, Py_ssize_t turn, bint packed) noexcept nogil:
-    """From a packed slab, a cell at each turn. In place, a piece of one."""
+    """Each sample prefetches a whole cell of a packed slab, or a part of a cell in place."""
     cdef int i
     for i in range(2):
         if packed:
@@ -86,7 +86,7 @@ cdef inline Py_ssize_t pool_groups(
     Py_ssize_t c, Py_ssize_t channels, int vectors, bint keep_argmax, bint afresh, NextCells ahead,
     bint packed,
 ) noexcept nogil:
-    """From channel `c` on, while there are `vectors` vectors. Returns the next channel."""
+    """Pools `vectors` vectors of channels at a time, from `c` on. Returns the next channel."""
     cdef NextCells later = ahead
     cdef Rows part = rows
     if not packed:
@@ -142,7 +142,7 @@ cdef inline void pool_any_border(
     char* values, real* argmax, const Workspace* work, const Side* side, Py_ssize_t lane,
     const Tile* tile, const NextCells* ahead,
 ) noexcept nogil:
-    """Here `ahead.step` is for 256 channels."""
+    """`ahead.step` is given for 256 channels, and each group of vectors scales it to its own."""
     out_of_line()
     cdef Rows rows = rows_in_strips(work, side, lane, tile)
     cdef Py_ssize_t channels = tile.channels

@@ -22,7 +22,7 @@ cdef struct Spot:
     vec before_last  # 1, or 0 in the last column
     vec inside  # 1 or 0
     vec near, far, fixed_far
-    bint skips
+    bint skips  # whether any lane does
 
 
 cdef inline size_t spots_bytes(const Tile* tile) noexcept nogil:

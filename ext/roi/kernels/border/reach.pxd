@@ -41,7 +41,7 @@ cdef inline Heights heights_of(const real* boxes, Py_ssize_t count) noexcept nog
 cdef inline RowRange rows_reached(
     Heights heights, const Limits* limits, Py_ssize_t pool_size
 ) noexcept nogil:
-    """However the steps are rounded. The last may be the one beyond the map, whose weight is 0."""
+    """Allows for any rounding. It may end one row beyond the map, where the weight is 0."""
     cdef real drift = (pool_size + 4) * <real>2.0 ** -22 * max(heights.high, -heights.low)
     cdef real low = heights.low - drift, high = heights.high + drift, last = limits.last[1]
     if heights.low > heights.high:
@@ -90,7 +90,7 @@ cdef inline Py_ssize_t window_depth(const Tile* given) noexcept nogil:
 
 
 cdef inline Py_ssize_t typical_side(const Tile* tile) noexcept nogil:
-    """The mean of the first few boxes, in cells."""
+    """The mean length of the first few boxes' sides, in cells."""
     cdef Py_ssize_t count = min(tile.border.box_count, <Py_ssize_t>BATCH), i
     cdef real longest = max(tile.features.height, tile.features.width), total = 0, side
     cdef real corners[4 * BATCH]

@@ -116,7 +116,7 @@ cdef inline void add_vector(
 cdef inline void add_batch(
     Workspace* work, const Tile* band, Py_ssize_t borders, Stream* streams
 ) noexcept nogil:
-    """The slab's margins take what falls beside the band, and weights of 0 beyond the map."""
+    """What falls just outside the band or the map goes into the slab's margins, and is dropped."""
     out_of_line()
     cdef Py_ssize_t column = band.slabs.channels, row = band.slabs.row_pixels * column
     cdef Py_ssize_t top = band.first, bottom = top + band.count, channels = band.channels

@@ -12,7 +12,7 @@ from tiling.border cimport BATCH, GROUP_BYTES
 cdef enum:
     STREAMS = 3
 
-# At each turn, two runs of GROUP_BYTES.
+# Memory to prefetch in `turns` steps. Each fetches two runs of GROUP_BYTES, `second_run` apart.
 cdef struct Stream:
     const char* data
     Py_ssize_t step, second_run, turns
@@ -29,7 +29,7 @@ cdef inline void take_turn(Stream* stream) noexcept nogil:
 
 
 cdef inline void fetch_streams(Stream* streams, Py_ssize_t border) noexcept nogil:
-    """Each has a turn at every other border."""
+    """Each stream advances at every other border."""
     if border & 1:
         take_turn(streams + 1)
         take_turn(streams + 2)
@@ -53,7 +53,7 @@ cdef inline Stream values_stream(
 
 
 cdef inline Stream map_stream(const Tile* tile, Py_ssize_t row, Py_ssize_t batch) noexcept nogil:
-    """Sides take turns. With a box for each cell, the batches of one row so cover another."""
+    """Each batch fetches a part of one side, so a row of boxes fetches a whole row of cells."""
     cdef const FeatureMap* features = tile.features
     cdef const char* start = map_origin(tile, batch & 3) + row * features.row
     start += (batch & ~3) * BATCH * features.column

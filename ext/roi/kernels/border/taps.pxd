@@ -34,8 +34,8 @@ cdef struct Spans:
     real cells[LANES]  # from `first` on; 0 if the border passes outside the map
     real fixed_cell[LANES]
     real fixed_far[LANES]
-    unsigned sparse  # a bit for each lane
-    unsigned whole  # wholly on the map, and short enough for `offset`
+    unsigned sparse  # a bit for each border whose samples share no cells
+    unsigned whole  # a bit for each border that is all on the map, and fits `offset`
 
 # For the x and the y axis.
 cdef struct Limits:
@@ -61,7 +61,7 @@ cdef inline Limits limits_of(const FeatureMap* features) noexcept nogil:
 
 
 cdef inline vec blend(vec near_weight, vec near, vec far_weight, vec far) noexcept nogil:
-    """The one formula. Unlike near + t * (far - near), it cannot overflow."""
+    """Every path blends by this formula. Unlike near + t * (far - near), it cannot overflow."""
     return fma(far_weight, far, near_weight * near)
 
 
