@@ -7,12 +7,14 @@ from tilewise._native.runtime cimport shape_of
 import torch
 
 cdef list DTYPES = [getattr(torch, FORMATS[format].name.decode()) for format in range(NO_FORMAT)]
-# A third of the cost of `torch.empty`, and deaf to the default device.
-cdef object empty_strided = torch._C._dynamo.guards._empty_strided_cpu
+cdef object empty_strided = None  # found at first use, since the RoI layers import this module too
 
 
 cpdef empty(tuple shape, dtype):
     """A contiguous tensor."""
+    global empty_strided
+    if empty_strided is None:  # a third of the cost of `torch.empty`; it ignores the default device
+        empty_strided = torch._C._dynamo.guards._empty_strided_cpu
     cdef list strides = list(shape)
     cdef size_t step = 1  # if it wraps, PyTorch refuses the size
     cdef Py_ssize_t axis
