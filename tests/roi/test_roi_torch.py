@@ -188,11 +188,13 @@ def test_the_switch_serves_torchvision():
 
 @pytest.mark.stress
 def test_a_detector_trains_unchanged():
+    """In float64, since a float32's last bit can change a proposal or the sign before a ReLU."""
     detection = pytest.importorskip("torchvision.models.detection")
     torch.manual_seed(0)
     model = detection.fasterrcnn_mobilenet_v3_large_320_fpn(weights_backbone=None, num_classes=3)
-    images = [torch.rand(3, 200, 260)]
-    targets = [{"boxes": torch.tensor([[20.0, 30, 150, 170]]), "labels": torch.tensor([1])}]
+    model, images = model.double(), [torch.rand(3, 200, 260).double()]
+    boxes = torch.tensor([[20, 30, 150, 170]]).double()
+    targets = [{"boxes": boxes, "labels": torch.tensor([1])}]
 
     def step():
         torch.manual_seed(1)
@@ -201,5 +203,5 @@ def test_a_detector_trains_unchanged():
 
     expected = step()
     with twt.enabled(), mock.patch.object(vision, "_run", wraps=vision._run) as spy:
-        torch.testing.assert_close(step(), expected, rtol=1e-3, atol=1e-5)
+        torch.testing.assert_close(step(), expected, rtol=1e-7, atol=1e-10)
     assert {call.args[0] for call in spy.call_args_list} == {False, True}
