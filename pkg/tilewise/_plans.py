@@ -1,8 +1,6 @@
 """The one way from a native call to its plan and its result, and `show_plan`."""
 
 from collections.abc import Callable
-from itertools import accumulate
-from operator import mul
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,14 +8,13 @@ import numpy as np
 from tilewise._config import target
 from tilewise._native import runtime
 from tilewise._native.calls import Call
-from tilewise._operands.arrays import Array, DType, as_output
+from tilewise._operands.arrays import as_output
 from tilewise._operands.tensors import as_tensor, is_tensor, unclaimable
 from tilewise._tiling.machine import Machine
 
 Plan = TypeVar("Plan")
 Planner = Callable[[Any, Machine], Plan]  # one of `_tiling`, which takes a call's `sizes`
 Describer = Callable[..., str]
-Allocator = Callable[..., Array]  # `numpy.empty`, or `unallocated`
 
 _describers: dict[Callable[..., Any], Describer] = {}
 
@@ -53,15 +50,6 @@ def describes(function: Callable[..., Any]) -> Callable[[Describer], Describer]:
         return describer
 
     return register
-
-
-def unallocated(shape: tuple[int, ...], dtype: DType, order: str = "C") -> Array:
-    """Stands in for `numpy.empty` when only the strides matter. It must never be read."""
-    inwards = 1 if order == "F" else -1
-    strides = [*accumulate(shape[::inwards], mul, initial=dtype.itemsize)][:-1][::inwards]
-    return np.lib.stride_tricks.as_strided(np.empty(1, f"u{dtype.itemsize}"), shape, strides).view(
-        dtype
-    )
 
 
 def show_plan(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:

@@ -46,10 +46,6 @@ def as_array(name: str, value: object) -> Array:
     return bare_numbers(name, value)
 
 
-def native(dtype: DType) -> DType:
-    return dtype if dtype.isnative else dtype.newbyteorder()
-
-
 def as_real_array(name: str, value: object) -> Array:
     """Like `as_array`, for what the kernels read: the four floats, integers and booleans."""
     array = value if type(value) is np.ndarray else as_array(name, value)
