@@ -145,8 +145,9 @@ def main() -> int:
     parser.add_argument("--target", choices=fma_targets(), help="only this one")
     parser.add_argument("-k", default="", metavar="TEXT", help="only cases whose id holds this")
     arguments = parser.parse_args()
+    ratios: dict[str, float] = {}
     try:
-        old_tree, ratios = build(arguments.ref), {}
+        old_tree = build(arguments.ref)
         for target in [arguments.target] if arguments.target else fma_targets():
             ratios |= compare(old_tree, target, arguments.k)
         return conclude(ratios, arguments.ref)
