@@ -13,14 +13,17 @@ from rows.kernels.sums cimport (
 )
 from rows.kernels.sweeps cimport add_level, sweep_room, sweep_sheet
 from rows.kernels.terms cimport Terms, copy_terms
-from rows.problem cimport CHAINS, NORM, SUM, SUM_BLOCK, RowProblem, is_side_by_side
+from rows.problem cimport CHAINS, NORM, SUM, SUM_BLOCK, RowFunction, RowProblem, is_side_by_side
 from rows.tile cimport RowTile
-from runtime.formats cimport BFLOAT16, FLOAT16
+from runtime.formats cimport BFLOAT16, FLOAT16, is_half
 from runtime.inlining cimport out_of_line
 from simd cimport (
     LANES, lane_bits, less, load, magnitude, mask, real, splat, sqrt, store, vec, where,
 )
 from tiling.rows cimport SHORT_ROW
+
+cdef enum:
+    TINY_RUN = 4  # elements, fewer than which do not repay starting a copy
 
 
 cdef inline Py_ssize_t sums_room(const RowTile* tile) noexcept nogil:
@@ -76,8 +79,13 @@ cdef inline void sum_along(const Terms* terms, real* sums, real* scratch) noexce
             x.data += x.row_step
 
 
-cdef inline void copy_tile(Terms* terms, real* to, bint side_by_side) noexcept nogil:
-    """Makes the terms dense reals, in the order that they have, by the longest runs there are."""
+cdef inline void copy_tile(Terms* terms, real* to) noexcept nogil:
+    """Makes the terms dense reals, in the order that they have unless its runs would be tiny."""
+    cdef bint side_by_side = is_side_by_side(&terms.x)
+    if side_by_side and terms.x.column_step != terms.rows * terms.x.row_step:
+        side_by_side = terms.rows >= min(terms.length, <Py_ssize_t>TINY_RUN)
+    elif not side_by_side and terms.x.row_step != terms.length * terms.x.column_step:
+        side_by_side = terms.length < min(terms.rows, <Py_ssize_t>TINY_RUN)
     cdef Matrix x = transposed(terms.x) if side_by_side else terms.x
     cdef Py_ssize_t run = terms.rows if side_by_side else terms.length, sheets = terms.sheets
     cdef Py_ssize_t runs = terms.length if side_by_side else terms.rows, sheet, i
@@ -96,6 +104,23 @@ cdef inline void copy_tile(Terms* terms, real* to, bint side_by_side) noexcept n
     terms.sheet_step = bytes_of(terms.rows * terms.length)
 
 
+cdef inline bint shares_vectors(const Terms* terms) noexcept nogil:
+    return is_side_by_side(&terms.x) or terms.length <= CHAINS and terms.rows >= LANES
+
+
+cdef inline bint can_stay(const Terms* terms) noexcept nogil:
+    """Whether short rows can be summed where they are, and need no copy."""
+    cdef const Matrix* x = &terms.x
+    cdef bint side_by_side = is_side_by_side(x)
+    if terms.zoom != 1 or x.row_step < 0:
+        return False
+    if shares_vectors(terms) and end_of_loads(terms, not side_by_side) > terms.x_end:
+        return False
+    if side_by_side and is_half(x.format):
+        return x.row_step == 2 and not terms.squares
+    return is_ready(x.format, x.row_step if side_by_side else x.column_step)
+
+
 cdef inline real* sum_tile(const RowTile* tile, real zoom) noexcept nogil:
     out_of_line()
     cdef const RowProblem* problem = tile.problem
@@ -108,19 +133,12 @@ cdef inline real* sum_tile(const RowTile* tile, real zoom) noexcept nogil:
     cdef Py_ssize_t sheet
     if terms.sheet_step == terms.rows * terms.x.row_step:
         terms.sheets, terms.rows = 1, terms.sheets * terms.rows
-    cdef bint is_short = 0 < problem.length <= SHORT_ROW and not tile.sweeps
-    cdef bint side_by_side = is_side_by_side(&terms.x)
-    cdef bint transposes = not side_by_side and terms.length <= CHAINS and terms.rows >= LANES
-    cdef bint shares_vectors = is_short and (side_by_side or transposes)
-    cdef Py_ssize_t step = terms.x.row_step if side_by_side else terms.x.column_step
-    cdef bint strays = shares_vectors and (
-        terms.x.row_step < 0 or end_of_loads(&terms, transposes) > terms.x_end
-    )
-    if is_short and (strays or zoom != 1 or not is_ready(terms.x.format, step)):
-        copy_tile(&terms, scratch, side_by_side)
-    if shares_vectors:
-        sum_short(&terms, sums, transposes)
-        return sums
+    if 0 < problem.length <= SHORT_ROW and not tile.sweeps:
+        if not can_stay(&terms):
+            copy_tile(&terms, scratch)
+        if shares_vectors(&terms):
+            sum_short(&terms, sums, not is_side_by_side(&terms.x))
+            return sums
     for sheet in range(terms.sheets):
         if tile.sweeps:
             memcpy(sums + sheet * terms.rows, sweep_sheet(&terms, scratch), bytes_of(terms.rows))
@@ -139,8 +157,12 @@ cdef inline mask underflowed(vec norm) noexcept nogil:
     return less(norm, splat(2.0 ** -50 if sizeof(real) == 4 else 2.0 ** -400))
 
 
-cdef inline vec result_of(const RowProblem* problem, vec total) noexcept nogil:
-    return sqrt(total) if problem.function == NORM else total / splat(problem.length)
+cdef inline vec result_of(RowFunction function, Py_ssize_t length, vec total) noexcept nogil:
+    if function == NORM:
+        return sqrt(total)
+    if length & (length - 1) == 0:  # the reciprocal is exact, and division is slow
+        return total * splat(<real>1 / length)
+    return total / splat(length)
 
 
 cdef inline void redo_with_zoom(const RowTile* tile, real* results, real zoom) noexcept nogil:
@@ -149,7 +171,8 @@ cdef inline void redo_with_zoom(const RowTile* tile, real* results, real zoom) n
     cdef Py_ssize_t row
     cdef vec old, new
     for row from 0 <= row < tile.sheets * tile.rows by LANES:
-        old, new = load(results + row), result_of(tile.problem, load(sums + row)) * splat(1 / zoom)
+        old = load(results + row)
+        new = result_of(tile.problem.function, tile.length, load(sums + row)) * splat(1 / zoom)
         store(results + row, where(overflowed(old) if zoom < 1 else underflowed(old), new, old))
 
 
@@ -157,19 +180,20 @@ cdef inline void finish_tile(const RowTile* tile, real* sums) noexcept nogil:
     out_of_line()
     cdef const RowProblem* problem = tile.problem
     cdef real* results = sums if problem.function == SUM else <real*>tile.scratch
-    cdef Py_ssize_t count = tile.sheets * tile.rows, row
+    cdef Py_ssize_t count = tile.sheets * tile.rows, length = tile.length, row
+    cdef RowFunction function = problem.function
     cdef Matrix out = Matrix(tile.out.data, problem.sheets.out, tile.out.row_step, tile.out.format)
     cdef vec result
     cdef mask too_large = overflowed(splat(1)), too_small = too_large
-    if problem.function != SUM:
+    if function != SUM:
         store(sums + count, splat(1))
         for row from 0 <= row < count by LANES:
-            result = result_of(problem, load(sums + row))
+            result = result_of(function, length, load(sums + row))
             too_large, too_small = too_large | overflowed(result), too_small | underflowed(result)
             store(results + row, result)
         if lane_bits(too_large):
             redo_with_zoom(tile, results, 1 / large_zoom())
-        if lane_bits(too_small) and problem.function == NORM:
+        if lane_bits(too_small) and function == NORM:
             redo_with_zoom(tile, results, large_zoom())
     if tile.sheets == 1 or out.row_step == tile.rows * out.column_step:
         scatter(out.data, out.column_step, results, count, out.format)

@@ -1,37 +1,44 @@
-# Sums of short rows of reals, with a row in each lane, in the order of sums.pxd.
+# Sums of short rows, with a row in each lane, in the order of sums.pxd.
 #
 # Every load is a whole vector or block, so it may reach past the terms: see `end_of_loads`.
 
-from math.convert cimport bytes_of
+from math.convert cimport load_as, real_format
 from rows.kernels.terms cimport Terms
 from rows.problem cimport CHAINS
+from runtime.formats cimport BFLOAT16, FLOAT16, Format, item_size
 from runtime.inlining cimport out_of_line
-from simd cimport (
-    BLOCK_LANES, LANES, fma, load, load_transposed_blocks, real, splat, store, vec,
-)
+from simd cimport BLOCK_LANES, LANES, fma, load_transposed_blocks, opaque, real, splat, store, vec
 from tiling.arithmetic cimport ceil_div, round_up
 
 cdef enum:
     GROUP = 8  # chains that are held in registers together
     MOST_GROUPS = CHAINS // GROUP
 
+# Constants, for which the loops are specialised.
+cdef struct Variant:
+    Format format
+    bint squares
+    bint transposes  # the rows are contiguous reals; otherwise they lie side by side
+    int chains  # the least power of two that holds a row, from 2 to CHAINS
+
 
 cdef inline vec sum_group(
-    const char* x, Py_ssize_t step, Py_ssize_t count, int chains, bint squares
+    const char* x, Py_ssize_t step, Py_ssize_t count, int chains, Variant variant
 ) noexcept nogil:
-    """Of `count` vectors, of which number i joins chain i % chains. Only a full GROUP wraps."""
+    """Of `count` vectors, of which number i joins chain i % chains. At least half are there."""
     cdef vec sums[GROUP]
     cdef vec v
     cdef int half = chains // 2, i
     for i in range(chains):
-        v = load(x + i * step) if i < half or i < count else splat(0)
-        sums[i] = v * v if squares else v
-    while chains == GROUP and count > GROUP:
-        x, count = x + GROUP * step, count - GROUP
+        v = load_as(variant.format, x) if i < half or i < count else splat(0)
+        sums[i] = v * v if variant.squares else v
+        x = x + step if variant.transposes else opaque(x + step)
+    while variant.chains == CHAINS and not variant.transposes and count > GROUP:
+        count -= GROUP
         for i in range(GROUP):
             if i < count:
-                v = load(x + i * step)
-                sums[i] = fma(v, v, sums[i]) if squares else sums[i] + v
+                v, x = load_as(variant.format, x), opaque(x + step)
+                sums[i] = fma(v, v, sums[i]) if variant.squares else sums[i] + v
     while half:
         for i in range(half):
             sums[i] = sums[i] + sums[i + half]
@@ -40,82 +47,85 @@ cdef inline vec sum_group(
 
 
 cdef inline vec sum_columns(
-    const char* x, Py_ssize_t step, Py_ssize_t length, int chains, bint squares
+    const char* x, Py_ssize_t step, Py_ssize_t length, Variant variant
 ) noexcept nogil:
-    """`chains` is a constant power of two: the least that holds `length`, up to CHAINS.
-
-    Folding halves adds the even chains to each other and the odd ones to each other before the two
-    meet, and likewise within each kind. So every second or fourth chain can be a group.
-    """
+    """Folding halves adds the even chains to each other, and the odd ones, before the two kinds
+    meet, and likewise within each kind. So every second or fourth chain can form a group."""
     cdef vec sums[MOST_GROUPS]
-    cdef int groups = max(chains // GROUP, 1), i
+    cdef int groups = max(variant.chains // GROUP, 1), i
     for i in range(groups):
         sums[i] = sum_group(
             x + i * step, groups * step, <size_t>(length - i + groups - 1) // groups,
-            chains // groups, squares,
+            variant.chains // groups, variant,
         )
     if groups == 4:
         sums[0], sums[1] = sums[0] + sums[2], sums[1] + sums[3]
     return (sums[0] + sums[1] if groups > 1 else sums[0]) + splat(0)  # never -0
 
 
-cdef inline void sum_lanes_of(
-    Terms terms, real* sums, int chains, bint squares, bint transposes
-) noexcept nogil:
+cdef inline vec sum_vector(const Terms* terms, const char* x, Variant variant) noexcept nogil:
+    """The sums of LANES rows."""
     cdef vec columns[CHAINS]
-    cdef Py_ssize_t row_step = terms.x.row_step if transposes else sizeof(real), sheet, row
-    cdef const char* x
-    cdef vec total
     cdef int i
+    if not variant.transposes:
+        return sum_columns(x, terms.x.column_step, terms.length, variant)
+    for i in range(ceil_div(variant.chains, BLOCK_LANES)):
+        if 2 * i * BLOCK_LANES < variant.chains or i * BLOCK_LANES < terms.length:
+            load_transposed_blocks(columns + i * BLOCK_LANES, x + 16 * i, terms.x.row_step, 1)
+    return sum_columns(<const char*>columns, sizeof(vec), terms.length, variant)
+
+
+cdef inline void sum_sheets(Terms terms, real* sums, Variant variant, int chains) noexcept nogil:
+    """A sheet's last vector may run over, into sums that are stored after it."""
+    cdef Py_ssize_t vectors = ceil_div(terms.rows, LANES), sheet, i
+    cdef Py_ssize_t x_step = LANES * terms.x.row_step, sum_step = LANES
+    cdef const char* x
+    variant.chains = chains
+    if vectors == 1:  # the inner loop might as well go through the sheets
+        vectors, x_step, sum_step, terms.sheets = terms.sheets, terms.sheet_step, terms.rows, 1
     for sheet in range(terms.sheets):
-        for row from 0 <= row < terms.rows by LANES:
-            x = terms.x.data + sheet * terms.sheet_step + row * row_step
-            if transposes:
-                for i in range(ceil_div(chains, BLOCK_LANES)):
-                    if 2 * i * BLOCK_LANES < chains or i * BLOCK_LANES < terms.length:
-                        load_transposed_blocks(columns + i * BLOCK_LANES, x + 16 * i, row_step, 1)
-                total = sum_columns(
-                    <const char*>columns, sizeof(vec), min(terms.length, chains), chains, squares
-                )
-            else:
-                total = sum_columns(x, terms.x.column_step, terms.length, chains, squares)
-            store(sums + row, total)
+        x = terms.x.data + sheet * terms.sheet_step
+        for i in range(vectors):
+            store(sums + i * sum_step, sum_vector(&terms, x + i * x_step, variant))
         sums += terms.rows
 
 
-cdef inline void sum_by_length(
-    const Terms* terms, real* sums, bint squares, bint transposes
-) noexcept nogil:
+cdef inline void sum_variant(const Terms* terms, real* sums, Variant variant) noexcept nogil:
     if terms.length <= 2:
-        sum_lanes_of(terms[0], sums, 2, squares, transposes)
+        sum_sheets(terms[0], sums, variant, 2)
     elif terms.length <= 4:
-        sum_lanes_of(terms[0], sums, 4, squares, transposes)
+        sum_sheets(terms[0], sums, variant, 4)
     elif terms.length <= 8:
-        sum_lanes_of(terms[0], sums, 8, squares, transposes)
+        sum_sheets(terms[0], sums, variant, 8)
     elif terms.length <= 16:
-        sum_lanes_of(terms[0], sums, 16, squares, transposes)
+        sum_sheets(terms[0], sums, variant, 16)
     else:
-        sum_lanes_of(terms[0], sums, CHAINS, squares, transposes)
+        sum_sheets(terms[0], sums, variant, CHAINS)
 
 
 cdef inline void sum_short(const Terms* terms, real* sums, bint transposes) noexcept nogil:
-    """Rows that lie side by side, or else contiguous ones of up to CHAINS. None is empty."""
+    """Contiguous rows of 1 to CHAINS reals, or rows of at least 1 that lie side by side. Those may
+    also be of 16-bit floats, unless they are squared."""
     out_of_line()
     if transposes and terms.squares:
-        sum_by_length(terms, sums, True, True)
+        sum_variant(terms, sums, Variant(real_format(), True, True, 0))
     elif transposes:
-        sum_by_length(terms, sums, False, True)
+        sum_variant(terms, sums, Variant(real_format(), False, True, 0))
     elif terms.squares:
-        sum_by_length(terms, sums, True, False)
+        sum_variant(terms, sums, Variant(real_format(), True, False, 0))
+    elif terms.x.format == FLOAT16:
+        sum_variant(terms, sums, Variant(FLOAT16, False, False, 0))
+    elif terms.x.format == BFLOAT16:
+        sum_variant(terms, sums, Variant(BFLOAT16, False, False, 0))
     else:
-        sum_by_length(terms, sums, False, False)
+        sum_variant(terms, sums, Variant(real_format(), False, False, 0))
 
 
 cdef inline const char* end_of_loads(const Terms* terms, bint transposes) noexcept nogil:
     """Just past the last byte that `sum_short` reads, if the step between rows is positive."""
     cdef Py_ssize_t length = round_up(terms.length, BLOCK_LANES) if transposes else terms.length
     return (
-        terms.x.data + max((terms.sheets - 1) * terms.sheet_step, 0) + bytes_of(1)
+        terms.x.data + max((terms.sheets - 1) * terms.sheet_step, 0) + item_size(terms.x.format)
         + (round_up(terms.rows, LANES) - 1) * terms.x.row_step
         + max((length - 1) * terms.x.column_step, 0)
     )

@@ -7,7 +7,7 @@ from tilewise._tiling.machine import CACHE_LINE, Machine, useful_cores, useful_s
 
 TILE_ROWS = 16  # normalised together: a vector of the rows' statistics
 SHORT_ROW = 256  # the longest that a reduction sums in one lane's registers, or copies by the tile
-FEW_STREAMS = 8  # runs of memory that can be read in step at full speed
+FEW_STREAMS = 16  # runs of memory that can be read in step at full speed
 MOST_ELEMENTS = 1 << 24  # in a tile of a reduction, so that Ctrl-C is noticed
 ROW_PICOSECONDS = 4000  # that a row takes, however short, unless it shares a vector
 

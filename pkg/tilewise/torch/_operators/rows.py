@@ -25,7 +25,12 @@ from tilewise.torch._switch.registry import Unsupported, overrides, overrides_co
 
 
 def _plan_passes(passes: list[RowSizes], machine: Machine) -> list[RowPlan]:
-    return [plan_rows(sizes, machine) for sizes in passes]
+    """A pass's input lies in the caches of the cores that made it, so they should also read it."""
+    plans = [plan_rows(passes[0], machine)]
+    if plans[0].cores > 1:
+        wake = machine.wake_nanoseconds // 4
+        machine = Machine(machine.cores, machine.l1, machine.l2, machine.l3, wake)
+    return plans + [plan_rows(sizes, machine) for sizes in passes[1:]]
 
 
 def _reduce(
@@ -87,8 +92,9 @@ def _softmax(
         raise Unsupported
     if not x.ndim:
         return delivered(_softmax(function, x[None], dim, False).squeeze_(), out)
-    # The result is contiguous, and whole vectors need x to run along the same axis as it does.
-    x = x if x.stride(-1) == 1 else x.contiguous()
+    # The result is contiguous, and whole vectors need x to be like it, or to have whole rows.
+    if dim not in (-1, x.ndim - 1) or x.stride(-1) != 1:
+        x = x.contiguous()
     return computed(plan_rows, accepted(RowCall, function, x, dim), out)
 
 
