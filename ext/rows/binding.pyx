@@ -9,9 +9,9 @@ from posix.stdlib cimport posix_memalign
 
 from rows.call cimport RowViews, state_attention, state_rows
 from rows.problem cimport (
-    LAYER_NORM, LOG_SOFTMAX, LOG_SUMS, MASK, MAX_HEAD_SIZE, MAX_KEYS, MEAN, NORM, OPERANDS, OUT,
-    RMS_NORM, SOFTMAX, SUM, AttentionProblem, K, Q, RowFunction, RowProblem, V, attention_sizes,
-    reduces, row_sizes, run_attention, run_rows,
+    LAYER_NORM, LOG_SOFTMAX, LOG_SUMS, MASK, MAX_HEAD_SIZE, MAX_KEYS, MEAN, MOST_INNER, NORM,
+    OPERANDS, OUT, RMS_NORM, SOFTMAX, SUM, AttentionProblem, K, Q, RowFunction, RowProblem, V,
+    attention_sizes, reduces, row_sizes, run_attention, run_rows,
 )
 from runtime cimport Status, Watch
 from runtime.formats cimport BOOL, Format, float_for, is_float, item_size, widened
@@ -21,10 +21,14 @@ from tilewise._native.runtime cimport check_status, dtype_of, format_of_dtype, s
 from tilewise._tiling.attention cimport AttentionPlan, box_AttentionSizes
 from tilewise._tiling.rows cimport RowPlan, box_RowSizes
 from tiling.machine cimport CACHE_LINE
+from tiling.rows cimport SHORT_ROW
 
 import reprlib
 
 cnp.import_array()
+
+cdef extern from *:
+    int leading_zeros "__builtin_clzll"(uint64_t bits)
 
 cdef enum:
     # Below this many elements, getting the GIL back would take far longer than the work.
@@ -34,6 +38,15 @@ cdef dict FUNCTIONS = {
     "sum": SUM, "mean": MEAN, "norm": NORM, "softmax": SOFTMAX, "log_softmax": LOG_SOFTMAX,
     "layer_norm": LAYER_NORM, "rms_norm": RMS_NORM,
 }
+
+
+cdef inline uint64_t bit(int axis) noexcept:
+    """A set of axes has a bit for each."""
+    return <uint64_t>1 << axis
+
+
+cdef inline int last_of(uint64_t axes) noexcept:
+    return 63 - leading_zeros(axes)
 
 
 cdef int checked_axis(axis, int ndim) except -1:
@@ -54,12 +67,30 @@ cdef int check_statistic(str name, const View* view, const View* rows, Format ou
     return 0
 
 
-cdef void shape_partial(View* partial, const View* x, int axis, Format format) noexcept:
-    """For x reduced along an axis: a dense array whose axes lie in memory in the order of x's."""
+cdef uint64_t inner_axes(const View* x, uint64_t axes) noexcept:
+    """The last of these axes, if they are tiny and the next can reduce them as it goes, which
+    saves storing their results. It must be long, and be read in order of address."""
+    cdef Py_ssize_t elements = 1
+    cdef uint64_t inner = 0
+    cdef int axis, other
+    while axes and 0 < elements * x.shape[last_of(axes)] <= MOST_INNER:
+        axis = last_of(axes)
+        elements, inner, axes = elements * x.shape[axis], inner | bit(axis), axes ^ bit(axis)
+    if not axes or x.shape[last_of(axes)] <= SHORT_ROW:
+        return 0
+    for other in range(x.ndim):
+        if x.shape[other] > 1 and not inner & bit(other):
+            if labs(x.steps[other]) < labs(x.steps[last_of(axes)]):
+                return 0
+    return inner
+
+
+cdef void shape_partial(View* partial, const View* x, uint64_t axes, Format format) noexcept:
+    """For x reduced along some axes: a dense array whose axes lie in memory in the order of x's."""
     cdef int i, j
     partial.format, partial.ndim = format, x.ndim
     for i in range(x.ndim):
-        partial.shape[i] = 1 if i == axis else x.shape[i]
+        partial.shape[i] = 1 if axes & bit(i) else x.shape[i]
     for i in range(x.ndim):
         partial.steps[i] = item_size(format)
         for j in range(x.ndim):
@@ -82,7 +113,7 @@ cdef class RowCall(Call):
     """
 
     cdef RowViews views
-    cdef uint64_t axes  # a bit for each
+    cdef uint64_t axes
     cdef bint several
 
     def __cinit__(
@@ -90,17 +121,15 @@ cdef class RowCall(Call):
         cnp.dtype dtype=None, bint several=False, means=None, scales=None,
     ):
         cdef RowViews* views = &self.views
-        cdef uint64_t bit
         views.function, views.eps = <RowFunction><int>FUNCTIONS[function], eps
         views.x, self.several = self.read("x", x), several and reduces(views.function)
         if views.x.ndim == 0:
             raise ValueError("x must have at least 1 dimension, got a scalar")
-        for each in axis if self.several else (axis,):
-            views.axis = checked_axis(each, views.x.ndim)
-            bit = <uint64_t>1 << views.axis
-            if self.axes & bit:
-                raise ValueError(f"axis must name no axis twice, got {axis}")
-            self.axes |= bit
+        if self.several:
+            for each in axis:
+                self.take_axis(each)
+        else:
+            self.take_axis(axis)
         if not self.axes:
             raise ValueError("axis must not be empty")
         views.weight, views.bias = self.parameter("weight", weight), self.parameter("bias", bias)
@@ -115,6 +144,13 @@ cdef class RowCall(Call):
             if not same_layout(views.means, views.scales) or views.axis != views.x.ndim - 1:
                 raise ValueError("means and scales must have one layout, and be of the last axis")
 
+    cdef int take_axis(self, axis) except -1:
+        self.views.axis = checked_axis(axis, self.views.x.ndim)
+        if self.axes & bit(self.views.axis):
+            raise ValueError(f"axis must name no axis twice, got {axis} again")
+        self.axes |= bit(self.views.axis)
+        return 0
+
     cdef const View* parameter(self, str name, operand) except? NULL:
         cdef const View* view = self.read_optional(name, operand)
         cdef Py_ssize_t length = self.views.x.shape[self.views.axis]
@@ -123,7 +159,7 @@ cdef class RowCall(Call):
         return view
 
     cdef bint is_reduced(self, int axis) noexcept:
-        return reduces(self.views.function) and self.axes >> axis & 1
+        return reduces(self.views.function) and self.axes & bit(axis) != 0
 
     cdef void infer_shape(self, bint keepdims) noexcept:
         cdef View* result = self.result
@@ -136,7 +172,8 @@ cdef class RowCall(Call):
     cdef bint may_replace(self, const View* input) noexcept:
         return input == self.views.x and not reduces(self.views.function)
 
-    cdef const View* result_with_every_axis(self, View* room) noexcept:
+    cdef const View* with_every_axis(self, View* room) noexcept:
+        """The result, with a step for each axis of x."""
         cdef int axis, kept = 0
         if self.result.ndim == self.views.x.ndim:
             return self.result
@@ -153,26 +190,30 @@ cdef class RowCall(Call):
         cdef View room
         cdef View[2] partials  # a pass reads one and writes the other
         cdef View* partial
-        cdef int axis
-        cdef list sizes = [], axes = [
-            axis for axis in reversed(range(views.x.ndim))
-            if self.axes >> axis & 1 and views.x.shape[axis] != 1
-        ] or [views.axis]
+        cdef uint64_t left = 0
+        cdef int axis, number = 0
+        cdef list sizes = []
+        for axis in range(views.x.ndim):
+            if views.x.shape[axis] != 1:
+                left |= self.axes & bit(axis)
+        left = left or bit(views.axis)
         partials[0].data = partials[1].data = NULL
         try:
-            for i in range(len(axes)):
-                views.axis, views.out = axes[i], self.result_with_every_axis(&room)
-                if i < len(axes) - 1:
-                    views.out = partial = &partials[i % 2]
-                    shape_partial(partial, views.x, views.axis, widened(self.result.format))
+            while left:
+                views.inner = inner_axes(views.x, left)
+                views.axis, views.out = last_of(left ^ views.inner), self.with_every_axis(&room)
+                left ^= views.inner | bit(views.axis)
+                if left:
+                    views.out = partial = &partials[number % 2]
+                    shape_partial(partial, views.x, self.axes ^ left, widened(self.result.format))
                     if plans is not None and partial.data == NULL:
                         partial.data = allocate_like(partial)
                 state_rows(&problem, &views, watch)
                 if plans is None:
                     sizes.append(box_RowSizes(row_sizes(&problem)))
                 else:
-                    run_pass(&problem, plans[i], element_count(views.x))
-                views.x = views.out
+                    run_pass(&problem, plans[number], element_count(views.x))
+                views.x, number = views.out, number + 1
         finally:
             free(partials[0].data)
             free(partials[1].data)
@@ -181,7 +222,7 @@ cdef class RowCall(Call):
     cdef void state(self, RowProblem* problem, Watch* watch) noexcept:
         cdef RowViews views = self.views
         cdef View room
-        views.out = self.result_with_every_axis(&room)
+        views.out = self.with_every_axis(&room)
         state_rows(problem, &views, watch)
 
     @property

@@ -1,5 +1,7 @@
 # States a call on strided views as the driver's problem, for Python's callers and for C's.
 
+from libc.stdint cimport uint64_t
+
 from math.matrix cimport Matrix
 from rows.problem cimport (
     CHAINS, LAYER_NORM, LOG_SUMS, OPERANDS, OUT, AttentionProblem, K, Q, RowAxis, RowFunction,
@@ -25,12 +27,13 @@ cdef struct RowViews:
     const View* means  # laid out like the scales
     const View* scales
     double eps
+    uint64_t inner  # a bit for each axis that is reduced within the same pass, before `axis`
 
 
 cdef inline void add_axis(RowProblem* problem, RowAxis axis) noexcept nogil:
     """Keeps the axes in order of their steps in x, the longest first."""
     cdef int i = problem.ndim
-    while i and distance(problem.axes[i - 1].x) < distance(axis.x):
+    while i and distance(problem.axes[i - 1].x) <= distance(axis.x):
         problem.axes[i] = problem.axes[i - 1]
         i -= 1
     problem.axes[i] = axis
@@ -109,8 +112,12 @@ cdef inline void state_rows(
     problem.weight, problem.bias = vector_of(views.weight), vector_of(views.bias)
     problem.means = NULL if views.means == NULL else views.means.data
     problem.scales = NULL if views.scales == NULL else views.scales.data
-    for axis in range(x.ndim):
-        if axis != views.axis and x.shape[axis] != 1:
+    problem.inner_axes = 0
+    for axis in reversed(range(x.ndim)):
+        if views.inner >> axis & 1:
+            problem.inner[problem.inner_axes] = RowAxis(x.shape[axis], x.steps[axis], 0, 0)
+            problem.inner_axes += 1
+        elif axis != views.axis and x.shape[axis] != 1:
             add_axis(problem, RowAxis(
                 x.shape[axis], x.steps[axis], out.steps[axis],
                 0 if views.scales == NULL else views.scales.steps[axis],

@@ -71,7 +71,9 @@ cdef tw_status check_and_run(
     status = status or check_all_apart(buffers, 4)
     if status != TW_OK or buffers[0].size == 0:
         return status
-    cdef RowViews views = RowViews(function, 1, &source, &result, &factors, &terms, NULL, NULL, eps)
+    cdef RowViews views = RowViews(
+        function, 1, &source, &result, &factors, &terms, NULL, NULL, eps, 0
+    )
     state_rows(&problem, &views, NULL)
     cdef RowPlan plan = plan_rows(row_sizes(&problem), this_machine())
     return reported(run_rows(&problem, &plan))

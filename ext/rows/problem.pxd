@@ -14,6 +14,7 @@ cdef enum:
     # These fix the order of summation, and so the bits: see kernels/sums.pxd.
     SUM_BLOCK = 1024
     CHAINS = 32
+    MOST_INNER = 4  # elements along a reduction's inner axes, so there are at most two
 
 cdef enum RowFunction:
     SUM
@@ -44,6 +45,9 @@ cdef struct RowProblem:
     RowAxis rows, sheets
     int ndim
     RowAxis axes[MAX_AXES]
+    # A long row's terms may themselves be reductions, along these axes in turn.
+    int inner_axes
+    RowAxis inner[2]
     const char* x_end  # just past the element of x with the highest address
     Vector weight, bias
     double eps
@@ -118,12 +122,15 @@ cdef inline RowSizes row_sizes(const RowProblem* problem) noexcept nogil:
         is_side_by_side(&problem.x) or (not is_reduction and is_side_by_side(&problem.out))
     )
     cdef Py_ssize_t size = item_size(problem.x.format)
-    cdef Py_ssize_t even_rows = rows
+    cdef Py_ssize_t even_rows = rows, inner = 1
+    cdef int i
+    for i in range(problem.inner_axes):
+        inner *= problem.inner[i].extent
     if problem.sheets.x == rows * problem.rows.x:
         even_rows *= problem.sheets.extent
     return RowSizes(
-        stack_count(problem), problem.sheets.extent, rows, even_rows, problem.length, SUM_BLOCK,
-        real, is_reduction, side_by_side,
+        stack_count(problem), problem.sheets.extent, rows, even_rows, problem.length, inner,
+        SUM_BLOCK, real, is_reduction, side_by_side,
         problem.rows.x == size and problem.x.column_step == even_rows * size,
     )
 

@@ -18,6 +18,7 @@ class RowSizes(NamedTuple):
     rows: int  # in each sheet, likewise
     even_rows: int  # those of a whole stack, if each sheet goes on where the last one ended
     length: int
+    inner: int  # elements that are first reduced to each of those
     block: int  # a row may be cut only at this length times a power of two
     real_bytes: int
     reduces: bool  # to one number for each row
@@ -47,7 +48,7 @@ def should_sweep(sizes: RowSizes, machine: Machine) -> bool:
 
 def tile_rows(sizes: RowSizes, machine: Machine, cores: int) -> int:
     """Over all the sheets of a tile."""
-    row_bytes = max(sizes.length, 1) * sizes.real_bytes
+    row_bytes = max(sizes.length, 1) * sizes.inner * sizes.real_bytes
     if should_sweep(sizes, machine):  # a few levels of partial sums stay in L1
         tiles = ceil_div(sizes.even_rows, max(machine.l1 // 6 // sizes.real_bytes, 1))
         if sizes.length < sizes.block * cores:
@@ -64,7 +65,8 @@ def tile_rows(sizes: RowSizes, machine: Machine, cores: int) -> int:
 def one_core_nanoseconds(sizes: RowSizes) -> float:
     byte_picoseconds = 28 if sizes.reduces else 100 if sizes.side_by_side else 50
     overhead = ROW_PICOSECONDS // TILE_ROWS if sizes.side_by_side else ROW_PICOSECONDS
-    row_picoseconds = float(sizes.length) * sizes.real_bytes * byte_picoseconds + overhead
+    row_bytes = float(sizes.length) * sizes.inner * sizes.real_bytes
+    row_picoseconds = row_bytes * byte_picoseconds + overhead
     return row_picoseconds * sizes.stacks * sizes.sheets * sizes.rows / 1000
 
 
