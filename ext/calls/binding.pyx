@@ -28,8 +28,10 @@ cnp.import_array()
 cdef extern from *:
     """
     #define exchange(place, value) __atomic_exchange_n(place, value, __ATOMIC_ACQ_REL)
+    static _Thread_local PyObject *rehearsed;
     """
     Operand* exchange(Operand** place, Operand* value)
+    PyObject* rehearsed  # the class of call that `rehearse` is waiting for, or NULL
 
 cdef enum:
     MAX_OPERANDS = 8
@@ -203,6 +205,8 @@ cdef class Call:
 
 cdef run(Call call, plan):
     cdef Watch watch = watch_signals()
+    if rehearsed != NULL and type(call) is <object>rehearsed:
+        raise Planned(call, plan)
     if call.out is None and call.result.format != NO_FORMAT:
         call.adopt(call.new_array())
     call.plan, watch.beside_pytorch = plan, call.beside_pytorch
@@ -215,6 +219,22 @@ cdef run(Call call, plan):
     if call.destination is not None:
         numpy.copyto(call.destination, result)
     return call.out
+
+
+class Planned(BaseException):
+    """Ends a rehearsal. No library on the way, such as pandas, will take it for an error."""
+
+
+def rehearse(kind, function):
+    """Calls `function` until a call of this class is about to run. Returns it and its plan."""
+    global rehearsed
+    rehearsed = <PyObject*>kind
+    try:
+        function()
+    except Planned as planned:
+        return planned.args
+    finally:
+        rehearsed = NULL
 
 
 cdef inline void keep(Operand* operand, owner) noexcept:

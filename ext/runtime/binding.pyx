@@ -9,7 +9,7 @@ from runtime cimport (
     INTERRUPTED, MAX_THREADS, OK, OUT_OF_MEMORY, FloatMode, enter_float_mode, leave_float_mode,
     this_machine,
 )
-from runtime.formats cimport BFLOAT16, FORMATS, NO_FORMAT, SWAPPED, is_float, is_real
+from runtime.formats cimport BFLOAT16, FORMATS, NO_FORMAT, SWAPPED, is_real
 from runtime.settings cimport (
     tw_private_explain_threads, tw_private_is_pytorchs_team, tw_private_override_threads,
     tw_private_runnable_target, tw_private_set_process_threads, tw_private_target,
@@ -26,7 +26,6 @@ cdef extern from "Python.h":
 
 cdef extern from "numpy/arrayobject.h":
     enum: NPY_NTYPES_LEGACY  # how many dtypes NumPy has of its own
-    object PyArray_Empty(int rank, const cnp.npy_intp* shape, cnp.dtype stolen_dtype, bint fortran)
     object PyArray_NewFromDescr(
         PyTypeObject* kind, cnp.dtype stolen_dtype, int ndim, const cnp.npy_intp* shape,
         const cnp.npy_intp* strides, void* data, int flags, void* parent
@@ -70,10 +69,6 @@ cdef Format format_of(cnp.ndarray array) except -1:
     return format_of_dtype(<cnp.dtype>cnp.PyArray_DESCR(array))
 
 
-cpdef bint holds_floats(cnp.ndarray array) except -1:
-    return is_float(format_of(array))
-
-
 def holds_reals(cnp.ndarray array not None):
     """Whether the kernels can read it."""
     return is_real(format_of(array))
@@ -110,12 +105,6 @@ cdef cnp.ndarray array_on(const View* view, owner):
     )
     cnp.set_array_base(array, owner)
     return array
-
-
-cdef empty_like(cnp.ndarray other, int rank, const cnp.npy_intp* shape):
-    cdef cnp.dtype dtype = <cnp.dtype>cnp.PyArray_DESCR(other)
-    Py_INCREF(dtype)
-    return PyArray_Empty(rank, shape, dtype, False)
 
 
 cdef bint signal_raised() noexcept nogil:

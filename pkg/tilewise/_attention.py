@@ -8,9 +8,9 @@ from tilewise._native.rows import AttentionCall
 from tilewise._operands import labels
 from tilewise._operands.arrays import Array, are_bare, as_real_array
 from tilewise._operands.tensors import breaks_graph
-from tilewise._plans import describes, plan_of, run_for
+from tilewise._plans import describe_with, run_for
 from tilewise._rows import checked_number
-from tilewise._tiling.attention import plan_attention
+from tilewise._tiling.attention import AttentionPlan, plan_attention
 
 
 @breaks_graph
@@ -35,12 +35,6 @@ def attention(
     A query's result depends only on itself and on the keys that it sees, so neither padding nor a
     cache of keys changes a bit.
     """
-    return run_for(q, plan_attention, _call(q, k, v, mask, causal, scale), out)
-
-
-def _call(
-    q: Any, k: Any, v: Any, mask: Any = None, causal: bool = False, scale: float | None = None
-) -> AttentionCall:
     given = q, k, v, mask
     q, k, v = as_real_array("q", q), as_real_array("k", k), as_real_array("v", v)
     mask = None if mask is None else as_real_array("mask", mask)
@@ -49,7 +43,7 @@ def _call(
     scale = None if scale is None else checked_number("scale", scale)
     if not are_bare(given) and min(q.ndim, k.ndim, v.ndim) >= 2:
         k, v, mask = _follow_labels(given, k, v, mask)
-    return AttentionCall(q, k, v, mask, causal, scale)
+    return run_for(given[0], plan_attention, AttentionCall(q, k, v, mask, causal, scale), out)
 
 
 def _follow_labels(
@@ -71,10 +65,8 @@ def _follow_labels(
     return k, v, mask
 
 
-@describes(attention)
-def _describe(q: Any, k: Any, v: Any, *, out: Any = None, **options: Any) -> str:
-    call = _call(q, k, v, **options)
-    plan, sizes = plan_of(plan_attention, call, out), call.sizes
+def _describe(call: AttentionCall, plan: AttentionPlan) -> str:
+    sizes = call.sizes
     return (
         f"{sizes.heads:,} heads of {sizes.keys:,} keys, each with {sizes.queries:,} queries, "
         f"in float{8 * sizes.real_bytes}\n"
@@ -82,3 +74,6 @@ def _describe(q: Any, k: Any, v: Any, *, out: Any = None, **options: Any) -> str
         f"  tiles: up to {plan.tile:,} queries\n"
         f"  keys and values: {'packed for each head' if plan.packs else 'read as they are used'}"
     )
+
+
+describe_with(_describe, AttentionCall, attention)

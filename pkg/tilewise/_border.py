@@ -1,7 +1,6 @@
 """BorderAlign, the pooling operator of BorderDet (Qiu et al., ECCV 2020), as mmcv defines it."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, Literal, overload
 
 import numpy as np
@@ -10,8 +9,8 @@ from tilewise._native.roi import POOL_SIZE_LIMIT, BorderCall
 from tilewise._operands.arrays import as_array, as_real_array, checked_integer, returned_like
 from tilewise._operands.feature_maps import Layout, backward_text, checked_input_shape, slabs_text
 from tilewise._operands.tensors import breaks_graph
-from tilewise._plans import describes, plan_of, run_for
-from tilewise._tiling.border import BorderPath, plan_backward, plan_forward
+from tilewise._plans import describe_with, run_for
+from tilewise._tiling.border import BorderPath, BorderPlan, plan_backward, plan_forward
 
 
 def checked_pool_size(pool_size: int) -> int:
@@ -19,24 +18,10 @@ def checked_pool_size(pool_size: int) -> int:
 
 
 def _forward_call(
-    keeps_samples: bool, input: Any, boxes: Any, pool_size: int, *, layout: Layout = "NCHW"
+    keeps_samples: bool, input: Any, boxes: Any, pool_size: int, layout: Layout
 ) -> BorderCall:
     features, corners = as_array("input", input), as_real_array("boxes", boxes)
     return BorderCall(features, corners, checked_pool_size(pool_size), layout, keeps_samples)
-
-
-def _backward_call(
-    grad_output: Any,
-    boxes: Any,
-    argmax: Any,
-    input_shape: Sequence[int],
-    pool_size: int,
-    *,
-    layout: Layout = "NCHW",
-) -> BorderCall:
-    grad, corners = as_array("grad_output", grad_output), as_real_array("boxes", boxes)
-    shape, winners = checked_input_shape(input_shape), as_array("argmax", argmax)
-    return BorderCall(grad, corners, checked_pool_size(pool_size), layout, False, shape, winners)
 
 
 @overload
@@ -76,7 +61,7 @@ def border_align(
     cells, best clipped to W - 1 and H - 1. The result is [N, C, K, 4], or [N, K, 4, C].
     With `return_argmax` it comes with the int32 index of each winning sample.
     """
-    call = _forward_call(False, input, boxes, pool_size, layout=layout)
+    call = _forward_call(False, input, boxes, pool_size, layout)
     if not return_argmax:
         return run_for(input, plan_forward, call, out)
     argmax = np.empty(call.shape, np.int32)
@@ -90,7 +75,7 @@ def border_samples(input: Any, boxes: Any, pool_size: int, *, layout: Layout = "
 
     The result is [N, C, K, 4, pool_size + 1], or [N, K, pool_size + 1, 4C] for layout "NHWC".
     """
-    return run_for(input, plan_forward, _forward_call(True, input, boxes, pool_size, layout=layout))
+    return run_for(input, plan_forward, _forward_call(True, input, boxes, pool_size, layout))
 
 
 @breaks_graph
@@ -107,14 +92,13 @@ def border_align_backward(
 
     `argmax` is the one that `border_align` returned for these boxes, `pool_size` and layout.
     """
-    call = _backward_call(grad_output, boxes, argmax, input_shape, pool_size, layout=layout)
+    grad, corners = as_array("grad_output", grad_output), as_real_array("boxes", boxes)
+    shape, winners = checked_input_shape(input_shape), as_array("argmax", argmax)
+    call = BorderCall(grad, corners, checked_pool_size(pool_size), layout, False, shape, winners)
     return run_for(grad_output, plan_backward, call)
 
 
-def _describe_forward(
-    *args: Any, return_argmax: bool = False, out: Any = None, **kwargs: Any
-) -> str:
-    plan = plan_of(plan_forward, _forward_call(*args, **kwargs), out)
+def _describe_forward(call: BorderCall, plan: BorderPlan) -> str:
     size = f"{plan.slabs.packed_bytes:,} bytes"
     reading = {
         BorderPath.IN_PLACE: "read in place",
@@ -126,12 +110,10 @@ def _describe_forward(
     return f"{slabs_text(plan.sharing.cores, plan.slabs)}, {reading}; {tiles}"
 
 
-describes(border_align)(partial(_describe_forward, False))
-describes(border_samples)(partial(_describe_forward, True))
-
-
-@describes(border_align_backward)
-def _describe_backward(*args: Any, **kwargs: Any) -> str:
-    plan = plan_of(plan_backward, _backward_call(*args, **kwargs))
+def _describe_backward(call: BorderCall, plan: BorderPlan) -> str:
     slides = plan.path == BorderPath.SLIDING
     return backward_text(plan.sharing.cores, plan.slabs) + ", which slide" * slides
+
+
+describe_with(_describe_forward, BorderCall, border_align, border_samples)
+describe_with(_describe_backward, BorderCall, border_align_backward)

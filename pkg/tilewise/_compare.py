@@ -9,13 +9,13 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tilewise._elementwise import describe_call, isclose
+from tilewise._elementwise import isclose, plan_text
 from tilewise._native.elementwise import ElementwiseCall, are_plain
 from tilewise._operands import labels, meaning
 from tilewise._operands.arrays import are_bare, as_array, as_number_array
 from tilewise._operands.inputs import as_inputs
 from tilewise._operands.tensors import breaks_graph, is_tensor, is_traced, untraced
-from tilewise._plans import describes, run
+from tilewise._plans import describe_with, run
 from tilewise._tiling.elementwise import plan_elementwise
 
 Index: TypeAlias = tuple[int, ...] | None
@@ -87,12 +87,7 @@ def compare(
     return Comparison(*run(plan_elementwise, ElementwiseCall("compare", operands, equal_nan)))
 
 
-@describes(compare)
-def _describe(
-    actual: Any, expected: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False
-) -> str:
-    inputs = as_inputs(_NAMES, _lined_up((actual, expected, rtol, atol)))
-    return describe_call(ElementwiseCall("compare", inputs, equal_nan))
+describe_with(plan_text, ElementwiseCall, compare)
 
 
 class _LabelsDifferError(ValueError):

@@ -12,30 +12,27 @@ from tilewise._operands import containers, labels, meaning
 from tilewise._operands.arrays import NUMBERS, are_bare
 from tilewise._operands.inputs import as_inputs
 from tilewise._operands.tensors import is_traced, untraced
-from tilewise._plans import describes, plan_of, run, run_for
-from tilewise._tiling.elementwise import plan_elementwise
+from tilewise._plans import describe_with, run, run_for
+from tilewise._tiling.elementwise import ElementwisePlan, plan_elementwise
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _operand_names: dict[Callable[..., Any], list[str]] = {}
 
 
+def plan_text(call: ElementwiseCall, plan: ElementwisePlan) -> str:
+    return (
+        f"{math.prod(call.shape):,} elements {call.method}\n"
+        f"  threads: {plan.cores}, taking blocks of up to {plan.block:,} elements\n"
+        f"  tiles: up to {plan.tile:,} elements"
+    )
+
+
 def _elementwise(function: Function) -> Function:
     """Register a function for error messages and `show_plan`. Its name selects the kernel."""
-    signature = inspect.signature(function)
-    names = [name for name in signature.parameters if name not in ("out", "equal_nan")]
-    _operand_names[function] = names
-
-    @describes(function)
-    def describe(*args: Any, **kwargs: Any) -> str:
-        bound = signature.bind(*args, **kwargs)
-        bound.apply_defaults()
-        operands = tuple(bound.arguments[name] for name in names)
-        if any(map(meaning.is_lazy, operands)):
-            raise TypeError("show_plan would have to compute a lazy operand; give it one chunk")
-        operands = _without_units(operands)
-        return describe_call(ElementwiseCall(function.__name__, as_inputs(names, operands)))
-
+    parameters = inspect.signature(function).parameters
+    _operand_names[function] = [name for name in parameters if name not in ("out", "equal_nan")]
+    describe_with(plan_text, ElementwiseCall, function, defers=True)
     return function
 
 
@@ -140,12 +137,3 @@ def _apply(
     call = ElementwiseCall(function.__name__, as_inputs(names, operands), equal_nan)
     first = next((x for x in operands if type(x) not in NUMBERS), None)
     return run_for(first, plan_elementwise, call, out)
-
-
-def describe_call(call: ElementwiseCall) -> str:
-    plan = plan_of(plan_elementwise, call)
-    return (
-        f"{math.prod(call.shape):,} elements {call.method}\n"
-        f"  threads: {plan.cores}, taking blocks of up to {plan.block:,} elements\n"
-        f"  tiles: up to {plan.tile:,} elements"
-    )

@@ -21,9 +21,9 @@ from tilewise._operands.arrays import (
     cast,
 )
 from tilewise._operands.labels import axes_of, follow
-from tilewise._operands.tensors import breaks_graph, is_traced, untraced
-from tilewise._plans import describes, plan_of, run, run_for
-from tilewise._tiling.gemm import plan_gemm
+from tilewise._operands.tensors import breaks_graph
+from tilewise._plans import describe_with, run, run_for
+from tilewise._tiling.gemm import GemmPlan, plan_gemm
 
 Activation: TypeAlias = Literal["relu", "gelu", "gelu_tanh", "silu", "tanh", "sigmoid"]
 
@@ -95,26 +95,22 @@ def matmul(
             return run(plan_gemm, ProductCall(a, b, bias, activation), out)
         if type(b) is PackedMatrix:
             return run(plan_gemm, ProductCall(a, b._panels, bias, activation), out)
-    if is_traced():
-        return untraced(matmul, a, b, out=out, bias=bias, activation=activation)
-    call, bare_out, unit = _matmul_call(a, b, out, bias, activation)
-    result = run_for(a if unit is None else None, plan_gemm, call, bare_out)
+    return _matmul_of_any(a, b, out, bias, activation)
+
+
+@breaks_graph
+def _matmul_of_any(a: Any, b: Any, out: Any, bias: Any, activation: object) -> Any:
+    first, unit, bare_out, is_packed = a, None, out, isinstance(b, PackedMatrix)
+    if not are_bare((a, None if is_packed else b, out, bias)):
+        a, b, bias, unit = _without_labels_and_units(a, b, bias)
+        bare_out = None if out is None else meaning.in_unit("out", out, unit)
+    left, right = as_real_array("a", a), b._panels if is_packed else as_real_array("b", b)
+    bias = None if bias is None else as_real_array("bias", bias)
+    call = ProductCall(left, right, bias, activation)
+    result = run_for(first if unit is None else None, plan_gemm, call, bare_out)
     if out is not None:
         return out
     return result if unit is None else result * unit
-
-
-def _matmul_call(
-    a: Any, b: Any, out: Any, bias: Any, activation: object
-) -> tuple[ProductCall, Any, Any]:
-    """The call on the operands' bare arrays, `out` without its unit, and the result's unit."""
-    unit, is_packed = None, isinstance(b, PackedMatrix)
-    if not are_bare((a, None if is_packed else b, out, bias)):
-        a, b, bias, unit = _without_labels_and_units(a, b, bias)
-        out = None if out is None else meaning.in_unit("out", out, unit)
-    left, right = as_real_array("a", a), b._panels if is_packed else as_real_array("b", b)
-    bias = None if bias is None else as_real_array("bias", bias)
-    return ProductCall(left, right, bias, activation), out, unit
 
 
 def _without_labels_and_units(a: Any, b: Any, bias: Any) -> tuple[Array, Any, Array | None, Any]:
@@ -152,24 +148,7 @@ def sgemm(
     With `overwrite_c`, `c` is updated and returned; otherwise the result is new and
     Fortran-ordered. `c` is not read if `beta` is 0, nor are `a` and `b` if `alpha` is 0.
     """
-    call, out = _sgemm_call(alpha, a, b, beta, c, trans_a, trans_b, overwrite_c)
-    if out is None:
-        return run_for(a, plan_gemm, call)
-    run(plan_gemm, call, out)
-    return c
-
-
-def _sgemm_call(
-    alpha: object,
-    a: object,
-    b: object,
-    beta: object = 0.0,
-    c: object = None,
-    trans_a: object = False,
-    trans_b: object = False,
-    overwrite_c: bool = False,
-) -> tuple[ProductCall, Array | None]:
-    """The call, and the array of `c` if that takes the result."""
+    first = a
     if (type(a) is not ndarray or type(b) is not ndarray) and not are_bare((a, b)):
         flags = _transposes("trans_a", trans_a), _transposes("trans_b", trans_b)
         a, b, lined_up = _lined_up(a, b, None if overwrite_c else c, *flags)
@@ -183,10 +162,11 @@ def _sgemm_call(
     addend = None if c is None else as_real_array("c", c)
     call = ProductCall(left, right, None, None, False, addend, alpha, beta, FLOAT32, True)
     if addend is not None and overwrite_c:
-        return call, as_output("c", c, call.shape, FLOAT32)
+        run(plan_gemm, call, as_output("c", c, call.shape, FLOAT32))
+        return c
     if addend is not None and addend.shape != call.shape:  # unlike PyTorch, BLAS does not broadcast
         raise ValueError(f"c must have shape {call.shape}, got {addend.shape}")
-    return call, None
+    return run_for(first, plan_gemm, call)
 
 
 def _lined_up(a: Any, b: Any, c: Any, trans_a: bool, trans_b: bool) -> tuple[Any, Any, Any]:
@@ -223,18 +203,8 @@ def _transposes(name: str, flag: object) -> bool:
     return bool(flag)
 
 
-def _describe(call: ProductCall, out: object) -> str:
-    plan = plan_of(plan_gemm, call, out)
+def _describe(call: ProductCall, plan: GemmPlan) -> str:
     return "the result is empty" if 0 in call.shape else plan_text(call.sizes, plan)
 
 
-@describes(matmul)
-def _describe_matmul(
-    a: object, b: object, *, out: object = None, bias: object = None, activation: object = None
-) -> str:
-    return _describe(*_matmul_call(a, b, out, bias, activation)[:2])
-
-
-@describes(sgemm)
-def _describe_sgemm(*args: Any, **kwargs: Any) -> str:
-    return _describe(*_sgemm_call(*args, **kwargs))
+describe_with(_describe, ProductCall, matmul, sgemm)

@@ -3,9 +3,7 @@
 import math
 import reprlib
 import sys
-from collections.abc import Callable, Sequence
-from functools import partial
-from inspect import signature
+from collections.abc import Sequence
 from itertools import islice
 from numbers import Real
 from typing import Any, NamedTuple, TypeAlias
@@ -17,8 +15,8 @@ from tilewise._operands.arrays import as_array, as_real_array, checked_integer
 from tilewise._operands.feature_maps import Layout, backward_text, checked_input_shape, slabs_text
 from tilewise._operands.inputs import as_float
 from tilewise._operands.tensors import breaks_graph
-from tilewise._plans import describes, plan_of, run_for
-from tilewise._tiling.roi import plan_roi_align
+from tilewise._plans import describe_with, run_for
+from tilewise._tiling.roi import RoiPlan, plan_roi_align
 
 OutputSize: TypeAlias = int | Sequence[int]
 
@@ -155,16 +153,7 @@ def roi_align_rotated_backward(
     return run_for(grad_output, plan_roi_align, call)
 
 
-def _describe(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
-    bound = signature(function).bind(*args, **kwargs)
-    bound.apply_defaults()
-    first, rois, size, *options = bound.args
-    sampling, layout = checked_sampling(*options), bound.kwargs["layout"]
-    if "out" not in bound.kwargs:
-        plan = plan_of(plan_roi_align, _backward_call(first, rois, size, sampling, layout))
-        return backward_text(plan.cores, plan.slabs)
-    call = _forward_call(first, rois, size, sampling, layout)
-    plan = plan_of(plan_roi_align, call, bound.kwargs["out"])
+def _describe_forward(call: RoiCall, plan: RoiPlan) -> str:
     reading = "read in place"
     if plan.slabs.packed_bytes:
         run = min(1 << plan.run_bits, call.sizes.features.width)
@@ -172,5 +161,9 @@ def _describe(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str
     return f"{slabs_text(plan.cores, plan.slabs)}, {reading}"
 
 
-for _function in roi_align, roi_align_backward, roi_align_rotated, roi_align_rotated_backward:
-    describes(_function)(partial(_describe, _function))
+def _describe_backward(call: RoiCall, plan: RoiPlan) -> str:
+    return backward_text(plan.cores, plan.slabs)
+
+
+describe_with(_describe_forward, RoiCall, roi_align, roi_align_rotated)
+describe_with(_describe_backward, RoiCall, roi_align_backward, roi_align_rotated_backward)

@@ -1,9 +1,7 @@
 """sum, softmax, log_softmax, layer_norm and rms_norm."""
 
-import inspect
 import math
 import reprlib
-from collections.abc import Callable
 from numbers import Real
 from typing import Any
 
@@ -14,8 +12,8 @@ from tilewise._operands import labels
 from tilewise._operands.arrays import Array, as_real_array
 from tilewise._operands.inputs import as_float
 from tilewise._operands.tensors import breaks_graph
-from tilewise._plans import describes, plan_of, run, run_for
-from tilewise._tiling.rows import plan_rows
+from tilewise._plans import describe_with, run, run_for
+from tilewise._tiling.rows import RowPlan, plan_rows
 
 _PLAIN = np.ndarray, type(None)  # operands that need no conversion
 
@@ -85,7 +83,9 @@ def checked_number(name: str, value: Any, low: float = -math.inf) -> float:
     return number
 
 
-def _call(
+@breaks_graph
+def _compute(
+    out: Any,
     function: str,
     x: Any,
     axis: int = -1,
@@ -93,10 +93,11 @@ def _call(
     weight: Any = None,
     bias: Any = None,
     eps: float = 0.0,
-) -> RowCall:
+) -> Any:
     array = as_real_array("x", x)
     weight, bias = _parameter("weight", weight, x), _parameter("bias", bias, x)
-    return RowCall(function, array, axis, keepdims, weight, bias, checked_number("eps", eps, 0))
+    call = RowCall(function, array, axis, keepdims, weight, bias, checked_number("eps", eps, 0))
+    return run_for(x, plan_rows, call, out)
 
 
 def _parameter(name: str, value: Any, x: Any) -> Array | None:
@@ -108,25 +109,15 @@ def _parameter(name: str, value: Any, x: Any) -> Array | None:
     return labels.follow(array, labels.axes_of(value), labels.axes_of(x), {0: -1}, f"x and {name}")
 
 
-@breaks_graph
-def _compute(out: Any, function: str, x: Any, *arguments: Any) -> Any:
-    return run_for(x, plan_rows, _call(function, x, *arguments), out)
+def _describe(call: RowCall, plan: RowPlan) -> str:
+    sizes = call.sizes
+    cut = f", in segments of {plan.segment:,}" if plan.segments > 1 else ""
+    return (
+        f"{sizes.stacks * sizes.sheets * sizes.rows:,} rows of {sizes.length:,} "
+        f"in float{8 * sizes.real_bytes}{', side by side' * sizes.side_by_side}\n"
+        f"  threads: {plan.cores}, taking {plan.shares} shares\n"
+        f"  tiles: up to {plan.sheets * plan.rows:,} rows{cut}"
+    )
 
 
-def _register(function: Callable[..., Any]) -> None:
-    @describes(function)
-    def describe(*args: Any, out: Any = None, **kwargs: Any) -> str:
-        arguments = inspect.signature(function).bind(*args, **kwargs).arguments
-        call = _call(function.__name__, **arguments)
-        plan, sizes = plan_of(plan_rows, call, out), call.sizes
-        cut = f", in segments of {plan.segment:,}" if plan.segments > 1 else ""
-        return (
-            f"{sizes.stacks * sizes.sheets * sizes.rows:,} rows of {sizes.length:,} "
-            f"in float{8 * sizes.real_bytes}{', side by side' * sizes.side_by_side}\n"
-            f"  threads: {plan.cores}, taking {plan.shares} shares\n"
-            f"  tiles: up to {plan.sheets * plan.rows:,} rows{cut}"
-        )
-
-
-for _function in sum, softmax, log_softmax, layer_norm, rms_norm:
-    _register(_function)
+describe_with(_describe, RowCall, sum, softmax, log_softmax, layer_norm, rms_norm)

@@ -94,3 +94,17 @@ def test_ml_dtypes_is_imported_for_the_first_bfloat16():
 def test_a_bfloat16_tensor_needs_no_earlier_import():
     source = "import torch, tilewise as tw; print(tw.exp(torch.zeros(1, dtype=torch.bfloat16)))"
     assert run_python(source).strip() == "tensor([1.], dtype=torch.bfloat16)"
+
+
+def test_show_plan_stops_only_the_call_that_it_was_asked_about(capsys):
+    class Computed:
+        def __array__(self, dtype=None, copy=None):
+            return tw.exp(np.zeros((7, 7)))
+
+    out = np.zeros((7, 7))
+    tw.show_plan(tw.matmul, Computed(), out, out=out)
+    assert "1 of 7 x 7 x 7" in capsys.readouterr().out
+    assert not out.any()
+    with pytest.raises(ValueError, match="shapes"):
+        tw.show_plan(tw.matmul, out, out[:2])
+    assert tw.matmul(Computed(), Computed()).min() == 7

@@ -11,12 +11,6 @@ cdef Format format_of_dtype(cnp.dtype dtype) except -1
 cdef Format format_of(cnp.ndarray array) except -1
 cdef cnp.dtype dtype_of(Format format)
 
-# Whether it holds one of the four floats, in either byte order.
-cpdef bint holds_floats(cnp.ndarray array) except -1
-
-# A new contiguous array of the other's dtype, metadata included.
-cdef empty_like(cnp.ndarray other, int rank, const cnp.npy_intp* shape)
-
 cdef int view_array(View* view, cnp.ndarray array) except -1
 cdef tuple shape_of(const View* view)
 

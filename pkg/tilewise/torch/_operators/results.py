@@ -25,7 +25,7 @@ def accepted(native: Callable[..., Result], *arguments: Any) -> Result:
         raise Unsupported from None
 
 
-def computed(planner: Planner[object], call: Call, out: Tensor | None = None) -> Tensor:
+def computed(planner: Planner, call: Call, out: Tensor | None = None) -> Tensor:
     """The call's result, in `out` or in a new contiguous tensor."""
     if out is None:
         result: Tensor = run(planner, switch.into_new_tensor(call))
