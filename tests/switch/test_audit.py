@@ -120,6 +120,13 @@ def test_a_progress_bar_is_not_named_and_a_profiler_goes_on():
     """)
 
 
+def test_an_override_that_was_defined_too_late_is_named(monkeypatch):
+    registry = pytest.importorskip("tilewise.torch._switch.registry")
+    twt.enable()
+    monkeypatch.setitem(registry.OVERRIDES, "aten::tan", torch.clone)
+    assert twt.audit(torch.tan, torch.ones(2)) == ["aten::tan"]
+
+
 def test_flushing_subnormals_is_named():
     run_python("""
         import torch, tilewise.torch as twt

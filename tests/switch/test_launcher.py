@@ -72,8 +72,8 @@ def test_a_program_that_imports_us_first_and_torchvision_later():
     pytest.importorskip("torchvision")
     source = """
 import tilewise.torch as twt, torchvision
-from tilewise.torch._switch.registry import _libraries
-print(twt.is_enabled(), "torchvision::roi_align" in _libraries)
+from tilewise.torch._switch.registry import INSTALLED
+print(twt.is_enabled(), "torchvision::roi_align" in INSTALLED)
 """
     assert run(sys.executable, *LAUNCHER, "-c", source).split() == ["True", "True"]
 

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import tilewise as tw
+from support import on_machine
 
 torch = pytest.importorskip("torch", reason="needs PyTorch")
 import tilewise.torch as twt
@@ -237,13 +238,14 @@ def test_weights_that_cannot_be_packed_are_passed_over():
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 @torch.no_grad()
-def test_a_weight_is_narrowed_only_if_no_value_changes(layer, dtype):
-    def item_size():
+def test_a_weight_is_narrowed_only_beyond_the_cache_and_if_no_value_changes(layer, dtype):
+    def item_size(cache):
+        with on_machine(1, l3=cache):
+            twt.pack_weights(layer)
+        assert_current(layer)
         return _packing._narrowest(layer.weight.detach().numpy()).itemsize
 
     layer.to(dtype).float()
-    assert_current(layer)
-    assert item_size() == 2
+    assert (item_size(2**40), item_size(2**15)) == (4, 2)
     layer.weight[39, 298] = 1 + 2**-20
-    assert_current(layer)
-    assert item_size() == 4
+    assert item_size(2**15) == 4

@@ -13,7 +13,7 @@ from torch.utils._pytree import tree_leaves
 
 from tilewise.torch._switch.registry import (
     BYSTANDERS,
-    OVERRIDES,
+    INSTALLED,
     WITH_NESTED,
     enabled,
     hidden_from_compile,
@@ -43,7 +43,7 @@ class _Auditor(TorchDispatchMode):
     ) -> Any:
         kwargs = kwargs or {}
         if isinstance(operator, torch._ops.HigherOrderOperator):  # it hides what it runs
-            self.found.append(f"{operator.namespace}::{operator.name()}")
+            self.found.append(f"{operator.namespace}::{operator.__name__}")
             return operator(*args, **kwargs)
         if _is_made_of_others(operator.name()):  # under `inference_mode` these arrive whole
             witness.check_order(operator.name(), args, kwargs)
@@ -80,7 +80,7 @@ def _doubts(operator: Any, args: Any, kwargs: Any, result: Any, declined: list[s
     given = dict(zip((x.name for x in operator._schema.arguments), args, strict=False)) | kwargs
     if is_aten and is_exact(name.removesuffix("_"), given, dtypes):
         return []
-    is_ours = operator.name() in OVERRIDES or namespace == "tilewise"
+    is_ours = operator.name() in INSTALLED or namespace == "tilewise"
     is_served = all(_reaches_override(operator.name(), x) for x in tensors)
     if (is_ours or (is_aten and name in MADE_OF_OURS)) and is_served:
         return declined

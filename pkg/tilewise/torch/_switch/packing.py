@@ -7,6 +7,7 @@ that mark whenever it hands out a pointer for writing: through any view, `.data`
 import sys
 import warnings
 import weakref
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tilewise._native import runtime
 from tilewise._native.dlpack import view_tensor as view
 from tilewise._native.gemm import PackedPanels
 from tilewise._operands.arrays import Array
@@ -35,6 +37,7 @@ _C: Any = torch._C
 _packings: dict[int, _Packing] = {}  # by the storage's identity
 # The weights to keep packed, by their identity and whether a product reads them transposed.
 _weights: weakref.WeakValueDictionary[tuple[int, bool], Tensor] = weakref.WeakValueDictionary()
+_exceed_cache = False  # whether they do so together. Only then does a narrower copy gain anything.
 
 
 def pack_weights(model: torch.nn.Module) -> None:
@@ -44,25 +47,21 @@ def pack_weights(model: torch.nn.Module) -> None:
     those weights' memory, and a write to a weight drops its copy. A weight that could be written
     unseen is left unpacked, with a warning.
     """
+    global _exceed_cache
     if not isinstance(model, torch.nn.Module):
         raise TypeError(f"model must be a torch.nn.Module, got {type(model).__name__}")
     check_pytorch()
-    conv1d = getattr(sys.modules.get("transformers.pytorch_utils"), "Conv1D", torch.nn.Linear)
+    weights = list(_weights_of(model))
+    _weights.update({(id(weight), transposed): weight for _, weight, transposed in weights})
+    _exceed_cache = sum(weight.nbytes for weight in _weights.values()) > runtime.machine().l3
     checkpoints, unwatched = _mapped_checkpoints(), []
-    for path, module in model.named_modules():
-        name = "in_proj_weight" if isinstance(module, torch.nn.MultiheadAttention) else "weight"
-        # A parametrised weight is not among the parameters: it is made anew at each use.
-        weight = module._parameters.get(name)
-        transposed = isinstance(module, torch.nn.Linear | torch.nn.MultiheadAttention)
-        if weight is None or not (transposed or isinstance(module, conv1d)) or not _packs(weight):
-            continue
-        _weights[id(weight), transposed] = weight
+    for name, weight, transposed in weights:
         is_unshared = _is_unshared(weight)
         if is_unshared and any(_C._data_address(weight) in each for each in checkpoints):
             with torch.inference_mode(weight.is_inference()):  # mapped memory takes no mark
                 weight.data = weight.detach().clone()
         if not (is_unshared and _watch(weight, transposed, _matrix(weight, transposed), True)):
-            unwatched.append(f"{path}.{name}".lstrip("."))
+            unwatched.append(name)
     if unwatched:
         warnings.warn(
             f"{len(unwatched)} weights, such as {unwatched[0]!r}, are left unpacked, because their "
@@ -70,6 +69,18 @@ def pack_weights(model: torch.nn.Module) -> None:
             "unseen. A state_dict, or an output that needs a gradient, counts: delete it first.",
             stacklevel=2,
         )
+
+
+def _weights_of(model: torch.nn.Module) -> Iterator[tuple[str, Tensor, bool]]:
+    """Each with its name, and whether a product reads it transposed."""
+    conv1d = getattr(sys.modules.get("transformers.pytorch_utils"), "Conv1D", torch.nn.Linear)
+    for path, module in model.named_modules():
+        name = "in_proj_weight" if isinstance(module, torch.nn.MultiheadAttention) else "weight"
+        # A parametrised weight is not among the parameters: it is made anew at each use.
+        weight = module._parameters.get(name)
+        transposed = isinstance(module, torch.nn.Linear | torch.nn.MultiheadAttention)
+        if weight is not None and (transposed or isinstance(module, conv1d)) and _packs(weight):
+            yield f"{path}.{name}".lstrip("."), weight, transposed
 
 
 def operand_of(b: Tensor, transposed: bool = False) -> PackedPanels | Tensor | Array:
@@ -155,7 +166,7 @@ def _mapped_checkpoints() -> list[range]:
 
 def _narrowest(b: Array) -> Array:
     """Many float32 weights were published in 16 bits. Kept so, they are half as much to read."""
-    if b.dtype == np.float32:
+    if _exceed_cache and b.dtype == np.float32:
         for dtype in (ml_dtypes.bfloat16, np.float16):
             if _fits(b[:8, :8], dtype) and _fits(b, dtype):
                 return b.astype(dtype)

@@ -57,7 +57,7 @@ ORDERED_BY_SHAPE: dict[str, Callable[..., bool]] = {}
 BYSTANDERS = ("tqdm.", "ipykernel.", "IPython.")
 
 _lock = threading.RLock()
-_libraries: dict[str, Any] = {}  # for each operator whose kernels are in the dispatcher
+INSTALLED: dict[str, Any] = {}  # for each operator whose kernels are in the dispatcher
 _is_on = False
 _open_blocks = 0
 _on_outside_blocks = False
@@ -114,7 +114,7 @@ def enable() -> None:
     with _lock:
         try:
             for name in (*OVERRIDES, *ORDERED_BY_SHAPE):
-                if name not in _libraries and torch._C._dispatch_has_kernel(name):
+                if name not in INSTALLED and torch._C._dispatch_has_kernel(name):
                     _install(name)
         except BaseException:
             disable()
@@ -130,8 +130,8 @@ def disable() -> None:
         # The dispatcher frees a kernel even while it runs. So beside other threads ours stay in
         # place, and pass every call on.
         if is_only_thread():
-            while _libraries:
-                _libraries.popitem()[1]._destroy()
+            while INSTALLED:
+                INSTALLED.popitem()[1]._destroy()
 
 
 @contextmanager
@@ -141,19 +141,23 @@ def enabled() -> Iterator[None]:
     with _lock:
         if not _open_blocks:
             _on_outside_blocks = _is_on
-        enable()
+        if not _is_on:
+            enable()
         _open_blocks += 1
     try:
         yield
     finally:
         with _lock:
             _open_blocks -= 1
-            (enable if _open_blocks or _on_outside_blocks else disable)()
+            if not (_open_blocks or _on_outside_blocks):
+                disable()
+            elif not _is_on:
+                enable()
 
 
 def _install(name: str) -> None:
     calls = _calls(name) if name in OVERRIDES else {"AutogradCPU": _witnessed(name)}
-    library = _libraries[name] = torch.library.Library(name.partition("::")[0], "IMPL")  # type: ignore[no-untyped-call]
+    library = INSTALLED[name] = torch.library.Library(name.partition("::")[0], "IMPL")  # type: ignore[no-untyped-call]
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
         for key, call in calls.items():

@@ -28,7 +28,12 @@ class _Finder:
         spec: Any = next(filter(None, specs), None)
         if spec and spec.loader:
             load = spec.loader.exec_module
-            spec.loader.exec_module = lambda module: (load(module), _after_import(name))
+
+            def load_and_enable(module: Any) -> None:
+                load(module)
+                _after_import(name)
+
+            spec.loader.exec_module = load_and_enable
         return spec
 
 
