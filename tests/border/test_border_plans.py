@@ -12,7 +12,7 @@ from tilewise._tiling.machine import WAKE_NANOSECONDS, Machine
 from tilewise._tiling.slabs import MapSizes
 
 L1 = 32 * 1024
-SAMPLE_BYTES = 256
+SAMPLE_BYTES = {"portable": 80, "neon": 80, "avx2": 160, "avx512": 320}  # five vectors
 any_cores = st.integers(1, 256)
 any_sizes = st.builds(
     border.BorderSizes,
@@ -29,7 +29,7 @@ any_sizes = st.builds(
     pool_size=st.integers(1, 20) | st.integers(1, 65536),
     depth=st.just(0) | st.integers(2, 60),
     side=st.integers(0, 500),
-    sample_bytes=st.just(SAMPLE_BYTES),
+    sample_bytes=st.sampled_from(list(SAMPLE_BYTES.values())),
     planar_input=st.booleans(),
     planar_output=st.booleans(),
     plain_planes=st.booleans(),
@@ -49,7 +49,7 @@ def borderdet(
 ):
     features = MapSizes(1, 4, channels, height, width, 4)
     return border.BorderSizes(
-        features, boxes, pool_size, depth, side, SAMPLE_BYTES, planar, planar, planar
+        features, boxes, pool_size, depth, side, SAMPLE_BYTES["avx512"], planar, planar, planar
     )
 
 
@@ -150,6 +150,12 @@ def test_only_a_planar_map_with_many_boxes_is_packed():
     assert plan_forward(borderdet(True), 1, L1).slabs.packed_bytes
     assert not plan_forward(borderdet(True, boxes=100), 1, L1).slabs.packed_bytes
     assert not plan_forward(borderdet(False), 1, L1).slabs.packed_bytes
+
+
+def test_only_borders_that_share_cells_are_taken_by_side():
+    assert plan_forward(borderdet(False), 1, L1).sharing.by_side
+    assert not plan_forward(borderdet(False, boxes=100), 1, L1).sharing.by_side
+    assert not plan_forward(borderdet(False, height=6, width=6, boxes=2), 1, L1).sharing.by_side
 
 
 def test_sparse_boxes_slide_only_on_a_large_map():

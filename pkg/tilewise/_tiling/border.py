@@ -184,8 +184,10 @@ def share_packed(sizes: BorderSizes, slabs: Slabs, cores: int) -> Sharing:
     return Sharing(cores, shares, wave, max(box_tile, 1), by_side=False)
 
 
-def share_in_place(sizes: BorderSizes, slabs: Slabs, cores: int) -> Sharing:
-    wave, by_side = max(slabs.total, 1), sizes.boxes >= FEWEST_BOXES_BY_SIDE
+def share_in_place(sizes: BorderSizes, slabs: Slabs, cores: int, cells_read: float) -> Sharing:
+    # Sorting one side's borders pays if they share cells, or in a planar map share cache lines.
+    overlap = sizes.planar_input or 2 * cells_read >= pixels(sizes.features)
+    wave, by_side = max(slabs.total, 1), overlap and sizes.boxes >= FEWEST_BOXES_BY_SIDE
     units = wave * sizes.boxes * (4 if by_side else 1)
     cores = max(min(cores, units), 1)
     # Shares of one side would read some of the same cells.
@@ -221,9 +223,9 @@ def plan_forward(sizes: BorderSizes, machine: Machine) -> BorderPlan:
     elif slabs.packed_bytes:
         path, sharing = BorderPath.PACKED, share_packed(sizes, slabs, cores)
     elif streams_planes(sizes, machine, cells_read):
-        path, sharing = BorderPath.BY_PLANE, share_in_place(sizes, slabs, cores)
+        path, sharing = BorderPath.BY_PLANE, share_in_place(sizes, slabs, cores, cells_read)
     else:
-        path, sharing = BorderPath.IN_PLACE, share_in_place(sizes, slabs, cores)
+        path, sharing = BorderPath.IN_PLACE, share_in_place(sizes, slabs, cores, cells_read)
     return complete_plan(sizes, path, slabs, sharing)
 
 

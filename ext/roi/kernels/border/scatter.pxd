@@ -27,7 +27,7 @@ cdef inline void add_scalars(
     const real* argmax,
 ) noexcept nogil:
     cdef real fixed_near = 1 - track.fixed_far, near, far
-    cdef size_t winner, last = band.border.pool_size
+    cdef size_t winner, last = band.border.pool_size, held = track.end - track.first
     cdef const Tap* taps = work.taps
     cdef Py_ssize_t c, index
     cdef real* cell
@@ -37,7 +37,7 @@ cdef inline void add_scalars(
         if winner > last or not taps[winner].line[lane]:
             continue
         index = <Py_ssize_t>taps[winner].cell[lane]
-        if track.first - 1 <= index < track.end:
+        if <size_t>(index + 1 - track.first) <= held:  # it or the next cell is in the band
             cell = track.origin + index * track.along + c
             near, far = grads[c] * taps[winner].near[lane], grads[c] * taps[winner].far[lane]
             cell[0] += near * fixed_near
@@ -120,9 +120,7 @@ cdef inline void add_batch(
     out_of_line()
     cdef Py_ssize_t column = band.slabs.channels, row = band.slabs.row_pixels * column
     cdef Py_ssize_t top = band.first, bottom = top + band.count, channels = band.channels
-    cdef Py_ssize_t pool_size = band.border.pool_size, i, lane, fixed, c
-    # A sample costs a vector about four fifths of what a winner costs the scalar loop.
-    cdef bint vectors = 4 * (pool_size + 1) <= 5 * min(channels, <Py_ssize_t>LANES)
+    cdef Py_ssize_t pool_size = band.border.pool_size, i, lane, fixed, visits, c
     cdef const real* grads
     cdef const real* argmax
     cdef Track track
@@ -140,7 +138,9 @@ cdef inline void add_batch(
             track = Track(slab_cell(band, i & 3, fixed, 0), column, row, 0, band.features.width, 0)
         track.fixed_far = work.spans.fixed_far[lane]
         grads, argmax, c = work.values + i * work.pitch, work.argmax + i * work.pitch, 0
-        if not vectors:
+        # A vector visits every cell, and each visit costs two fifths of a scalar channel.
+        visits = min(<Py_ssize_t>work.spans.cells[lane] + pool_size // 4, 2 * (pool_size + 1))
+        if 2 * visits > 5 * min(channels, <Py_ssize_t>LANES):
             add_scalars(track, work, band, lane, grads, argmax)
             continue
         while c + LANES <= channels:
