@@ -59,6 +59,9 @@ class FunctionTypes:
                     self.expect(bound, "int")
                 self.assign(node.target, "int")
                 self.check_block(node.body)
+            case ast.For(iter=ast.Name(id=enum), orelse=[]) if enum in self.scope.enums:
+                self.assign(node.target, enum)
+                self.check_block(node.body)
             case ast.Expr(value=ast.Constant()) | ast.Break() | ast.Continue():
                 pass
             case _:

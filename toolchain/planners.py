@@ -8,6 +8,7 @@ function named `plan_*`, and is imported in place of the source.
 import ast
 import copy
 from collections.abc import Iterator
+from itertools import starmap
 from pathlib import Path
 from textwrap import indent
 
@@ -63,7 +64,7 @@ class Planner(ast.NodeTransformer):
                 scope.constants[name] = eval(ast.unparse(value), {}, scope.constants)
                 self.constants.append(name)
             case ast.ClassDef(name=name, bases=[ast.Name(id="IntEnum")]):
-                scope.enums[name] = dict(map(self.read_member, self.lines_of(node)))
+                scope.enums[name] = dict(starmap(self.read_member, enumerate(self.lines_of(node))))
                 self.enums.append(name)
             case ast.ClassDef(name=name, bases=[ast.Name(id="NamedTuple")]):
                 scope.records[name] = list(map(self.read_field, self.lines_of(node)))
@@ -82,11 +83,12 @@ class Planner(ast.NodeTransformer):
         return [line for line in node.body if not is_docstring(line)]
 
     @staticmethod
-    def read_member(node: ast.stmt) -> tuple[str, int]:
+    def read_member(place: int, node: ast.stmt) -> tuple[str, int]:
         match node:
-            case ast.Assign(targets=[ast.Name(id=name)], value=ast.Constant(value=int(number))):
-                return name, number
-        raise Refusal(node, "an enum's member must be given a number")
+            case ast.Assign(targets=[ast.Name(id=name)], value=ast.Constant(value=number)):
+                if number == place:
+                    return name, place
+        raise Refusal(node, "an enum's members must be numbered in order from 0")
 
     @staticmethod
     def read_field(node: ast.stmt) -> tuple[str, str]:
@@ -121,6 +123,11 @@ class Planner(ast.NodeTransformer):
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         if members := self.scope.enums.get(ast.unparse(node.value)):
             return ast.Constant(members[node.attr])
+        return self.generic_visit(node)
+
+    def visit_For(self, node: ast.For) -> ast.AST:
+        if members := self.scope.enums.get(ast.unparse(node.iter)):
+            node.iter = ast.Call(ast.Name("range"), [ast.Constant(len(members))], [])
         return self.generic_visit(node)
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:

@@ -183,9 +183,12 @@ LAYERS = [(m, n, k) for n, k in [(3072, 768), (4096, 4096)] for m in (1, 8, 32, 
 TRACKED_LAYERS = [(1, 3072, 768), (8, 3072, 768)]
 WEIGHTS = [(1536, 384), (3072, 768), (768, 3072), (4096, 4096)]
 BATCHES = [(m, n, k) for n, k in WEIGHTS for m in (1, 4, 16, 64, 256, 1024)]
-AS_FAST_AS_FLOAT32 = at_most(1.05, of="our float32")  # level, once the FMAs set the pace
+AS_FAST_AS_FLOAT32 = at_least(0.9, of="our float32")
+TRACKED_BFLOAT16 = [(m, n, k) for n, k in [(1536, 384), (768, 3072)] for m in (1, 4, 16)]
 EVERYDAY_SHAPES = [
     ("4000x1000 by a vector", (4000, 1000), (1000,), 0.8),
+    ("100000x384 by a vector", (100_000, 384), (384,), 0.8),
+    ("100000x384 by 384x4", (100_000, 384), (384, 4), 1.0),
     ("1000000x3 by 3x3", (10**6, 3), (3, 3), 1.0),
     ("1000000x3 by a vector", (10**6, 3), (3,), 0.9),
     ("1000x1000 by 1000x8", (1000, 1000), (1000, 8), 1.0),
@@ -200,9 +203,11 @@ CASES = [
     shaped(LARGE, 2048, 2048, 2048, floor=1.0),
     shaped(LARGE, 15200, 256, 1280),
     *(shaped(ODD, size, size, size) for size in (255, 1000, 1025)),
-    *(shaped(THIN, *shape, tracked=shape in TRACKED_LAYERS) for shape in LAYERS),
-    shaped(THIN, *LAYERS[0], "transposed", floor=0.8, tracked=True),
-    *(shaped(THIN, *shape, "transposed", tracked=shape in TRACKED_LAYERS) for shape in LAYERS[1:]),
+    shaped(THIN, *LAYERS[0], floor=0.95, tracked=True),
+    *(shaped(THIN, *shape, tracked=shape in TRACKED_LAYERS) for shape in LAYERS[1:]),
+    *(shaped(THIN, *s, "transposed", floor=0.8, tracked=True) for s in LAYERS if s[0] == 1),
+    *(shaped(THIN, *s, "transposed", tracked=s in TRACKED_LAYERS) for s in LAYERS if s[0] > 1),
+    *(shaped(THIN, m, 3072, 768, tracked=True) for m in (2, 4)),
     *(shaped(THIN, m, 3072, 768, "transposed") for m in (2, 4, 16, 64)),
     # One row against a transposed b that fits L2 pays for the fixed order of summation.
     shaped(OTHER, 1, 576, 576, "transposed"),
@@ -225,7 +230,7 @@ CASES = [
             group,
             goals=[] if dtype is np.float32 else [AS_FAST_AS_FLOAT32],
             flops=2 * m * n * k,
-            tracked=group is BFLOAT16 and (m, n, k) == (4, 3072, 768),
+            tracked=group is BFLOAT16 and (m, n, k) in TRACKED_BFLOAT16,
         )
         for dtype, group, shapes in [
             (np.float32, PACKED_PEERS, BATCHES),
@@ -241,7 +246,7 @@ CASES = [
             EVERYDAY,
             goals=[at_least(times)],
             threads=BOTH if len(left) == 1 else ONE,
-            tracked=len(left) == 1 or right == (3, 3),
+            tracked=len(right) == 1 or right == (3, 3),
         )
         for name, left, right, times in EVERYDAY_SHAPES
     ),

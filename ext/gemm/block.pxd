@@ -30,7 +30,7 @@ cdef struct Block:
     bint finishes, relu
     double alpha, beta
     Ahead ahead  # to prefetch; with no runs, `tiles` prefetches the block's own a
-    # For `stream` and `interleaved`:
+    # For `stream`, `columns` and `interleaved`:
     bint spread  # each lane takes a run of b's columns, not every LANES-th
     Py_ssize_t group  # columns that advance along k together
     void* chains  # scratch for those of a group
@@ -40,7 +40,7 @@ ctypedef void (*Multiply)(const Block* block) noexcept nogil
 
 cdef struct GemmKernels:
     KernelShape shape
-    Multiply tiles, stream
+    Multiply tiles, stream, columns
     # For `axis.size` small matrices of `real`, with one addend and no partial.
     void (*stack)(const Block* block, const StackAxis* axis) noexcept nogil
     # For `axis.size` pairs of contiguous vectors of `real`. Their results are one row.

@@ -16,7 +16,7 @@ from tilewise_c cimport (
     tw_status,
 )
 from tiling.gemm cimport GemmPlan, plan_gemm
-from tiling.gemm_paths cimport is_small
+from tiling.gemm_paths cimport is_brief
 
 cdef extern from "capi/blas_arguments.h" nogil:
     bint is_plain(char trans)
@@ -70,9 +70,8 @@ cdef inline tw_status multiply(
         packed, False, alpha, beta, activation,
     )
     arrange_views(&arranged, &views, NULL)
-    # Even asking for the thread count shows in the time of a tiny product.
-    cdef bint is_tiny = arranged.items <= 1 and is_small(arranged.sizes)
-    cdef GemmPlan plan = plan_gemm(arranged.sizes, machine_with(1) if is_tiny else this_machine())
+    cdef bint brief = is_brief(arranged.sizes)
+    cdef GemmPlan plan = plan_gemm(arranged.sizes, machine_with(1) if brief else this_machine())
     return reported(gemm(&arranged, &plan))
 
 

@@ -12,7 +12,8 @@ from runtime cimport (
 )
 from runtime.formats cimport FLOAT32, FLOAT64, item_size
 from tiling.arithmetic cimport ceil_div, share_start
-from tiling.gemm cimport GemmPlan
+from tiling.gemm cimport NEXT_A, NEXT_B, GemmPlan
+from tiling.gemm_paths cimport INTERLEAVED, PAIRS, SPLIT, SPREAD, STREAM, uses_slices
 from tiling.machine cimport CACHE_LINE
 
 cdef extern from * nogil:
@@ -134,9 +135,9 @@ cdef inline void prepare_b(
     else:
         block.b = starting_at(walk.item.b, p, column)
         block.panel_step = panel_width(job.real_format) * block.b.column_step
-    if job.plan.path.prefetch_b:
+    if job.plan.prefetch == NEXT_B:
         block.ahead = next_b(walk, p, column)
-    if not job.plan.path.pack_b:
+    if job.plan.scratch.b == 0:
         return
     if job.plan.keep_b:
         to.data += p // CHAIN * ceil_div(job.plan.nc, panel_width(job.real_format)) * to.panel_step
@@ -162,35 +163,35 @@ cdef inline void multiply_rows(
     cdef Matrix out = starting_at(walk.item.out, row, column), paired
     cdef Panels panels
     block.a = starting_at(walk.item.a, row, p)
-    if plan.path.pack_a and plan.path.stream:
+    if plan.scratch.a and uses_slices(plan.path):
         panels = Panels(walk.packed_a, PANEL_BYTES, block.rows * PANEL_BYTES)
         job.kernels.read(&panels, &block.a, block.rows, block.depth)
         block.a.data = panels.data
-    elif plan.path.pack_a:
+    elif plan.scratch.a:
         if block.paired:
             paired = scratch_matrix(job, walk.packed_a, plan.a_step)
             job.kernels.pair_a(&paired, &block.a, block.rows, block.depth)
             block.a = paired
         else:
             block.a = stage(job, walk.packed_a, plan.a_step, block.a, block.rows, block.depth)
-        if plan.path.prefetch_a:
+        if plan.prefetch == NEXT_A:
             block.ahead = next_a(walk, row, p)
     block.partial = scratch_matrix(job, sums if p else NULL, plan.sums_step)
     block.totals = scratch_matrix(job, sums, plan.sums_step)
-    block.out = block.totals if plan.path.stage_out or not last else out
+    block.out = block.totals if plan.stage_out or not last else out
     block.finishes = last
     if last and job.problem.addend.data != NULL:
         block.addend = starting_at(job.problem.addend, row, column)
-        if plan.path.stage_addend:
+        if plan.scratch.addend:
             block.addend = stage(
                 job, walk.staged_addend, plan.sums_step, block.addend, block.rows, block.columns
             )
     walk.multiply(block)
     if last and job.function != NULL:
         activate(job.function, &block.out, block.rows, block.columns)
-    if last and plan.path.stage_out:
+    if last and plan.stage_out:
         job.kernels.write(&out, &block.out, block.rows, block.columns)
-    if last and plan.path.mirror and column < row:
+    if last and plan.mirror and column < row:
         out = transposed(starting_at(walk.item.out, column, row))
         job.kernels.write(&out, &block.out, block.rows, min(block.columns, row - column))
 
@@ -202,13 +203,13 @@ cdef inline bint multiply_region(GemmWalk* walk, Py_ssize_t row, Py_ssize_t colu
     cdef Py_ssize_t sums_step = plan.sums_step if plan.scratch.sums else 0
     cdef Py_ssize_t columns = min(plan.nc, walk.columns.stop - column)
     cdef Matrix a
-    if plan.path.mirror:
+    if plan.mirror:
         columns = min(columns, row + rows - column)
         if columns <= 0:
             return True
     while True:  # once even if k is 0, to write beta * addend
         walk.block.depth, walk.block.columns = min(plan.kc, k - p), columns
-        if plan.path.pairs:
+        if plan.path == PAIRS:
             a = starting_at(walk.item.a, row, p)
             walk.block.paired = walk.job.kernels.pairs_are_exact(
                 &a, rows, walk.block.depth, walk.job.problem.packed.least_exponent
@@ -217,7 +218,7 @@ cdef inline bint multiply_region(GemmWalk* walk, Py_ssize_t row, Py_ssize_t colu
         done = 0
         while done < rows:
             walk.block.rows = min(plan.a_rows, rows - done)
-            if plan.path.mirror:  # as far as the square that these rows have on the diagonal
+            if plan.mirror:  # as far as the square that these rows have on the diagonal
                 walk.block.columns = min(columns, row + done + walk.block.rows - column)
             if walk.block.columns > 0:
                 multiply_rows(walk, row + done, p, column, walk.sums + done * sums_step)
@@ -269,19 +270,21 @@ cdef void multiply_share(void* context, Py_ssize_t index, Py_ssize_t core) noexc
     cdef Py_ssize_t count
     cdef GemmWalk walk
     walk.job, walk.unpolled_fmas = job, 0
-    walk.multiply = job.kernels.stream if plan.path.stream else job.kernels.tiles
+    walk.multiply = job.kernels.tiles
+    if uses_slices(plan.path):
+        walk.multiply = job.kernels.stream if plan.path == STREAM else job.kernels.columns
     walk.packed_a = job.scratch + core * scratch_size(&plan.scratch)
     walk.packed_b = walk.packed_a + plan.scratch.a
     walk.sums = walk.packed_b + plan.scratch.b
     walk.staged_addend = walk.sums + plan.scratch.sums
     walk.block.chains = walk.staged_addend + plan.scratch.addend
-    walk.block.padded = plan.path.pack_b or p.packed != NULL
+    walk.block.padded = plan.scratch.b != 0 or p.packed != NULL
     walk.block.addend.data, walk.block.paired = NULL, False
     walk.block.ahead.runs = 0
-    walk.block.group, walk.block.spread = plan.group, plan.path.spread
+    walk.block.group, walk.block.spread = plan.group, plan.path == SPREAD
     walk.block.alpha, walk.block.beta, walk.block.relu = p.alpha, p.beta, p.activation == RELU
     walk.columns = span_of(p.n, plan.grid.column_unit, plan.grid.columns, &index)
-    if plan.path.mirror:
+    if plan.mirror:
         walk.rows.start = triangle_start(job, index % plan.grid.rows, plan.grid.rows)
         walk.rows.stop = triangle_start(job, index % plan.grid.rows + 1, plan.grid.rows)
         index //= plan.grid.rows
@@ -323,7 +326,7 @@ cdef extern Status tw_private_gemm(Arranged* arranged, const GemmPlan* plan) noe
         job.scratch = borrow_scratch(size)
         if job.scratch == NULL:
             return OUT_OF_MEMORY
-    if plan.path.interleave:
+    if plan.path == INTERLEAVED or plan.path == SPLIT:
         status = run_interleaved(&job)
     else:
         status = run_shares(shares, plan.cores, multiply_share, &job, problem.watch)

@@ -83,7 +83,7 @@ cdef void run_chain(
     const GemmJob* job, Block* block, const Item* first, const StackAxis* batch, Py_ssize_t p
 ) noexcept nogil:
     block.depth = min(job.problem.k - p, <Py_ssize_t>CHAIN)
-    if job.plan.path.dots:
+    if job.plan.scratch.a == 0:
         block.a, block.b = starting_at(first.a, 0, p), starting_at(first.b, p, 0)
         job.kernels.dots(block, batch)
         return

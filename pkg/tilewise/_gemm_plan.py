@@ -1,27 +1,27 @@
 """A plan of matrix multiply, in words."""
 
 from tilewise._tiling.gemm import GemmPlan
-from tilewise._tiling.gemm_paths import Product
+from tilewise._tiling.gemm_paths import Path, Product
+
+KERNELS: dict[int, str] = {
+    Path.TILES: "micro-tiles of {tile}",
+    Path.PANELS: "micro-tiles of {tile}",
+    Path.PAIRS: "micro-tiles of {tile}, in pairs of bfloat16",
+    Path.STREAM: "streams the rows of {b}",
+    Path.COLUMNS: "dot products, transposing {b} in registers",
+    Path.SPREAD: "dot products, transposing {b} in registers, with a run of them in each lane",
+    Path.STACK: "tiles across {batch} matrices at a time",
+    Path.INTERLEAVED: "a matrix in each lane, {batch} at a time",
+    Path.SPLIT: "a block of k in each lane, {batch} at a time",
+}
 
 
 def plan_text(product: Product, plan: GemmPlan) -> str:
-    grid, path, scratch = plan.grid, plan.path, plan.scratch
+    grid, scratch = plan.grid, plan.scratch
     a, b = "ba" if plan.transposed else "ab"
     m, n = (product.n, product.m) if plan.transposed else (product.m, product.n)
-    kernel = f"micro-tiles of {product.shape.mr} x {product.shape.nr}"
-    if plan.chains_at_a_time:
-        kernel = f"a block of k in each lane, {plan.items_at_a_time} at a time"
-    elif path.interleave:
-        kernel = f"a matrix in each lane, {plan.items_at_a_time} at a time"
-    elif plan.items_at_a_time > 1:
-        kernel = f"tiles across {plan.items_at_a_time} matrices at a time"
-    elif path.dots:
-        kernel = f"dot products, transposing {b} in registers"
-        kernel += ", with a run of them in each lane" if path.spread else ""
-    elif path.stream:
-        kernel = f"streams the rows of {b}"
-    elif path.pairs:
-        kernel += ", in pairs of bfloat16"
+    tile = f"{product.shape.mr} x {product.shape.nr}"
+    kernel = KERNELS[plan.path].format(tile=tile, b=b, batch=plan.items_at_a_time)
     b_packing = "packed once" if plan.keep_b else "packed"
     scratch_bytes = scratch.a + scratch.b + scratch.sums + scratch.addend + scratch.chains
     lines = [
@@ -30,9 +30,9 @@ def plan_text(product: Product, plan: GemmPlan) -> str:
         f"cores: {plan.cores}, sharing {grid.items} x {grid.rows} x {grid.columns}"
         " (stack x rows x columns)",
         f"blocks: MC {plan.mc}, KC {plan.kc}, NC {plan.nc}",
-        f"kernel: {kernel}" + (", for one triangle, which is mirrored" if path.mirror else ""),
-        f"{a}: {'packed' if path.pack_a else 'read in place'}",
-        f"{b}: {b_packing if path.pack_b else 'read in place'}",
+        f"kernel: {kernel}" + (", for one triangle, which is mirrored" if plan.mirror else ""),
+        f"{a}: {'packed' if scratch.a else 'read in place'}",
+        f"{b}: {b_packing if scratch.b else 'read in place'}",
         f"scratch: {scratch_bytes} bytes a core",
     ]
     return "\n  ".join(lines)

@@ -64,3 +64,7 @@ def test_numbers_may_be_joined_in_a_condition(tmp_path):
     code = translate(tmp_path, "if n and path == Path.FAR: half = n / 2")
     assert "cdef double half" in code
     assert "if n and path == 1:" in code
+
+
+def test_a_loop_over_an_enum_counts_its_members(tmp_path):
+    assert "for each in range(2):" in translate(tmp_path, "for each in Path: path = each")

@@ -10,11 +10,9 @@ import pytest
 from ml_dtypes import bfloat16
 
 import tilewise as tw
+from bench.plans.source import paths
+from gemm.routes import results_by_route
 from support import assert_same_bits, using_target
-from tilewise._native import runtime
-from tilewise._native.gemm import ProductCall
-from tilewise._tiling.gemm import plan_gemm
-from tilewise._tiling.gemm_paths import KernelShape, Product
 
 pytestmark = pytest.mark.skipif(
     "avx512" not in tw.targets() or "avx512_bf16" not in Path("/proc/cpuinfo").read_text(),
@@ -22,21 +20,13 @@ pytestmark = pytest.mark.skipif(
 )
 
 
-def replaced(kind, record, **changes):
-    names = [name for name in vars(kind) if not name.startswith("_")]
-    return kind(**{name: getattr(record, name) for name in names} | changes)
-
-
 def by_pairs(a, b):
     """The float32 sums, before rounding to bfloat16 could hide a difference."""
-    out = np.full((len(a), b.shape[1]), np.nan, np.float32)
     with using_target("avx512"):
-        call = ProductCall(a, tw.pack(b)._panels, dtype=out.dtype)
-        call.write_to(out)
-        shape = replaced(KernelShape, call.sizes.shape, pairs_are_quick=True)
-        plan = plan_gemm(replaced(Product, call.sizes, shape=shape), runtime.machine())
-        assert plan.path.pairs
-        return call.run(plan)
+        for path, result in results_by_route(a, tw.pack(b), dtype=np.dtype(np.float32)):
+            if path == paths.Path.PAIRS:
+                return result
+    raise AssertionError("the instruction was not found, or not found exact")
 
 
 def by_fmas(a, b):

@@ -3,26 +3,28 @@
 from itertools import pairwise
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tilewise as tw
 from tilewise._tiling.arithmetic import ceil_div, share_start
 from tilewise._tiling.gemm import plan_gemm
-from tilewise._tiling.gemm_paths import KernelShape, Product, Storage
+from tilewise._tiling.gemm_paths import KernelShape, Path, Product, Storage
 from tilewise._tiling.machine import WAKE_NANOSECONDS, Machine
 
 ROWS = Storage(True, False, True, False)
-# On each target and in each precision.
-shapes = st.sampled_from(
-    [
-        KernelShape(
-            mr, nr * 4 // size, lanes * 4 // size, 4 * mr, 64 // size, 256, size, 24, True, True
-        )
-        for mr, nr, lanes in [(4, 4, 4), (6, 16, 8), (6, 64, 16), (6, 16, 4)]
-        for size in (4, 8)
-    ]
-)
+# MR, NR and lanes in float32.
+TILES = {"portable": (4, 4, 4), "avx2": (6, 16, 8), "avx512": (6, 64, 16), "neon": (6, 16, 4)}
+
+
+def shape_of(target, size=4, pairs=False):
+    mr, nr, lanes = TILES[target]
+    sizes = mr, nr * 4 // size, lanes * 4 // size, 4 * mr, 64 // size, 256, size
+    return KernelShape(*sizes, target != "portable", pairs, pairs)
+
+
+shapes = st.builds(shape_of, st.sampled_from([*TILES]), st.sampled_from([4, 8]), st.booleans())
 CACHES = [(32 << 10, 256 << 10, 8 << 20), (48 << 10, 2 << 20, 100 << 20)]
 
 machines = st.builds(
@@ -79,10 +81,10 @@ def test_blocks_fit_the_caches_and_keep_the_order_of_summation(product, machine)
     assert min(plan.mc, plan.nc, plan.kc, plan.a_rows) >= 1
     assert plan.kc == product.k or plan.kc % product.shape.chain == 0
     assert plan.nc >= n or plan.nc % 16 == 0, "blocks start on a panel"
-    if not plan.path.dots:
+    if plan.path not in (Path.COLUMNS, Path.SPREAD):
         assert plan.kc <= product.shape.chain
         assert product.shape.mr * plan.kc * product.shape.real_size <= machine.l1 // 2
-    if not plan.path.stream:
+    if plan.path not in (Path.COLUMNS, Path.SPREAD, Path.STREAM):
         assert plan.kc * plan.nc * product.shape.real_size <= machine.l2 // 2
     scratch = plan.scratch
     parts = [scratch.a, scratch.b, scratch.sums, scratch.addend, scratch.chains]
@@ -107,6 +109,45 @@ def test_large_work_uses_nearly_every_core(machine, shape):
         plain(shape, 4096, 4096, 4096, items=3),
     ]:
         assert plan_gemm(product, machine).cores >= 0.9 * machine.cores
+
+
+def product_of(shape, m, n, k, b="rows", items=1):
+    def storage(rows, columns, by_rows=True, half=False):
+        return Storage(by_rows or columns == 1, not by_rows or rows == 1, not half, half)
+
+    right = storage(k, n, b != "columns", b == "packed half")
+    flags = False, False, False, b.startswith("packed"), b == "packed half"
+    return Product(items, items, m, n, k, storage(m, k), right, storage(m, n), ROWS, *flags, shape)
+
+
+@pytest.mark.parametrize("target", ["avx2", "avx512", "neon"])
+@pytest.mark.parametrize("caches", [(32 << 10, 512 << 10, 32 << 20), (48 << 10, 2 << 20, 32 << 20)])
+@pytest.mark.parametrize(
+    ("sizes", "transposed", "paths"),
+    [
+        ((1000, 1000, 1000), False, {Path.PANELS}),
+        ((256, 3072, 768, "packed"), False, {Path.TILES}),
+        ((4, 3072, 768, "packed half"), False, {Path.TILES, Path.STREAM}),
+        ((1, 4096, 4096), False, {Path.STREAM}),
+        ((4, 3072, 768), False, {Path.STREAM}),
+        ((1, 4096, 4096, "columns"), False, {Path.COLUMNS, Path.SPREAD}),
+        ((4000, 1, 1000), True, {Path.COLUMNS, Path.SPREAD}),
+        ((100_000, 1, 384), True, {Path.SPREAD}),
+        ((16, 16, 16, "rows", 4096), False, {Path.STACK}),
+        ((1, 1, 256, "rows", 20_000), False, {Path.INTERLEAVED}),
+        ((1, 1, 2**20), False, {Path.SPLIT}),
+    ],
+)
+def test_everyday_products_take_the_path_made_for_them(target, caches, sizes, transposed, paths):
+    plan = plan_gemm(product_of(shape_of(target), *sizes), Machine(1, *caches, WAKE_NANOSECONDS))
+    assert (plan.transposed, Path(plan.path)) in {(transposed, path) for path in paths}
+
+
+def test_pairs_of_bfloat16_are_for_many_rows_where_they_are_quick():
+    machine = Machine(1, *CACHES[1], WAKE_NANOSECONDS)
+    for rows, quick in [(1, True), (256, True), (256, False)]:
+        product = product_of(shape_of("avx512", pairs=quick), rows, 3072, 768, "packed half")
+        assert (plan_gemm(product, machine).path == Path.PAIRS) == (quick and rows > 1)
 
 
 def test_show_plan_of_sgemm_runs_nothing(capsys, target):

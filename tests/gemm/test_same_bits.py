@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tilewise as tw
-from support import FLOATS, FMA_TARGETS, assert_same_bits, using_target
+from gemm.routes import Path, assert_every_route_gives
+from support import FLOATS, FMA_TARGETS, assert_same_bits, on_machine, using_target
 
 CHAIN = 256
 
@@ -80,46 +81,64 @@ def test_every_layout_adds_in_the_documented_order(rng, dtype, m, n, k):
             for i, left in enumerate(lefts):
                 for j, right in enumerate(rights):
                     out = OUT_LAYOUTS[(i + j) % 5](np.full((m, n), np.nan, dtype))
-                    tw.matmul(left, right, out=out, bias=LAYOUTS[i](bias), activation="relu")
-                    assert_same_bits(out, fused)
+                    options = {"out": out, "bias": LAYOUTS[i](bias), "activation": "relu"}
+                    assert_every_route_gives(fused, left, right, **options)
                     if i < 2:
                         assert_same_bits(tw.matmul(left, right), plain)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
 def test_every_size_of_tile(target, rng, dtype):
     tw.set_num_threads(1)
     a, b = short_floats(rng, (19, 260), dtype), short_floats(rng, (260, 150), dtype)
-    expected = sum_in_order(a, b)
+    expected = sum_in_order(a, b).astype(dtype)
     for n in [*range(1, 70), 129, 150]:
         packed = tw.pack(b[:, :n])
         for m in (*range(1, 10), 13, 19):
-            assert_same_bits(tw.matmul(a[:m], b[:, :n]), expected[:m, :n])
-            assert_same_bits(tw.matmul(a[:m], packed), expected[:m, :n])
+            assert_every_route_gives(expected[:m, :n], a[:m], b[:, :n], Path.PANELS)
+            assert_every_route_gives(expected[:m, :n], a[:m], packed, Path.TILES)
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
-@pytest.mark.parametrize("layout", [np.ascontiguousarray, np.asfortranarray, tw.pack])
-def test_every_height_and_depth_of_stream(target, rng, dtype, layout):
-    a, b = short_floats(rng, (66, 531), dtype), short_floats(rng, (531, 1043), dtype)
-    expected, right = sum_in_order(a, b[:, -150:]).astype(dtype), layout(b)
+@pytest.mark.parametrize(
+    ("layout", "path"),
+    [(np.ascontiguousarray, Path.STREAM), (np.asfortranarray, Path.SPREAD), (tw.pack, Path.STREAM)],
+)
+def test_every_height_and_depth_of_slice(target, rng, dtype, layout, path):
+    tw.set_num_threads(1)
+    a, b = short_floats(rng, (66, 531), dtype), short_floats(rng, (531, 150), dtype)
+    expected, right = sum_in_order(a, b).astype(dtype), layout(b)
     for m in (*range(1, 26), 32, 45, 64, 66):
-        assert_same_bits(tw.matmul(a[:m], right)[:, -150:], expected[:m])
-    for k in range(1, 36):
+        assert_every_route_gives(expected[:m], a[:m], right, path if m < 26 else None)
+    for k in (*range(2, 42), 256, 264, 272, 512, 520):
         expected, right = sum_in_order(a[:7, :k], b[:k]).astype(dtype), layout(b[:k])
         for m in (1, 2, 7):
-            assert_same_bits(tw.matmul(a[:m, :k], right), expected[:m])
+            assert_every_route_gives(expected[:m], a[:m, :k], right, path)
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_ragged_stream_stays_inside_b(target, guarded, rng, dtype, threads):
+    tw.set_num_threads(threads)
+    a, whole = short_floats(rng, (3, 270), dtype), short_floats(rng, (270, 50), dtype)
+    expected = sum_in_order(a, whole).astype(dtype)
+    for n in (16, 17, 24, 31, 33, 50):
+        b, out = guarded(whole[:, :n].copy()), guarded(np.zeros((3, n), dtype))
+        assert_every_route_gives(expected[:, :n], a, b, Path.STREAM, out=out)
+        assert_every_route_gives(expected[:1, :n], a[:1], b, Path.STREAM, out=out[:1])
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_every_size_of_small_stack(target, rng, dtype):
+    tw.set_num_threads(1)
     a, b = short_floats(rng, (11, 9, 5), dtype), short_floats(rng, (11, 5, 32), dtype)
     expected = np.stack([sum_in_order(*pair) for pair in zip(a, b, strict=True)])
     for m in range(1, 10):
         for n in range(1, 33):
-            assert_same_bits(tw.matmul(a[:, :m], b[..., :n]), expected[:, :m, :n])
-            fused = tw.matmul(a[:, :m], b[..., :n], bias=b[0, 0, :n], activation="relu")
-            assert_same_bits(fused, np.maximum(expected[:, :m, :n] + b[0, 0, :n], 0))
+            left, right, bias, plain = a[:, :m], b[..., :n], b[0, 0, :n], expected[:, :m, :n]
+            assert_every_route_gives(plain, left, right, Path.STACK)
+            fused = np.maximum(plain + bias, 0)
+            assert_every_route_gives(fused, left, right, Path.STACK, bias=bias, activation="relu")
 
 
 def kernel_of(capsys, a, b, **options):
@@ -128,26 +147,32 @@ def kernel_of(capsys, a, b, **options):
 
 
 @pytest.mark.parametrize(("m", "n", "k"), [(1, 20, 7), (9, 20, 7), (500, 9, 20), (20, 40, 600)])
-def test_a_is_read_in_place_by_its_columns(target, guarded, capsys, rng, m, n, k):
+def test_a_is_read_by_its_columns(target, guarded, rng, m, n, k):
     columns, b = (guarded(short_floats(rng, s, np.float32)) for s in [(k, m), (k, n)])
     for a in columns.T, columns[::-1].T, np.broadcast_to(columns[0], (k, m)).T:
-        assert "a: read in place" in kernel_of(capsys, a, b)
-        assert_same_bits(tw.matmul(a, b), sum_in_order(a, b))
+        assert_every_route_gives(sum_in_order(a, b), a, b, Path.TILES)
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
-@pytest.mark.parametrize(("n", "k"), [(64, 129), (77, 200), (256, 256), (333, 300), (1031, 500)])
-def test_spreading_columns_over_the_lanes_changes_no_bit(target, guarded, capsys, rng, dtype, n, k):
+@pytest.mark.parametrize(
+    ("n", "k"), [(64, 129), (77, 200), (256, 256), (333, 300), (1031, 500), (41, 2048)]
+)
+def test_spreading_columns_over_the_lanes_changes_no_bit(target, guarded, rng, dtype, n, k):
     tw.set_num_threads(1)
     a, w, bias = (guarded(short_floats(rng, s, dtype)) for s in [(4, k), (n, k), n])
     total = sum_in_order(a, w.T)
-    if target == "avx512":  # with fewer lanes, other kernels may be chosen
-        assert "a run of them in each lane" in kernel_of(capsys, a[0], w.T)
     for m in range(1, 5):
         expected = (total[:m] + bias.astype(total.dtype)).astype(dtype)
         out = guarded(np.zeros_like(expected))
-        assert_same_bits(tw.matmul(a[:m], w.T, bias=bias, out=out), expected)
-        assert_same_bits(tw.matmul(w[::-1], a[:m].T), total[:m, ::-1].T.astype(dtype))
+        assert_every_route_gives(expected, a[:m], w.T, Path.SPREAD, bias=bias, out=out)
+        assert_every_route_gives(total[:m, ::-1].T.astype(dtype), w[::-1], a[:m].T, Path.SPREAD)
+
+
+@pytest.mark.parametrize("k", [2048, 2055])
+def test_one_row_carries_its_sums_from_block_to_block(target, rng, k):
+    a, w = (short_floats(rng, s, np.float32) for s in [(1, k), (40, k)])
+    with on_machine(1, l2=12 << 10, l3=64 << 10):
+        assert_every_route_gives(sum_in_order(a, w.T), a, w.T, Path.COLUMNS)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -156,8 +181,8 @@ def test_every_count_and_length_of_dot_products(target, guarded, rng, dtype):
         a, b = (guarded(short_floats(rng, (37, k), dtype)) for _ in range(2))
         expected = np.diagonal(sum_in_order(a, b.T))
         for count in (2, 3, 15, 16, 17, 33, 37):
-            result = tw.matmul(a[-count:, None], b[-count:, :, None])
-            assert_same_bits(result.ravel(), expected[-count:])
+            left, right = a[-count:, None], b[-count:, :, None]
+            assert_every_route_gives(expected[-count:, None, None], left, right, Path.INTERLEAVED)
 
 
 def swapped_inside(x):
@@ -169,14 +194,11 @@ def swapped_inside(x):
     ("m", "n", "k"),
     [(1, 1, 3), (1, 1, 256), (1, 1, 600), (3, 3, 3), (4, 4, 4), (1, 2, 19), (3, 1, 5)],
 )
-def test_interleaved_stacks_add_in_the_documented_order(
-    target, guarded, capsys, rng, dtype, m, n, k
-):
+def test_interleaved_stacks_add_in_the_documented_order(target, guarded, rng, dtype, m, n, k):
     count = 150 if k > 100 else 413
     a, b, bias = (short_floats(rng, s, dtype) for s in [(count, m, k), (count, k, n), n])
     total = np.stack([sum_in_order(*pair) for pair in zip(a[-20:], b[-20:], strict=True)])
     options = {"bias": guarded(byte_swapped(bias)), "activation": "relu"}
-    assert "a matrix in each lane" in kernel_of(capsys, a, b, **options)
     expected = tw.matmul(guarded(a), guarded(b), **options)
     assert_same_bits(expected[-20:], np.maximum(total + bias.astype(total.dtype), 0).astype(dtype))
     for i in range(0, count, 7):
@@ -184,16 +206,16 @@ def test_interleaved_stacks_add_in_the_documented_order(
     outs = [guarded(np.zeros_like(expected)), guarded(np.zeros_like(expected.T, order="C")).T]
     outs += [layout(np.zeros_like(expected)) for layout in (swapped_inside, spread, reversed_view)]
     for i, layout in enumerate([*LAYOUTS, swapped_inside, lambda x: guarded(x.T.copy()).T]):
-        outs[i % 5][...] = np.nan
-        assert_same_bits(tw.matmul(layout(a), layout(b), out=outs[i % 5], **options), expected)
+        options["out"] = outs[i % 5]
+        assert_every_route_gives(expected, layout(a), layout(b), Path.INTERLEAVED, **options)
 
 
-def test_interleaving_follows_a_stack_of_several_axes(target, capsys, rng):
+def test_interleaving_follows_a_stack_of_several_axes(target, rng):
     a, b = (rng.standard_normal(s, np.float32) for s in [(9, 1, 700, 2, 3), (5, 700, 3, 2)])
     options = {"bias": np.array([1.5, -0.5]), "activation": "gelu"}
-    assert "a matrix in each lane" in kernel_of(capsys, a, b, **options)
     with tw.num_threads(4):
         result = tw.matmul(a, b, **options)
+        assert_every_route_gives(result, a, b, Path.INTERLEAVED, **options)
     for i, j, item in rng.integers(0, (9, 5, 700), (300, 3)):
         assert_same_bits(result[i, j, item], tw.matmul(a[i, 0, item], b[j, item], **options))
 
@@ -202,14 +224,13 @@ def test_interleaving_follows_a_stack_of_several_axes(target, capsys, rng):
 @pytest.mark.parametrize(
     ("m", "n", "k"), [(1, 1, 20480), (1, 1, 20481), (1, 1, 2**20 + 777), (2, 1, 30001)]
 )
-def test_splitting_k_changes_no_bit(target, guarded, capsys, rng, dtype, m, n, k):
+def test_splitting_k_changes_no_bit(target, guarded, rng, dtype, m, n, k):
     a, b = (guarded(rng.standard_normal(s, np.float32).astype(dtype)) for s in [(m, k), (k, n)])
     bias = rng.standard_normal(n)
-    assert "a block of k in each lane" in kernel_of(capsys, a, b) or m > 1
     expected = tw.matmul(a, tw.pack(b), bias=bias)  # which is never split
     for threads, left in (1, a), (3, a), (2, np.asfortranarray(a)), (2, reversed_view(a)):
         with tw.num_threads(threads):
-            assert_same_bits(tw.matmul(left, b, bias=bias), expected)
+            assert_every_route_gives(expected, left, b, Path.SPLIT, bias=bias)
     assert_same_bits(tw.matmul(np.stack([-a, a]), np.stack([b, b]), bias=bias)[1], expected)
 
 
@@ -222,8 +243,7 @@ def test_a_mirrored_triangle_is_the_whole_product(target, guarded, capsys, rng, 
     for threads, a, out in (1, guarded(x), outs[0]), (5, guarded(x.mT.copy()).mT, outs[1]):
         with tw.num_threads(threads):
             assert "mirrored" in kernel_of(capsys, a, a.mT)
-            out[...] = np.nan
-            assert_same_bits(tw.matmul(a, a.mT, out=out, activation="relu"), expected)
+            assert_every_route_gives(expected, a, a.mT, out=out, activation="relu")
 
 
 def test_only_a_true_transpose_is_mirrored(rng):
@@ -239,8 +259,8 @@ def test_fma_targets_round_once_a_step(rng, name, m, n, k):
     a, b = rng.standard_normal((m, k), np.float32), rng.standard_normal((k, n), np.float32)
     expected = sum_in_order(a, b, wide=np.float64)
     with using_target(name):
-        assert_same_bits(tw.matmul(a, b), expected)
-        assert_same_bits(tw.matmul(a, np.asfortranarray(b)), expected)
+        assert_every_route_gives(expected, a, b)
+        assert_every_route_gives(expected, a, np.asfortranarray(b))
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
@@ -323,7 +343,7 @@ def test_a_sum_that_underflows_keeps_its_sign_on_every_path(target, m, n, k):
     a, b = np.full((m, k), -1e-30, np.float32), np.full((k, n), 1e-30, np.float32)
     expected = np.full((m, n), -0.0 if target in FMA_TARGETS else 0.0, np.float32)
     for right in (b, np.asfortranarray(b), tw.pack(b)):
-        assert_same_bits(tw.matmul(a, right), expected)
+        assert_every_route_gives(expected, a, right)
 
 
 def test_flushing_subnormals_changes_nothing(target, torch):

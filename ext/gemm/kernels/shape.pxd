@@ -4,12 +4,10 @@ cdef extern from *:
     """
     #define MR (HAS_FMA ? 6 : 4)
     #define NR_VECTORS (HAS_FMA ? REGISTERS / 8 : 4 / LANES)
-    #define STREAM_ROWS (!HAS_FMA ? 4 : VECTOR_BYTES == 64 ? 64 : 24)
     """
     enum:
         MR  # rows of the micro-tile
         NR_VECTORS  # vectors across it
-        STREAM_ROWS  # the stream broadcasts for every FMA, which only AVX-512 does for free
 
 cdef enum:
     # Independent chains that keep two FMA units of latency 4 busy.

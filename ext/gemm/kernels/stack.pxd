@@ -8,7 +8,7 @@ from gemm.kernels.finish cimport finish
 from gemm.kernels.shape cimport MAX_ACCUMULATORS, MR
 from gemm.kernels.tiles cimport Prefetcher, even_height, run_chains
 from gemm.problem cimport StackAxis
-from math.convert cimport bytes_of
+from math.convert cimport bytes_of, real_format
 from simd cimport LANES, prefetch, vec
 
 
@@ -38,7 +38,9 @@ cdef inline void stacked_tile(
     block.finishes = block.alpha != 1 or block.addend.data != NULL or block.relu
     for _item in range(steps.size):
         prefetch_next_batch(&block, &steps, start, stop)
-        run_chains(&block, &idle, sums, rows, vectors, row, column, tail, back, False)
+        run_chains(
+            &block, &idle, sums, rows, vectors, row, column, tail, back, real_format(), False
+        )
         finish(&block, sums, rows, vectors, row, column, tail, back)
         block.a.data += steps.a_step
         block.b.data += steps.b_step

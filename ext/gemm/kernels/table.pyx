@@ -1,14 +1,15 @@
-"""The kernels of matrix multiply: five ways to multiply blocks, and copies in and out.
+"""The kernels of matrix multiply: six ways to multiply blocks, and copies in and out.
 
 All add in one order, so that the choice among them changes no bit: a chain of FMAs from +0
 along CHAIN values of k, then `finish`, which adds the chain to the sum of the earlier ones.
 """
 
 from gemm.block cimport CHAIN, GemmKernels
+from gemm.kernels.columns cimport multiply_columns
 from gemm.kernels.dots cimport multiply_dots
 from gemm.kernels.interleaved cimport add_up, multiply_interleaved
 from gemm.kernels.pairs cimport pair_a, pair_b, pairs_agree, pairs_are_exact
-from gemm.kernels.shape cimport CHAINS_IN_FLIGHT, MR, NR_VECTORS, STREAM_ROWS
+from gemm.kernels.shape cimport CHAINS_IN_FLIGHT, MR, NR_VECTORS
 from gemm.kernels.stack cimport multiply_stack
 from gemm.kernels.stream cimport multiply_stream
 from gemm.kernels.tiles cimport multiply_tiles
@@ -16,7 +17,7 @@ from math.copy cimport (
     PADDED, PANEL, PREFETCH_NEXT_COLUMNS, SHORT_COLUMNS, read_matrix, write_matrix,
 )
 from math.matrix cimport Matrix, Panels
-from simd cimport LANES, pairs_are_quick, real
+from simd cimport HAS_FMA, LANES, pairs_are_quick, real
 from tiling.gemm_paths cimport KernelShape
 
 cdef GemmKernels table
@@ -40,11 +41,11 @@ cdef extern const void* kernel_table() noexcept nogil:
     global table
     cdef KernelShape shape = KernelShape(
         mr=MR, nr=NR_VECTORS * LANES, lanes=LANES, row_unit=MR * CHAINS_IN_FLIGHT // 2, panel=PANEL,
-        chain=CHAIN, real_size=sizeof(real), stream_rows=STREAM_ROWS, has_pairs=pairs_agree(),
+        chain=CHAIN, real_size=sizeof(real), has_fma=HAS_FMA, has_pairs=pairs_agree(),
         pairs_are_quick=pairs_are_quick(),
     )
     table = GemmKernels(
-        shape, multiply_tiles, multiply_stream, multiply_stack, multiply_dots, multiply_interleaved,
-        add_up, pairs_are_exact, pair_a, pair_b, read_block, write_block,
+        shape, multiply_tiles, multiply_stream, multiply_columns, multiply_stack, multiply_dots,
+        multiply_interleaved, add_up, pairs_are_exact, pair_a, pair_b, read_block, write_block,
     )
     return &table

@@ -1,18 +1,20 @@
 # The micro-kernel. A tile of the result stays in registers; for each k, every row of the tile
 # multiplies one broadcast value of a by the same few vectors of b.
 #
-# b is in panels of `real` and the depth is at most CHAIN. A strip of a's rows stays in L1 while it
-# meets every panel. Edges, and blocks of a few rows or columns, get tiles of their own size.
+# b is in panels of `real`, or of 16-bit floats if it was packed ahead and `real` is float. The
+# depth is at most CHAIN. A strip of a's rows stays in L1 while it meets every panel. Edges, and
+# blocks of a few rows or columns, get tiles of their own size.
 
 from gemm.block cimport Ahead, Block
 from gemm.kernels.finish cimport address, broadcast, finish
 from gemm.kernels.shape cimport CHAINS_IN_FLIGHT, MAX_ACCUMULATORS, MR, NR_VECTORS
-from math.convert cimport bytes_of, load_some, real_format
+from math.convert cimport bytes_of, load_as, load_some, real_format
 from math.copy cimport PANEL, panel_offset
+from runtime.formats cimport BFLOAT16, FLOAT16, Format
 from runtime.inlining cimport out_of_line
 from simd cimport (
-    LANES, PAIRS_BUILT, dot_pairs, fma, keep_order, load, opaque, prefetch, prefetch_far, real,
-    splat, vec,
+    LANES, PAIRS_BUILT, dot_pairs, fma, keep_order, opaque, prefetch, prefetch_far, real, splat,
+    vec,
 )
 
 cdef enum:
@@ -61,13 +63,13 @@ cdef inline void prefetch_tile(const char* source, Py_ssize_t step) noexcept nog
 
 cdef inline void run_chains(
     const Block* block, Prefetcher* fetcher, vec* sums, int rows, int vectors, Py_ssize_t row,
-    Py_ssize_t column, Py_ssize_t tail, Py_ssize_t back, bint paired,
+    Py_ssize_t column, Py_ssize_t tail, Py_ssize_t back, Format format, bint paired,
 ) noexcept nogil:
     """The last vector has `tail` lanes, and starts `back` bytes early."""
     cdef Py_ssize_t a_step = block.a.row_step, b_step = block.b.row_step, steps
     cdef Py_ssize_t left = (block.depth + 1) >> 1 if paired else block.depth
     cdef Py_ssize_t panel_step = block.panel_step, a_along = block.a.column_step
-    cdef const char* b = block.b.data + panel_offset(column, panel_step, real_format())
+    cdef const char* b = block.b.data + panel_offset(column, panel_step, format)
     cdef const char* a[3]  # every third row, since x86 can address the two between
     cdef const char* source
     cdef vec b_row[CHAINS_IN_FLIGHT]
@@ -87,11 +89,11 @@ cdef inline void run_chains(
         left -= steps
         while True:
             for j in range(vectors):
-                source = b + panel_offset(j * LANES, panel_step, real_format())
+                source = b + panel_offset(j * LANES, panel_step, format)
                 if j < vectors - 1:
-                    b_row[j] = load(source)
+                    b_row[j] = load_as(format, source)
                 else:
-                    b_row[j] = load_some(real_format(), source - back, tail)
+                    b_row[j] = load_some(format, source - back, tail)
                 if rows > MR // 2 and vectors == NR_VECTORS and j * LANES % PANEL == 0:
                     prefetch(source + B_BYTES_AHEAD)
             if 1 < rows < 4 and vectors > 1:
@@ -127,11 +129,17 @@ cdef inline void tile(
         # both write the same values.
         back, tail = bytes_of(LANES - tail), LANES
     if PAIRS_BUILT and block.paired:
-        run_chains(block, fetcher, sums, rows, vectors, row, column, LANES, 0, True)
+        run_chains(block, fetcher, sums, rows, vectors, row, column, LANES, 0, real_format(), True)
+    elif sizeof(real) == 4 and block.b.format == BFLOAT16:
+        run_chains(block, fetcher, sums, rows, vectors, row, column, LANES, 0, BFLOAT16, False)
+    elif sizeof(real) == 4 and block.b.format == FLOAT16:
+        run_chains(block, fetcher, sums, rows, vectors, row, column, LANES, 0, FLOAT16, False)
     elif vectors > 1 or tail >= LANES or block.padded:
-        run_chains(block, fetcher, sums, rows, vectors, row, column, LANES, back, False)
+        run_chains(
+            block, fetcher, sums, rows, vectors, row, column, LANES, back, real_format(), False
+        )
     else:
-        run_chains(block, fetcher, sums, rows, vectors, row, column, tail, 0, False)
+        run_chains(block, fetcher, sums, rows, vectors, row, column, tail, 0, real_format(), False)
     if tail >= LANES:
         finish(block, sums, rows, vectors, row, column, LANES, back)
     else:
@@ -196,12 +204,17 @@ cdef inline Py_ssize_t narrow_strips(const Block* shared) noexcept nogil:
     out_of_line()
     cdef Block block = shared[0]  # a copy, which the compiler knows that stores leave alone
     cdef Py_ssize_t row = 0
-    cdef Prefetcher idle
-    idle.ahead.runs = 0
+    cdef Ahead later = Ahead(NULL, 0, bytes_of(block.depth), block.a.row_step)
+    cdef Prefetcher fetcher
+    if block.depth >= STEPS_BETWEEN_PREFETCHES and block.a.column_step == sizeof(real):
+        later.runs = CHAINS_IN_FLIGHT
     while row + CHAINS_IN_FLIGHT <= block.rows:
+        # The strip after the next, a little faster than this one is read.
+        later.start = address(&block.a, row + 2 * CHAINS_IN_FLIGHT, 0)
+        fetcher = Prefetcher(later, 0, bytes_of(STEPS_BETWEEN_PREFETCHES) // 8 + 2)
         prefetch(address(&block.a, row + ROWS_AHEAD, 0))
         prefetch(address(&block.out, row + ROWS_AHEAD, 0))
-        tile(&block, &idle, CHAINS_IN_FLIGHT, 1, row, 0)
+        tile(&block, &fetcher, CHAINS_IN_FLIGHT, 1, row, 0)
         row += CHAINS_IN_FLIGHT
     return row
 

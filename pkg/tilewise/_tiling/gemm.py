@@ -4,51 +4,55 @@ Each share of the grid walks its part of the result in regions of MC x NC. For e
 packs KC x NC of b, which stays in L2, and runs the region's rows of a past it.
 """
 
+from enum import IntEnum
 from typing import NamedTuple
 
 from tilewise._tiling.arithmetic import ceil_div, round_up
-from tilewise._tiling.gemm_costs import (
-    CYCLE_NANOSECONDS,
-    TYPICAL_NC,
-    estimate_cycles,
-    interleaved_cycles,
-    split_cycles,
-    stack_cycles,
-)
+from tilewise._tiling.gemm_costs import costs_of, estimate
 from tilewise._tiling.gemm_paths import (
     DOT_GROUP,
-    FEW_ROWS,
+    L1_WAYS,
     NARROW_B,
-    SHALLOWEST,
-    STAGED_STRIPS,
-    STREAM_COLUMNS,
+    SHALLOW_DOTS,
     Path,
     Product,
-    choose_path,
-    fits_stack_kernel,
+    bytes_of_b,
+    can_take,
+    columns_collide,
+    is_brief,
     is_long_dot,
-    is_small,
-    needs_no_weighing,
-    suits_mirror,
+    is_mirrored,
+    stages_addend,
+    tiles_copy_a,
     transpose_product,
     usable_in_place,
+    uses_slices,
 )
 from tilewise._tiling.machine import CACHE_LINE, Machine, useful_cores, useful_shares
 
-CLEARLY_QUICKER = 0.98  # a tie keeps the caller's orientation
 A_ROW_COST = 4  # for a share to read a row of a, in elements of its result
 B_COLUMN_COST = 8
-INTERLEAVED_SIDE = 16  # of the results that may be interleaved
-FEWEST_CHAINS = 4  # that are worth interleaving
 ROUND_CHAINS = 4096  # for each core, between two additions of them, if they fit a few L2s
+FEW_ROWS = 192  # up to here, b takes about as long to arrive as to multiply
+SELF_FETCHING_ROWS = 8  # up to here, the tiles ask for b fast enough themselves
 STREAMED_RUN = 1024  # columns of a row of b, for the hardware to prefetch
 TALL_SHARE = 512  # rows, over which packing b hardly shows
-HURRIED_NC = 64  # for very few rows, so that b is prefetched just before it is used
-PACKED_GROUP = 2  # panels
-SHALLOW_DOTS = 32  # up to this depth, so little is read of each column that...
-SHALLOW_GROUP = 256  # ...many are taken together
+SHALLOWEST = 16  # a shallower block of b gets no wider, since the result must fit too
+STAGED_STRIPS = 2  # of `row_unit` rows, packed or activated at a time, so that they stay in cache
+PACKED_GROUP = 2  # panels that the stream takes along k together
+SHALLOW_GROUP = 256  # columns of a shallow b that are taken together
+TYPICAL_NC = 256
+HURRIED_NC = 64  # for very few rows, so that a packed b is prefetched just before it is used
 # Blocks start on a panel of a packed b, which in a narrower type has more columns than the sum's.
 WIDEST_PANEL = CACHE_LINE // 4
+
+
+class Prefetch(IntEnum):
+    """What the tiles fetch as they work. With neither, it is the next strip of their own a."""
+
+    NEITHER = 0
+    NEXT_A = 1  # the rows that will be packed next
+    NEXT_B = 2  # the next block
 
 
 class Grid(NamedTuple):
@@ -59,7 +63,7 @@ class Grid(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    """Bytes for each core, in whole cache lines."""
+    """Bytes for each core, in whole cache lines. An operand that has none is read in place."""
 
     a: int
     b: int
@@ -71,12 +75,15 @@ class Scratch(NamedTuple):
 
 class GemmPlan(NamedTuple):
     transposed: bool  # run as b' @ a', which the other fields then describe
+    path: Path
     cores: int
     grid: Grid
-    path: Path
+    prefetch: Prefetch
+    mirror: bool  # compute the lower triangle, and copy it to the upper
+    stage_out: bool  # finish rows in scratch, and then copy them to the result
     keep_b: bool  # all k x NC stay packed for the regions further down
-    items_at_a_time: int  # more than 1 for the kernels of small stacks
-    chains_at_a_time: int  # if not 0, the chains of each product are interleaved instead
+    items_at_a_time: int  # more than 1 on the paths for stacks
+    chains_at_a_time: int  # of a product that is split
     mc: int
     nc: int
     kc: int
@@ -113,8 +120,8 @@ def refine_grid(p: Product, grid: Grid, shares: int) -> Grid:
     items = grid.items * max(min(pieces, p.items // grid.items), 1)
     pieces //= items // grid.items
     # A share of at least a block's width reads a no more often than a whole walk would.
-    narrowest = max(min(p.m, TYPICAL_NC), grid.column_unit, STREAM_COLUMNS)
-    if 2 * p.m <= p.shape.stream_rows and p.b.by_rows and not p.packed_ahead:
+    narrowest = max(min(p.m, TYPICAL_NC), grid.column_unit, NARROW_B)
+    if p.m <= FEW_ROWS // 8 and p.b.by_rows and not p.packed_ahead:
         narrowest = STREAMED_RUN
     columns = grid.columns * max(min(pieces, p.n // (grid.columns * narrowest)), 1)
     pieces //= columns // grid.columns
@@ -140,30 +147,42 @@ def odd_lines(size: int) -> int:
     return (size + CACHE_LINE - 1) & -CACHE_LINE | CACHE_LINE
 
 
-def stream_group(p: Product, machine: Machine, dots: bool, nc: int) -> int:
-    if p.packed_ahead:
-        return PACKED_GROUP * p.shape.panel
-    if not dots:
-        return nc
-    if p.k <= SHALLOW_DOTS:
-        return SHALLOW_GROUP if p.m <= p.shape.mr else 4 * p.shape.lanes
-    b_bytes = float(p.n) * p.k * (2 if p.b.half else p.shape.real_size)
-    return DOT_GROUP if b_bytes > machine.l2 else 2 * DOT_GROUP
+def slice_group(path: Path, p: Product, machine: Machine, nc: int) -> int:
+    """The columns that advance along k together."""
+    lanes = p.shape.lanes
+    if path == Path.STREAM:
+        return min(PACKED_GROUP * p.shape.panel, nc) if p.packed_ahead else nc
+    if path == Path.COLUMNS and p.k <= SHALLOW_DOTS:
+        return min(SHALLOW_GROUP if p.m <= p.shape.mr else 4 * lanes, nc)
+    if columns_collide(p) and (p.m > 1 or bytes_of_b(p) > machine.l3):
+        return max(lanes, L1_WAYS)
+    return DOT_GROUP if bytes_of_b(p) > machine.l2 else max(DOT_GROUP, 2 * lanes)
 
 
-def interleaved_plan(p: Product, machine: Machine, cycles: float, split: bool) -> GemmPlan:
-    transposed = p.out.by_columns and not p.out.by_rows
-    if transposed:
-        p = transpose_product(p)
+def choose_prefetch(p: Product, machine: Machine, m: int, n: int) -> Prefetch:
+    """For the tiles of a share of m x n."""
+    b_is_near = bytes_of_b(p) <= machine.l2 // 2
+    # Narrower vectors take long enough over a block for the hardware to fetch a plain b in time.
+    outruns = p.shape.lanes * p.shape.real_size == CACHE_LINE and m <= FEW_ROWS and m < n
+    if m > SELF_FETCHING_ROWS and (p.packed_ahead or outruns) and p.b.by_rows and not b_is_near:
+        return Prefetch.NEXT_B
+    tall = m > STAGED_STRIPS * p.shape.row_unit and p.k >= SHALLOWEST
+    return Prefetch.NEXT_A if tall else Prefetch.NEITHER
+
+
+def interleaved_plan(
+    path: Path, transposed: bool, p: Product, machine: Machine, nanoseconds: float
+) -> GemmPlan:
+    split = path == Path.SPLIT
     kc, results = min(p.k, p.shape.chain), p.m * p.n
     run = (p.k - 1) // p.shape.chain if split else p.run
     # A batch takes half of L1, or else a single cache line of each element.
-    dots = is_long_dot(p)
-    copied = 0 if dots else kc
+    copied = 0 if is_long_dot(p) else kc
     lines = max(machine.l1 // 2 // CACHE_LINE // ((p.m + p.n) * kc + 2 * results), 1)
     batch = min(lines * p.shape.panel, run)
     step = odd_lines(batch * p.shape.real_size)
-    nanoseconds = cycles * (1 if split else p.items) * CYCLE_NANOSECONDS
+    if split:  # one product after another
+        nanoseconds /= p.items
     batches = ceil_div(run if split else p.items, batch)
     cores = min(useful_cores(machine, nanoseconds), batches)
     shares = min(useful_shares(machine, cores, nanoseconds), batches)
@@ -177,41 +196,41 @@ def interleaved_plan(p: Product, machine: Machine, cycles: float, split: bool) -
         chains=results * CACHE_LINE,
         shared=results * chains * p.shape.real_size,
     )
-    path = Path(
-        interleave=True, stream=False, dots=dots, spread=False, pairs=False,
-        pack_a=not dots, pack_b=not dots, stage_addend=p.has_addend, stage_out=True,
-        prefetch_a=False, prefetch_b=False, mirror=False,
-    )  # fmt: skip
     return GemmPlan(
-        transposed, cores, Grid(shares, 1, 1, p.shape.panel), path, False, batch, chains,
-        p.m, p.n, kc, p.m, 0, step, 0, step, scratch,
+        transposed, path, cores, Grid(shares, 1, 1, p.shape.panel), Prefetch.NEITHER, False, True,
+        False, batch, chains, p.m, p.n, kc, p.m, 0, step, 0, step, scratch,
     )  # fmt: skip
 
 
-def blocked_plan(p: Product, machine: Machine, cycles: float, transposed: bool) -> GemmPlan:
-    """`p` is as it will run."""
-    nanoseconds = cycles * p.items * CYCLE_NANOSECONDS
+def blocked_plan(
+    path: Path, transposed: bool, p: Product, machine: Machine, nanoseconds: float
+) -> GemmPlan:
     grid = choose_grid(p, useful_cores(machine, nanoseconds))
     cores = grid.items * grid.rows * grid.columns
     if cores > 1:
         grid = refine_grid(p, grid, useful_shares(machine, cores, nanoseconds))
     m = largest_share(p.m, grid.rows, p.shape.mr)
-    if suits_mirror(p):  # shares of rows, with equal parts of the triangle
+    mirror, slices = is_mirrored(p), uses_slices(path)
+    if mirror:  # shares of rows, with equal parts of the triangle
         shares = min(grid.rows * grid.columns, ceil_div(p.m, p.shape.mr))
         grid, m = Grid(grid.items, shares, 1, grid.column_unit), p.m
     n = largest_share(p.n, grid.columns, grid.column_unit)
-    path = choose_path(p, machine, m, n)
+    pack_a = (p.m > 1 or not usable_in_place(p.a)) if slices else tiles_copy_a(p, machine)
+    pack_b = path == Path.PANELS or path == Path.PAIRS
+    prefetch = Prefetch.NEITHER if slices else choose_prefetch(p, machine, m, n)
 
     size, l2 = p.shape.real_size, machine.l2
     kc = min(p.k, p.shape.chain)
-    if path.dots:  # a takes a quarter of L2
+    if slices and path != Path.STREAM:  # a takes a quarter of L2
         kc = even_block(p.k, m * size, l2 // 4, p.shape.chain)
     column_bytes = max(kc, SHALLOWEST) * size
-    if path.stream:  # and so do the sums; b is read once, so its bound only keeps a block short
+    if slices:  # and so do the sums; b is read once, so its bound only keeps a block short
         nc = even_block(n, max(m * size, column_bytes // 64), l2 // 4, grid.column_unit)
-    elif p.packed_ahead and path.prefetch_b and not path.pack_b and m <= FEW_ROWS // 2:
+    elif (
+        path == Path.TILES and p.packed_ahead and prefetch == Prefetch.NEXT_B and m <= FEW_ROWS // 2
+    ):
         nc = min(n, HURRIED_NC)
-    elif p.packed_ahead and (path.prefetch_b or path.pack_b) and m <= TALL_SHARE:
+    elif p.packed_ahead and (prefetch == Prefetch.NEXT_B or pack_b) and m <= TALL_SHARE:
         nc = even_block(n, column_bytes, l2 // 8, grid.column_unit)  # room for the next block too
     else:
         nc = even_block(n, column_bytes, l2 // 2, grid.column_unit)
@@ -220,80 +239,87 @@ def blocked_plan(p: Product, machine: Machine, cycles: float, transposed: bool) 
 
     # Tall regions, of a few L2s, spread the cost of packing b. If a narrow b can stay packed, short
     # regions keep their sums in L2 and read a along its rows.
-    b_block = ceil_div(nc, p.shape.panel) * panel_step if path.pack_b else 0
+    b_block = ceil_div(nc, p.shape.panel) * panel_step if pack_b else 0
     k_blocks = 1 if p.k <= kc else ceil_div(p.k, kc)
-    b_fits = path.pack_b and float(k_blocks) * b_block <= 8 * l2
-    if path.stream:
+    b_fits = pack_b and float(k_blocks) * b_block <= 8 * l2 and not mirror
+    if slices:
         mc = m
-    elif b_fits and nc <= NARROW_B and not (path.prefetch_b or path.mirror):
+    elif b_fits and nc <= NARROW_B and prefetch != Prefetch.NEXT_B:
         mc = even_block(m, sums_step + column_bytes, l2 // 8, p.shape.row_unit)
     else:
         mc = even_block(m, max(sums_step, column_bytes), 5 * l2, p.shape.row_unit)
-    keep_b = b_fits and mc < m and not (path.mirror or path.pairs)
+    keep_b = b_fits and mc < m and path != Path.PAIRS
     a_rows = mc
-    if not path.stream and (path.pack_a or path.stage_addend or p.has_function or path.mirror):
+    if not slices and (pack_a or stages_addend(p) or p.has_function or mirror):
         a_rows = min(mc, STAGED_STRIPS * p.shape.row_unit)
 
-    group = min(stream_group(p, machine, path.dots, nc), nc) if path.stream else 0
-    chains = nc + 2 * DOT_GROUP if path.spread else group
+    group = slice_group(path, p, machine, nc) if slices else 0
+    chains = nc + 2 * group if path == Path.SPREAD else group
 
     items_at_a_time = 1
-    if p.items > 1 and grid.rows * grid.columns == 1 and fits_stack_kernel(p):
+    if path == Path.STACK and grid.rows * grid.columns == 1:
         item_bytes = (p.m * p.n + p.m * p.k + p.k * p.n) * size
         items_at_a_time = max(machine.l1 // 4 // item_bytes, 1)  # each tile passes over them all
 
+    stage_out = not usable_in_place(p.out)
     scratch = Scratch(
-        a=a_rows * a_step if path.pack_a else 0,
+        a=a_rows * a_step if pack_a else 0,
         b=b_block * k_blocks if keep_b else b_block,
-        sums=mc * sums_step if p.k > p.shape.chain or path.stage_out else 0,
-        addend=a_rows * sums_step if path.stage_addend else 0,
-        chains=mc * odd_lines(chains * size) if path.stream else 0,
+        sums=mc * sums_step if p.k > p.shape.chain or stage_out else 0,
+        addend=a_rows * sums_step if stages_addend(p) else 0,
+        chains=mc * odd_lines(chains * size) if slices else 0,
         shared=0,
     )
     return GemmPlan(
-        transposed, cores, grid, path, keep_b, items_at_a_time, 0,
+        transposed, path, cores, grid, prefetch, mirror, stage_out, keep_b, items_at_a_time, 0,
         mc, nc, kc, a_rows, group, a_step, panel_step, sums_step, scratch,
     )  # fmt: skip
 
 
-def small_plan(p: Product, transposed: bool) -> GemmPlan:
-    """One block on one core, with none of the weighing that would take as long as the product."""
-    pack_b = not usable_in_place(p.b)
-    path = Path(
-        interleave=False, stream=False, dots=False, spread=False, pairs=False,
-        pack_a=False, pack_b=pack_b, stage_addend=False, stage_out=False,
-        prefetch_a=False, prefetch_b=False, mirror=False,
-    )  # fmt: skip
+def needs_no_weighing(p: Product, machine: Machine) -> bool:
+    """For a brief product: whether it is best run by the tiles, as it stands."""
+    in_place = p.a.native and (p.a.by_rows or p.a.by_columns) and usable_in_place(p.out)
+    b_suits = can_take(Path.TILES, p, machine) or p.m > 2
+    return in_place and b_suits and p.n > 1 and not stages_addend(p)
+
+
+def brief_plan(transposed: bool, p: Product, machine: Machine) -> GemmPlan:
+    """One block on one core."""
+    path = Path.TILES if can_take(Path.TILES, p, machine) else Path.PANELS
     panel_step = odd_lines(p.k * CACHE_LINE)
-    b = ceil_div(p.n * p.shape.real_size, CACHE_LINE) * panel_step if pack_b else 0
+    b = ceil_div(p.n * p.shape.real_size, CACHE_LINE) * panel_step if path == Path.PANELS else 0
     return GemmPlan(
-        transposed, 1, Grid(1, 1, 1, p.shape.panel), path, False, 1, 0,
-        p.m, p.n, p.k, p.m, 0, 0, panel_step, 0, Scratch(0, b, 0, 0, 0, 0),
+        transposed, path, 1, Grid(1, 1, 1, p.shape.panel), Prefetch.NEITHER, False, False, False,
+        1, 0, p.m, p.n, p.k, p.m, 0, 0, panel_step, 0, Scratch(0, b, 0, 0, 0, 0),
     )  # fmt: skip
 
 
-def plan_gemm(p: Product, machine: Machine) -> GemmPlan:
-    """For a result that is not empty."""
-    if p.items == 1 and is_small(p) and not p.packed_ahead:
-        if needs_no_weighing(p):
-            return small_plan(p, False)
-        if needs_no_weighing(transpose_product(p)):
-            return small_plan(transpose_product(p), True)
-    cycles = estimate_cycles(p, machine)
-    other = cycles if p.packed_ahead else estimate_cycles(transpose_product(p), machine)
-    transposed = other < CLEARLY_QUICKER * cycles
-    cycles = other if transposed else cycles
-    oriented = transpose_product(p) if transposed else p
-    deep = p.k > FEWEST_CHAINS * p.shape.chain
-    tiny_result = max(p.m, p.n) <= INTERLEAVED_SIDE
-    if (deep or p.run > 1) and tiny_result and p.k > 0 and not p.packed_ahead:
-        apart = stack_cycles(oriented, cycles)
-        together = interleaved_cycles(p, p.run, p.k) if p.run > 1 else apart
-        split = split_cycles(p) if deep else apart
-        # Products that are split run one after another, so each must occupy the cores.
-        occupies = useful_cores(machine, split * CYCLE_NANOSECONDS) >= min(machine.cores, p.items)
-        if occupies and split < apart and (split < together or p.k // p.shape.chain > p.items):
-            return interleaved_plan(p, machine, split, True)
-        if together < apart:
-            return interleaved_plan(p, machine, together, False)
-    return blocked_plan(oriented, machine, cycles, transposed)
+def plan_path(
+    path: Path, transposed: bool, product: Product, machine: Machine, nanoseconds: float
+) -> GemmPlan:
+    """For a path that can take the product, or its transpose, in about so long on one core."""
+    p = transpose_product(product) if transposed else product
+    if path == Path.INTERLEAVED or path == Path.SPLIT:
+        return interleaved_plan(path, transposed, p, machine, nanoseconds)
+    return blocked_plan(path, transposed, p, machine, nanoseconds)
+
+
+def plan_gemm(product: Product, machine: Machine) -> GemmPlan:
+    """By the path and orientation that should be quickest. The result is not empty."""
+    if is_brief(product):
+        if needs_no_weighing(product, machine):
+            return brief_plan(False, product, machine)
+        if not product.packed_ahead and needs_no_weighing(transpose_product(product), machine):
+            return brief_plan(True, transpose_product(product), machine)
+    best, transposed, least, best_time = Path.PANELS, False, -1.0, 0.0
+    for turn in range(1 if product.packed_ahead else 2):
+        p = transpose_product(product) if turn else product
+        for path in Path:
+            if can_take(path, p, machine):
+                time = estimate(path, p, machine, costs_of(p.shape))
+                weight = time
+                if path == Path.SPLIT:  # shares each tiny result, where the rest share the stack
+                    weight *= min(machine.cores, p.items) / useful_cores(machine, time / p.items)
+                if least < 0 or weight < least:
+                    best, transposed, least, best_time = path, turn == 1, weight, time
+    return plan_path(best, transposed, product, machine, best_time)

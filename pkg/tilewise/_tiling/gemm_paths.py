@@ -1,28 +1,34 @@
-"""Which kernel of matrix multiply suits a product, and how its operands reach it."""
+"""The ways to run a matrix multiply, and the products that each can take."""
 
+from enum import IntEnum
 from typing import NamedTuple
 
-from tilewise._tiling.machine import CACHE_LINE, Machine
+from tilewise._tiling.machine import Machine
 
-# Where each kernel wins, as measured.
-SMALL_SIDE = 32  # of the matrices that the stack kernel takes
-SHORT_CHAIN = 128
-REREADING_ROWS = 48
-REREADING_DEPTH = 24  # rows of b that the hardware prefetches side by side
-STREAM_COLUMNS = 128  # of a row-major b
-FEW_ROWS = 192  # up to here, b takes about as long to arrive as to multiply
-SELF_FETCHING_ROWS = 2  # up to here, the tiles ask for b fast enough themselves...
-CACHED_SELF_FETCHING_ROWS = 8  # ...and further, if it is in cache
-PAIRED_ROWS = 8  # with fewer, pairing b takes as long as it saves
+BRIEF_FMAS = 1 << 16
+SMALL_SIDE = 32  # the most rows, columns or depth of the matrices on `Path.STACK`
+TINY_SIDE = 16  # the most rows or columns of a result that is interleaved
+MOST_STREAMED_ROWS = 128  # whose chains must all wait in the cache
+DOT_GROUP = 16  # columns of b that are read side by side; memory is slower with more
+L1_WAYS = 8  # the fewest lines that a set of L1 holds
+SHALLOW_DOTS = 32  # up to this depth, little is read of each column of b
 NARROW_B = 128  # columns
 SMALLEST_MIRROR = 128
 SHALLOWEST_MIRROR = 32  # or else copying an element costs more than computing it
-PAGE = 4096  # bytes; the hardware prefetches shorter runs poorly
-SPREAD_ROWS = 12
-SHORTEST_RUN = 4  # columns for each lane
-DOT_GROUP = 16  # columns; more streams than this would be too many for memory
-SHALLOWEST = 16  # a shallower block of b gets no wider, since the result must fit too
-STAGED_STRIPS = 2  # of `row_unit` rows, packed or activated at a time, so that they stay in cache
+
+
+class Path(IntEnum):
+    """All give the same bits."""
+
+    TILES = 0  # tiles of the result stay in registers, and b is read where it lies
+    PANELS = 1  # the same, but each block of b is first copied into panels
+    PAIRS = 2  # the same, with an instruction that takes two bfloat16 steps at once
+    STREAM = 3  # a few rows meet the rows of b as they go by
+    COLUMNS = 4  # a few rows meet the columns of b, which are transposed in registers
+    SPREAD = 5  # the same, but each lane takes a run of neighbouring columns
+    STACK = 6  # each tile is run across a few small matrices
+    INTERLEAVED = 7  # each lane has a tiny product of its own
+    SPLIT = 8  # each lane has one chain of a deep product with a tiny result
 
 
 class KernelShape(NamedTuple):
@@ -35,8 +41,8 @@ class KernelShape(NamedTuple):
     panel: int  # columns
     chain: int
     real_size: int
-    stream_rows: int  # with more, the tiles are quicker even if they must first copy b
-    has_pairs: bool  # an instruction for two steps of a chain of bfloat16, found to be exact
+    has_fma: bool
+    has_pairs: bool  # the instruction of `Path.PAIRS`, found to be exact
     pairs_are_quick: bool
 
 
@@ -65,21 +71,6 @@ class Product(NamedTuple):
     shape: KernelShape
 
 
-class Path(NamedTuple):
-    interleave: bool  # these two name the kernel; with neither, it is the tiles
-    stream: bool
-    dots: bool  # b's columns are transposed in registers; with `interleave`, so are a's rows
-    spread: bool  # each lane of the stream takes a run of those columns
-    pairs: bool  # the tiles multiply bfloat16 unwidened, in blocks where no subnormal can arise
-    pack_a: bool
-    pack_b: bool
-    stage_addend: bool
-    stage_out: bool
-    prefetch_a: bool  # before it is packed
-    prefetch_b: bool
-    mirror: bool  # compute the lower triangle, and copy it to the upper
-
-
 def flip(storage: Storage) -> Storage:
     return Storage(storage.by_columns, storage.by_rows, storage.native, storage.half)
 
@@ -100,8 +91,19 @@ def stages_addend(p: Product) -> bool:
     return p.has_addend and not usable_in_place(p.addend)
 
 
-def is_small(p: Product) -> bool:
-    return max(p.m, p.n, p.k) <= SMALL_SIDE
+def bytes_of_b(p: Product) -> float:
+    return float(p.n) * p.k * (2 if p.b.half else p.shape.real_size)
+
+
+def columns_collide(p: Product) -> bool:
+    """Whether b's columns, if each follows the last, would all start in one set of L1."""
+    return p.k * (2 if p.b.half else p.shape.real_size) % 4096 == 0
+
+
+def is_brief(p: Product) -> bool:
+    """Whether weighing the paths, or even counting the cores, would show in its time."""
+    fmas = float(max(p.m, 4)) * max(p.n, 4) * max(p.k, 4)
+    return p.items <= 1 and p.k <= p.shape.chain and fmas <= BRIEF_FMAS
 
 
 def is_long_dot(p: Product) -> bool:
@@ -109,104 +111,46 @@ def is_long_dot(p: Product) -> bool:
     return p.m == 1 and p.n == 1 and contiguous and p.k >= p.shape.lanes
 
 
-def needs_no_weighing(p: Product) -> bool:
-    """For a small product: whether it is best run by the tiles, as it stands."""
-    in_place = p.a.native and (p.a.by_rows or p.a.by_columns) and usable_in_place(p.out)
-    return in_place and not stages_addend(p) and p.n > 1 and (usable_in_place(p.b) or p.m > 2)
-
-
-def fits_stack_kernel(p: Product) -> bool:
-    in_place = usable_in_place(p.a) and usable_in_place(p.b) and usable_in_place(p.out)
-    return in_place and not (stages_addend(p) or p.has_function or p.packed_ahead) and is_small(p)
-
-
-def can_stream(p: Product) -> bool:
-    widens = p.b.half and not (p.packed_ahead and p.shape.real_size == 8)  # whose panels differ
-    most = p.shape.stream_rows * (2 if widens and p.packed_ahead else 1)
-    return p.m <= most and (p.b.native or widens)
-
-
-def suits_dots(p: Product) -> bool:
-    if p.b.by_rows or not (p.b.by_columns and can_stream(p)):
-        return False
-    # Packing b is quicker where many slices would be ragged, or chains end soon after they start.
-    ragged = p.n < p.shape.lanes
-    return not ((ragged and p.m > 2) or (p.m >= p.shape.lanes and p.k <= SHORT_CHAIN))
-
-
-def suits_spread(p: Product, machine: Machine, n: int) -> bool:
-    """For dots, of which a share has n columns."""
-    short = SHORT_CHAIN <= p.k < PAGE // (2 if p.b.half else p.shape.real_size)
-    one_block = p.m * p.k * p.shape.real_size <= machine.l2 // 4
-    return short and one_block and p.m <= SPREAD_ROWS and n >= SHORTEST_RUN * DOT_GROUP
-
-
-def suits_pairs(p: Product) -> bool:
-    operands = p.bfloat16 and p.packed_ahead and p.a.by_rows
-    return operands and p.m >= PAIRED_ROWS and p.shape.has_pairs and p.shape.pairs_are_quick
-
-
-def suits_mirror(p: Product) -> bool:
+def is_mirrored(p: Product) -> bool:
+    """Whether to compute the lower triangle alone, and copy it to the upper."""
     return p.symmetric and p.m >= SMALLEST_MIRROR and p.k >= SHALLOWEST_MIRROR
 
 
-def tiles_stay_in_cache(p: Product, machine: Machine) -> bool:
-    """Whether a row-major b is cheaper to read again for each strip of a than to copy or stream."""
-    b_row = float(p.n) * p.shape.real_size
-    if b_row * min(p.k, p.shape.chain) <= machine.l1:
-        return True
-    return p.m <= REREADING_ROWS and (3 * b_row * p.k <= 2 * machine.l2 or p.k <= REREADING_DEPTH)
+def uses_slices(path: Path) -> bool:
+    return path == Path.STREAM or path == Path.COLUMNS or path == Path.SPREAD
 
 
-def suits_stream(p: Product, machine: Machine, n: int) -> bool:
-    """For a b of contiguous rows, of which a share has n columns."""
-    if suits_pairs(p) or not (can_stream(p) and p.b.by_rows):
-        return False
-    if p.b.half:
-        return p.packed_ahead or n >= STREAM_COLUMNS
-    # With nothing to widen or transpose, the tiles catch up sooner.
-    if p.packed_ahead:  # a single strip of them reads b just as evenly
-        near = float(p.n) * p.k * p.shape.real_size <= 2 * machine.l2
-        return p.m > p.shape.mr and 3 * p.m <= p.shape.stream_rows and not near
-    if 4 * p.m > 3 * p.shape.stream_rows:
-        return False
-    # A vector as wide as a cache line nearly always straddles two, which shows if it is reread.
-    straddles = p.shape.lanes * p.shape.real_size == CACHE_LINE
-    many_passes = straddles and p.m > p.shape.mr and p.k >= p.shape.chain
-    return n >= STREAM_COLUMNS and (many_passes or not tiles_stay_in_cache(p, machine))
-
-
-def reads_a_by_columns(p: Product, machine: Machine) -> bool:
-    """Whether the tiles use a transposed a too few times to repay packing it."""
+def tiles_copy_a(p: Product, machine: Machine) -> bool:
+    """A transposed a is left where it is if the tiles use it too few times to repay a copy."""
     if not (p.a.by_columns and p.a.native and p.n <= NARROW_B):
+        return not usable_in_place(p.a)
+    in_l1 = float(p.m) * p.shape.chain * p.shape.real_size <= 2 * machine.l1
+    return not (p.a.by_rows or p.k <= SMALL_SIDE or in_l1)
+
+
+def can_take(path: Path, p: Product, machine: Machine) -> bool:
+    # Packed 16-bit floats are in the panels of float32, which are too wide for a float64 sum.
+    loads_b = p.b.native or (p.b.half and not (p.packed_ahead and p.shape.real_size == 8))
+    if path == Path.TILES:
+        return loads_b if p.packed_ahead else usable_in_place(p.b)
+    if path == Path.PANELS:
+        return not (p.packed_ahead and p.b.native)
+    if path == Path.PAIRS:
+        return p.shape.has_pairs and p.bfloat16 and p.packed_ahead and p.a.by_rows
+    if uses_slices(path):
+        if p.m > MOST_STREAMED_ROWS or not loads_b or is_mirrored(p):
+            return False
+        if path == Path.STREAM:
+            return p.b.by_rows and (p.packed_ahead or p.n >= p.shape.panel)
+        one_block = float(p.m) * p.k * p.shape.real_size <= machine.l2 // 4
+        spreads = one_block and p.n >= 2 * DOT_GROUP
+        return p.b.by_columns and not p.b.by_rows and (path == Path.COLUMNS or spreads)
+    if p.packed_ahead:
         return False
-    return p.k <= SMALL_SIDE or float(p.m) * p.shape.chain * p.shape.real_size <= 2 * machine.l1
-
-
-def choose_path(p: Product, machine: Machine, m: int, n: int) -> Path:
-    """For a share of m x n."""
-    b_row = float(p.n) * p.shape.real_size
-    rereads = tiles_stay_in_cache(p, machine)
-    b_in_cache = b_row * p.k <= machine.l3 // 2
-    dots = suits_dots(p)
-    stream = dots or suits_stream(p, machine, n)
-    in_place = p.packed_ahead or rereads or m <= p.shape.mr
-    tiles_read_b = usable_in_place(p.b) and in_place
-    tiles_read_a = not stream and reads_a_by_columns(p, machine)
-    self_fetching = CACHED_SELF_FETCHING_ROWS if b_in_cache else SELF_FETCHING_ROWS
-    waits_for_b = self_fetching < m and (p.packed_ahead or (m <= FEW_ROWS and m < n))
-    prefetch_b = waits_for_b and p.b.by_rows and not (stream or rereads)
-    return Path(
-        interleave=False,
-        stream=stream,
-        dots=dots,
-        spread=dots and suits_spread(p, machine, n),
-        pairs=suits_pairs(p),
-        pack_a=(stream and p.m > 1) or not (usable_in_place(p.a) or tiles_read_a),
-        pack_b=not (stream or tiles_read_b),
-        stage_addend=stages_addend(p),
-        stage_out=not usable_in_place(p.out),
-        prefetch_a=not prefetch_b and m > STAGED_STRIPS * p.shape.row_unit and p.k >= SHALLOWEST,
-        prefetch_b=prefetch_b,
-        mirror=suits_mirror(p),
-    )
+    if path == Path.STACK:
+        in_place = usable_in_place(p.a) and usable_in_place(p.b) and usable_in_place(p.out)
+        small = max(p.m, p.n, p.k) <= SMALL_SIDE
+        return p.items > 1 and small and in_place and not (stages_addend(p) or p.has_function)
+    if max(p.m, p.n) > TINY_SIDE or (p.out.by_columns and not p.out.by_rows):
+        return False
+    return p.k > p.shape.chain if path == Path.SPLIT else p.run > 1 and p.k > 0
