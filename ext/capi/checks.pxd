@@ -3,7 +3,9 @@
 from libc.stddef cimport ptrdiff_t
 
 from runtime cimport OK, OUT_OF_MEMORY, Status
+from runtime.formats cimport Format, item_size
 from runtime.settings cimport tw_private_target_error
+from runtime.view cimport View
 from tilewise_c cimport TW_BAD_TARGET, TW_INVALID_ARGUMENT, TW_OK, TW_OUT_OF_MEMORY, tw_status
 
 cdef extern from "capi/errors.h" nogil:
@@ -56,35 +58,63 @@ cdef inline tw_status check_array(
     return TW_OK
 
 
-cdef inline tw_status check_apart(
-    const char* name, const void* output, ptrdiff_t output_bytes,
-    const char* input_name, const void* input, ptrdiff_t input_bytes,
-) noexcept nogil:
-    cdef size_t start = max(<size_t>output, <size_t>input)
-    if start < min(<size_t>output + output_bytes, <size_t>input + input_bytes):
-        return fail(TW_INVALID_ARGUMENT, "%s must not overlap %s", name, input_name)
-    return TW_OK
+cdef enum Use:
+    READ
+    REPLACEABLE  # read, and the result may be exactly the same array
+    WRITTEN
 
-
-cdef struct Buffer:
+cdef struct Array:
     const char* name
-    const void* data
-    ptrdiff_t size  # in bytes
-    bint is_written
+    Use use
+    char* end
+    View view  # its steps count elements, until `check_arrays` turns them into bytes
+
+# The arrays of one call.
+cdef struct Arrays:
+    int count
+    Array each[5]
 
 
-cdef inline tw_status check_all_apart(const Buffer* buffers, int count) noexcept nogil:
-    """That no buffer which is written overlaps another."""
-    cdef const Buffer* one
-    cdef const Buffer* other
-    cdef int i, j
-    for i in range(count):
-        for j in range(count if buffers[i].is_written else 0):
-            one, other = &buffers[i], &buffers[j]
-            if i != j and check_apart(
-                one.name, one.data, one.size, other.name, other.data, other.size
-            ):
-                return TW_INVALID_ARGUMENT
+cdef inline View* add_array(
+    Arrays* arrays, const char* name, Use use, const void* data, Format format, int ndim,
+    const ptrdiff_t* shape,
+) noexcept nogil:
+    """A contiguous one. Its steps are capped, so that they cannot overflow."""
+    cdef Array* array = &arrays.each[arrays.count]
+    cdef ptrdiff_t step = 1
+    cdef int axis
+    arrays.count += 1
+    array.name, array.use = name, use
+    array.view.data, array.view.format, array.view.ndim = <char*>data, format, ndim
+    for axis in reversed(range(ndim)):
+        array.view.shape[axis], array.view.steps[axis] = shape[axis], step
+        step = capped_product(step, shape[axis])
+    return &array.view
+
+
+cdef inline tw_status check_arrays(Arrays* arrays) noexcept nogil:
+    """That each has memory that it can span, and that none which is written overlaps another."""
+    cdef Array* one
+    cdef Array* other
+    cdef ptrdiff_t extent
+    cdef bint is_empty
+    cdef int i, j, axis
+    for i in range(arrays.count):
+        one, extent, is_empty = &arrays.each[i], 1, False
+        for axis in range(one.view.ndim):
+            extent += capped_product(one.view.shape[axis] - 1, one.view.steps[axis])
+            is_empty |= one.view.shape[axis] == 0
+            one.view.steps[axis] *= item_size(one.view.format)
+        if not is_empty and check_array(one.name, one.view.data, extent):
+            return TW_INVALID_ARGUMENT
+        one.end = one.view.data + (0 if is_empty else extent * item_size(one.view.format))
+    for i in range(arrays.count):
+        for j in range(arrays.count if arrays.each[i].use == WRITTEN else 0):
+            one, other = &arrays.each[i], &arrays.each[j]
+            if i == j or (other.use == REPLACEABLE and one.view.data == other.view.data):
+                continue
+            if max(one.view.data, other.view.data) < min(one.end, other.end):
+                return fail(TW_INVALID_ARGUMENT, "%s must not overlap %s", one.name, other.name)
     return TW_OK
 
 

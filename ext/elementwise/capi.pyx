@@ -4,25 +4,18 @@ from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport uint8_t
 
 from capi.checks cimport (
-    capped_product, check_apart, check_array, check_size, check_target, reported,
+    READ, REPLACEABLE, WRITTEN, Arrays, add_array, check_array, check_arrays, check_size,
+    check_target, reported,
 )
 from elementwise.call cimport state_problem
 from elementwise.comparison cimport ABSOLUTE, MISMATCH, REAL_INPUTS, RELATIVE, STEPS, Findings
 from elementwise.functions cimport ALLCLOSE, COMPARE, ISCLOSE, Function
 from elementwise.problem cimport ElementwiseProblem, run_elementwise, sizes_of
 from runtime cimport this_machine
-from runtime.formats cimport BOOL, FLOAT64, NO_FORMAT, Format, item_size
+from runtime.formats cimport BOOL, FLOAT64, Format
 from runtime.view cimport View
 from tilewise_c cimport TW_OK, tw_comparison, tw_status
 from tiling.elementwise cimport ElementwisePlan, plan_elementwise
-
-
-cdef inline const View* view_run(
-    View* view, const void* data, Format format, ptrdiff_t n
-) noexcept nogil:
-    view.data, view.format, view.ndim = <char*>data, format, 1
-    view.shape[0], view.steps[0] = n, item_size(format)
-    return view
 
 
 cdef inline tw_status run(const ElementwiseProblem* problem, Findings* findings) noexcept nogil:
@@ -35,28 +28,17 @@ cdef extern tw_status c_function(
 ) noexcept nogil:
     cdef const char* names[3]
     cdef const View* inputs[3]
-    cdef View views[3]
-    cdef View out
     cdef ElementwiseProblem problem
-    cdef ptrdiff_t size = capped_product(n, item_size(format))
-    cdef tw_status status = check_target() or check_size("n", n)
+    cdef Arrays arrays
     cdef int i
     names[:] = [b"x", b"x2", b"x3"]
+    arrays.count = 0
     for i in range(arity):
-        status = status or check_array(names[i], x[i], n) or check_array("y", y, n)
-        status = status or check_apart(
-            "y", y, 0 if y == x[i] else size, "x, unless it is x", x[i], size
-        )
-        inputs[i] = view_run(&views[i], x[i], format, n)
-    state_problem(&problem, function, format, view_run(&out, y, format, n), inputs, arity, False)
+        inputs[i] = add_array(&arrays, names[i], REPLACEABLE, x[i], format, 1, &n)
+    cdef const View* out = add_array(&arrays, "y", WRITTEN, y, format, 1, &n)
+    cdef tw_status status = check_target() or check_size("n", n) or check_arrays(&arrays)
+    state_problem(&problem, function, format, out, inputs, arity, False)
     return status or run(&problem, NULL)
-
-
-cdef tw_status check_pairs(
-    const char* a_name, const void* a, const char* b_name, const void* b, ptrdiff_t n
-) noexcept nogil:
-    cdef tw_status status = check_target() or check_size("n", n)
-    return status or check_array(a_name, a, n) or check_array(b_name, b, n)
 
 
 cdef tw_status run_comparison(
@@ -64,29 +46,32 @@ cdef tw_status run_comparison(
     double rtol, double atol, bint equal_nan, Findings* findings,
 ) noexcept nogil:
     cdef const View* inputs[REAL_INPUTS]
-    cdef View views[REAL_INPUTS]
-    cdef View out
     cdef ElementwiseProblem problem
-    inputs[0], inputs[1] = view_run(&views[0], a, format, n), view_run(&views[1], b, format, n)
-    inputs[2] = view_run(&views[2], &rtol, FLOAT64, 1)
-    inputs[3] = view_run(&views[3], &atol, FLOAT64, 1)
-    view_run(&out, close, BOOL if function == ISCLOSE else NO_FORMAT, n)
-    state_problem(&problem, function, format, &out, inputs, REAL_INPUTS, equal_nan != 0)
-    return run(&problem, findings)
+    cdef Arrays arrays
+    cdef View relative, absolute
+    cdef const char* a_name = "a"
+    cdef const char* b_name = "b"
+    if function == COMPARE:
+        a_name, b_name = "actual", "expected"
+    arrays.count = 0
+    inputs[0] = add_array(&arrays, a_name, READ, a, format, 1, &n)
+    inputs[1] = add_array(&arrays, b_name, READ, b, format, 1, &n)
+    relative.data, relative.format, relative.ndim = <char*>&rtol, FLOAT64, 0
+    absolute.data, absolute.format, absolute.ndim = <char*>&atol, FLOAT64, 0
+    inputs[2], inputs[3] = &relative, &absolute
+    cdef View* out = add_array(&arrays, "close", WRITTEN, close, BOOL, 1, &n)
+    if function != ISCLOSE:  # there is no such array
+        arrays.count, out.steps[0] = 2, 0
+    cdef tw_status status = check_target() or check_size("n", n) or check_arrays(&arrays)
+    state_problem(&problem, function, format, out, inputs, REAL_INPUTS, equal_nan != 0)
+    return status or run(&problem, findings)
 
 
 cdef extern tw_status c_isclose(
     Format format, const void* a, const void* b, uint8_t* close, ptrdiff_t n,
     double rtol, double atol, int equal_nan,
 ) noexcept nogil:
-    cdef ptrdiff_t size = capped_product(n, item_size(format))
-    return (
-        check_pairs("a", a, "b", b, n)
-        or check_array("close", close, n)
-        or check_apart("close", close, n, "a", a, size)
-        or check_apart("close", close, n, "b", b, size)
-        or run_comparison(ISCLOSE, format, a, b, close, n, rtol, atol, equal_nan, NULL)
-    )
+    return run_comparison(ISCLOSE, format, a, b, close, n, rtol, atol, equal_nan, NULL)
 
 
 cdef extern tw_status c_allclose(
@@ -95,8 +80,7 @@ cdef extern tw_status c_allclose(
 ) noexcept nogil:
     cdef Findings found
     cdef tw_status status = (
-        check_pairs("a", a, "b", b, n)
-        or check_array("all_close", all_close, 1)
+        check_target() or check_array("all_close", all_close, 1)
         or run_comparison(ALLCLOSE, format, a, b, NULL, n, rtol, atol, equal_nan, &found)
     )
     if status == TW_OK:
@@ -110,8 +94,7 @@ cdef extern tw_status c_compare(
 ) noexcept nogil:
     cdef Findings found
     cdef tw_status status = (
-        check_pairs("actual", actual, "expected", expected, n)
-        or check_array("result", result, 1)
+        check_target() or check_array("result", result, 1)
         or run_comparison(COMPARE, format, actual, expected, NULL, n, rtol, atol, equal_nan, &found)
     )
     if status != TW_OK:

@@ -4,7 +4,7 @@ from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport int32_t
 
 from capi.checks cimport (
-    MAX_EXTENT, Buffer, capped_product, check_all_apart, check_array, check_range, check_size,
+    MAX_EXTENT, READ, WRITTEN, Arrays, Use, add_array, check_arrays, check_range, check_size,
     check_target, fail, reported,
 )
 from math.feature_map cimport shape_as_map
@@ -16,7 +16,7 @@ from roi.problem cimport (
 )
 from roi.tile cimport border_sizes, roi_sizes
 from runtime cimport INVALID_ARGUMENT, Status, this_machine
-from runtime.formats cimport INT32, Format, item_size, widened
+from runtime.formats cimport INT32, Format, widened
 from runtime.view cimport View
 from tilewise_c cimport TW_INVALID_ARGUMENT, TW_NCHW, TW_NHWC, TW_OK, tw_layout, tw_status
 from tiling.border cimport BorderPlan, plan_backward, plan_forward
@@ -38,24 +38,22 @@ cdef tw_status check_map(const Extents* sizes, ptrdiff_t largest) noexcept nogil
     )
 
 
-cdef tw_status attach(View* view, Buffer* buffer, Format format) noexcept nogil:
-    """Lays a view, which has its shape, contiguously over a buffer, and finds the buffer's size."""
-    cdef ptrdiff_t count = 1
-    cdef int axis
-    view.data, view.format = <char*>buffer.data, format
-    for axis in range(view.ndim - 1, -1, -1):
-        view.steps[axis] = count * item_size(format)
-        count = capped_product(count, view.shape[axis])
-    buffer.size = count * item_size(format)
-    return check_array(buffer.name, buffer.data, count)
+cdef const View* add_map(
+    Arrays* arrays, const void* data, Format format, const Extents* sizes, int sides, bint backward
+) noexcept nogil:
+    cdef View map
+    cdef bint last = sizes.layout == TW_NHWC
+    shape_as_map(&map, last, sizes.images, sides * sizes.channels, sizes.height, sizes.width)
+    if backward:
+        return add_array(arrays, "grad_input", WRITTEN, data, format, 4, <ptrdiff_t*>map.shape)
+    return add_array(arrays, "input", READ, data, format, 4, <ptrdiff_t*>map.shape)
 
 
-cdef Buffer map_buffer(const void* data, bint backward) noexcept nogil:
-    return Buffer("grad_input", data, 0, True) if backward else Buffer("input", data, 0, False)
-
-
-cdef Buffer pooled_buffer(const void* data, bint backward) noexcept nogil:
-    return Buffer("grad_output", data, 0, False) if backward else Buffer("output", data, 0, True)
+cdef const View* add_pooled(
+    Arrays* arrays, const char* name, const void* data, Format format, View* like, bint backward
+) noexcept nogil:
+    cdef Use use = READ if backward else WRITTEN
+    return add_array(arrays, name, use, data, format, like.ndim, <ptrdiff_t*>like.shape)
 
 
 cdef tw_status run_border_views(const BorderViews* views) noexcept nogil:
@@ -80,33 +78,31 @@ cdef tw_status border_align(
     Format format, BorderPass which, const void* map_data, const void* boxes_data,
     const void* values_data, const int32_t* argmax_data, Extents sizes, ptrdiff_t pool_size,
 ) noexcept nogil:
-    cdef View map, boxes, values, argmax
     cdef bint backward = which == BACKWARD, last = sizes.layout == TW_NHWC
-    cdef BorderViews views = BorderViews(which, pool_size, last, &map, &boxes, &values, NULL)
-    cdef Buffer[4] buffers = [
-        map_buffer(map_data, backward), pooled_buffer(values_data, backward),
-        Buffer("argmax", argmax_data, 0, not backward), Buffer("boxes", boxes_data, 0, False),
-    ]
+    cdef BorderViews views = BorderViews(which, pool_size, last, NULL, NULL, NULL, NULL)
+    cdef const char* name = "output"
+    cdef Arrays arrays
+    cdef View values
     cdef tw_status status = (
         check_map(&sizes, MAX_EXTENT) or check_size("box_count", sizes.boxes)
         or check_range("pool_size", pool_size, 1, MAX_POOL_SIZE)
     )
     if status != TW_OK:
         return status
-    if which == SAMPLES:
-        buffers[1].name = "samples"
-    if backward or argmax_data != NULL:
-        views.argmax = &argmax
-    shape_as_map(&map, last, sizes.images, 4 * sizes.channels, sizes.height, sizes.width)
-    boxes.ndim, boxes.shape[0], boxes.shape[1], boxes.shape[2] = 3, sizes.images, sizes.boxes, 4
-    shape_values(&values, &views)
-    shape_values(&argmax, &views)
-    status = (
-        attach(&map, &buffers[0], format) or attach(&values, &buffers[1], format)
-        or attach(&boxes, &buffers[3], widened(format))
-        or (attach(&argmax, &buffers[2], INT32) if views.argmax != NULL else TW_OK)
-        or check_all_apart(buffers, 4)
+    if backward:
+        name = "grad_output"
+    elif which == SAMPLES:
+        name = "samples"
+    arrays.count = 0
+    views.features = add_map(&arrays, map_data, format, &sizes, 4, backward)
+    views.boxes = add_array(
+        &arrays, "boxes", READ, boxes_data, widened(format), 3, [sizes.images, sizes.boxes, 4]
     )
+    shape_values(&values, &views)
+    views.values = add_pooled(&arrays, name, values_data, format, &values, backward)
+    if backward or argmax_data != NULL:
+        views.argmax = add_pooled(&arrays, "argmax", argmax_data, INT32, &values, backward)
+    status = check_arrays(&arrays)
     if status != TW_OK or sizes.images == 0 or sizes.channels == 0:
         return status
     return run_border_views(&views)
@@ -116,12 +112,9 @@ cdef tw_status roi_align(
     Format format, bint backward, const void* map_data, const void* rois_data,
     const void* bins_data, Extents sizes, Sampling sampling,
 ) noexcept nogil:
-    cdef View map, rois, bins
-    cdef bint last = sizes.layout == TW_NHWC
-    cdef Buffer[3] buffers = [
-        map_buffer(map_data, backward), pooled_buffer(bins_data, backward),
-        Buffer("rois", rois_data, 0, False),
-    ]
+    cdef const char* name = "output"
+    cdef Arrays arrays
+    cdef View bins
     sampling.ratio = max(sampling.ratio, 0)
     cdef tw_status status = (
         check_map(&sizes, MAX_MAP_SIZE) or check_range("roi_count", sizes.boxes, 0, MAX_ROIS)
@@ -133,14 +126,17 @@ cdef tw_status roi_align(
         return status
     if sampling.scale - sampling.scale != 0:
         return fail(TW_INVALID_ARGUMENT, "spatial_scale must be finite, got %g", sampling.scale)
-    cdef RoiViews views = RoiViews(backward, last, sampling, &map, &rois, &bins)
-    shape_as_map(&map, last, sizes.images, sizes.channels, sizes.height, sizes.width)
-    rois.ndim, rois.shape[0], rois.shape[1] = 2, sizes.boxes, 5 + sampling.rotated
-    shape_bins(&bins, &views)
-    status = (
-        attach(&map, &buffers[0], format) or attach(&bins, &buffers[1], format)
-        or attach(&rois, &buffers[2], widened(format)) or check_all_apart(buffers, 3)
+    if backward:
+        name = "grad_output"
+    cdef RoiViews views = RoiViews(backward, sizes.layout == TW_NHWC, sampling, NULL, NULL, NULL)
+    arrays.count = 0
+    views.features = add_map(&arrays, map_data, format, &sizes, 1, backward)
+    views.rois = add_array(
+        &arrays, "rois", READ, rois_data, widened(format), 2, [sizes.boxes, 5 + sampling.rotated]
     )
+    shape_bins(&bins, &views)
+    views.bins = add_pooled(&arrays, name, bins_data, format, &bins, backward)
+    status = check_arrays(&arrays)
     if status != TW_OK:
         return status
 
