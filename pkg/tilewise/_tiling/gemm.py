@@ -42,6 +42,7 @@ STAGED_STRIPS = 2  # of `row_unit` rows, packed or activated at a time, so that 
 PACKED_GROUP = 2  # panels that the stream takes along k together
 SHALLOW_GROUP = 256  # columns of a shallow b that are taken together
 TYPICAL_NC = 256
+BRIEF_COLUMN = 1024  # FMAs; with more, a result of one column may well have a quicker path
 HURRIED_NC = 64  # for very few rows, so that a packed b is prefetched just before it is used
 # Blocks start on a panel of a packed b, which in a narrower type has more columns than the sum's.
 WIDEST_PANEL = CACHE_LINE // 4
@@ -280,17 +281,20 @@ def needs_no_weighing(p: Product, machine: Machine) -> bool:
     """For a brief product: whether it is best run by the tiles, as it stands."""
     in_place = p.a.native and (p.a.by_rows or p.a.by_columns) and usable_in_place(p.out)
     b_suits = can_take(Path.TILES, p, machine) or p.m > 2
-    return in_place and b_suits and p.n > 1 and not stages_addend(p)
+    fills_tiles = p.n > 1 or p.m * p.k <= BRIEF_COLUMN
+    return in_place and b_suits and fills_tiles and not stages_addend(p)
 
 
 def brief_plan(transposed: bool, p: Product, machine: Machine) -> GemmPlan:
     """One block on one core."""
     path = Path.TILES if can_take(Path.TILES, p, machine) else Path.PANELS
-    panel_step = odd_lines(p.k * CACHE_LINE)
+    if can_take(Path.STACK, p, machine):
+        path = Path.STACK
+    panel_step, batch = odd_lines(p.k * CACHE_LINE), p.items if path == Path.STACK else 1
     b = ceil_div(p.n * p.shape.real_size, CACHE_LINE) * panel_step if path == Path.PANELS else 0
     return GemmPlan(
         transposed, path, 1, Grid(1, 1, 1, p.shape.panel), Prefetch.NEITHER, False, False, False,
-        1, 0, p.m, p.n, p.k, p.m, 0, 0, panel_step, 0, Scratch(0, b, 0, 0, 0, 0),
+        batch, 0, p.m, p.n, p.k, p.m, 0, 0, panel_step, 0, Scratch(0, b, 0, 0, 0, 0),
     )  # fmt: skip
 
 

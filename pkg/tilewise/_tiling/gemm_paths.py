@@ -6,6 +6,7 @@ from typing import NamedTuple
 from tilewise._tiling.machine import Machine
 
 BRIEF_FMAS = 1 << 16
+BRIEF_ITEMS = 8
 SMALL_SIDE = 32  # the most rows, columns or depth of the matrices on `Path.STACK`
 TINY_SIDE = 16  # the most rows or columns of a result that is interleaved
 MOST_STREAMED_ROWS = 128  # whose chains must all wait in the cache
@@ -102,8 +103,8 @@ def columns_collide(p: Product) -> bool:
 
 def is_brief(p: Product) -> bool:
     """Whether weighing the paths, or even counting the cores, would show in its time."""
-    fmas = float(max(p.m, 4)) * max(p.n, 4) * max(p.k, 4)
-    return p.items <= 1 and p.k <= p.shape.chain and fmas <= BRIEF_FMAS
+    fmas = float(p.items) * max(p.m, 4) * max(p.n, 4) * max(p.k, 4)
+    return p.items <= BRIEF_ITEMS and p.k <= p.shape.chain and fmas <= BRIEF_FMAS
 
 
 def is_long_dot(p: Product) -> bool:
