@@ -1,3 +1,4 @@
+# cython: binding=False, always_allow_keywords=False
 """New tensors for the results of the PyTorch switch, more quickly than Python could make them."""
 
 from runtime.formats cimport FORMATS, NO_FORMAT

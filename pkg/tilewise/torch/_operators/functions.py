@@ -18,7 +18,7 @@ _TORCH_NAMES = {"ndtri": "special_ndtri", "log_ndtr": "special_log_ndtr"}
 _WIDE_FLOATS = FLOATS - HALVES  # all that PyTorch takes for those two
 
 
-def _apply(name: str, x: Tensor, *, out: Tensor | None = None) -> Tensor:
+def _apply(name: str, x: Tensor, out: Tensor | None = None) -> Tensor:
     if x.dtype not in (_WIDE_FLOATS if name in _TORCH_NAMES else FLOATS):
         raise Unsupported
     call = accepted(ElementwiseCall, name, (x,))
@@ -34,7 +34,7 @@ def _apply(name: str, x: Tensor, *, out: Tensor | None = None) -> Tensor:
 
 
 def _apply_in_place(name: str, x: Tensor) -> Tensor:
-    return _apply(name, x, out=x)
+    return _apply(name, x, x)
 
 
 # Some, such as erfcinv, have no operator in PyTorch, and the switch passes over them.
@@ -49,7 +49,7 @@ for _function in FUNCTIONS:
 def gelu(x: Tensor, *, approximate: str = "none", out: Tensor | None = None) -> Tensor:
     if approximate not in _GELUS:
         raise Unsupported
-    return _apply(_GELUS[approximate], x, out=out)
+    return _apply(_GELUS[approximate], x, out)
 
 
 @overrides("aten::gelu_")
