@@ -29,6 +29,8 @@ cnp.import_array()
 
 cdef extern from *:
     int leading_zeros "__builtin_clzll"(uint64_t bits)
+    bint PyIndex_Check(value)
+    Py_ssize_t PyNumber_AsSsize_t(value, void* error) except? -1
 
 cdef enum:
     # Below this many elements, getting the GIL back would take far longer than the work.
@@ -50,13 +52,12 @@ cdef inline int last_of(uint64_t axes) noexcept:
 
 
 cdef int checked_axis(axis, int ndim) except -1:
-    if type(axis) is not int:
-        if isinstance(axis, bool) or not hasattr(axis, "__index__"):
-            raise TypeError(f"axis must be an integer, got {reprlib.repr(axis)}")
-        axis = axis.__index__()
-    if not -ndim <= axis < ndim:
+    if type(axis) is bool or not PyIndex_Check(axis):
+        raise TypeError(f"axis must be an integer, got {reprlib.repr(axis)}")
+    cdef Py_ssize_t number = PyNumber_AsSsize_t(axis, NULL)  # clipped if it is too large
+    if not -ndim <= number < ndim:
         raise ValueError(f"axis must be from {-ndim} to {ndim - 1}, got {axis}")
-    return (<int>axis + ndim) % ndim
+    return number + ndim if number < 0 else number
 
 
 cdef int check_statistic(str name, const View* view, const View* rows, Format out) except -1:

@@ -99,25 +99,25 @@ cdef inline void clear(real* row, Py_ssize_t first, Py_ssize_t end) noexcept nog
         store_first(row + at, splat(0), min(end - at, <Py_ssize_t>LANES))
 
 
-cdef inline void fetch(const char* start, Py_ssize_t size) noexcept nogil:
+cdef inline void prefetch_bytes(const char* start, Py_ssize_t size) noexcept nogil:
     cdef Py_ssize_t at
     for at from 0 <= at < size by CACHE_LINE:
         prefetch_far(start + at)
     prefetch_far(start + size - 1)
 
 
-cdef inline void fetch_ahead(
+cdef inline void prefetch_ahead(
     const QueryTile* tile, const Query* query, Py_ssize_t number
 ) noexcept nogil:
-    """While exponentials keep the core busy: this query's result, and a row of the next head."""
+    """Fetches this query's result and a row of the next head, while exp keeps the core busy."""
     cdef const AttentionProblem* problem = tile.problem
     cdef Py_ssize_t item = item_size(tile.operands[Q].format)
-    fetch(query.out, problem.value_size * item)
+    prefetch_bytes(query.out, problem.value_size * item)
     if tile.looks_ahead:
-        fetch(query.given + tile.group * problem.heads.steps[Q], problem.key_size * item)
+        prefetch_bytes(query.given + tile.group * problem.heads.steps[Q], problem.key_size * item)
         if number < problem.keys:
-            fetch(row_of(tile, K, 1, number), problem.key_size * item)
-            fetch(row_of(tile, V, 1, number), problem.value_size * item)
+            prefetch_bytes(row_of(tile, K, 1, number), problem.key_size * item)
+            prefetch_bytes(row_of(tile, V, 1, number), problem.value_size * item)
 
 
 cdef inline void find_weights(
@@ -141,7 +141,7 @@ cdef inline void find_weights(
     for row in range(first_row, end_row):
         query, scores = &work.queries[row], work.scores + row * work.score_pitch
         first, end = query.span.first, query.span.end
-        fetch_ahead(tile, query, tile.first + row)
+        prefetch_ahead(tile, query, tile.first + row)
         query.total = row_totals(
             STORED_EXPS, scores + first, scores + first, end - first, query.largest
         ).terms

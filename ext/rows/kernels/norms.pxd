@@ -4,6 +4,7 @@
 # lost, and corrects both them and the variance (Chan, Golub and LeVeque, 1983).
 
 from libc.float cimport DBL_MIN, FLT_MIN
+from libc.math cimport sqrt as scalar_sqrt
 from libc.string cimport memcpy
 
 from math.convert cimport load_some, real_format, store_some
@@ -16,9 +17,9 @@ from simd cimport LANES, fma, load, maximum, real, splat, sqrt, store, vec
 from tiling.rows cimport TILE_ROWS
 
 cdef struct Moments:
-    real centres[TILE_ROWS]
-    real corrections[TILE_ROWS]
-    real scales[TILE_ROWS]
+    real centres[TILE_ROWS]  # the first, rounded means
+    real corrections[TILE_ROWS]  # what those lack
+    real scales[TILE_ROWS]  # 1 / sqrt(variance + eps)
 
 
 cdef inline void find_moments(
@@ -53,10 +54,10 @@ cdef inline void find_moments(
 
 cdef inline void write_vector(
     real* y, const real* x, const real* weight, const real* bias, Py_ssize_t at, Py_ssize_t count,
-    const vec* moments, bint is_centred,
+    vec centre, vec correction, vec scale, bint is_centred,
 ) noexcept nogil:
     cdef vec v = load_some(real_format(), <const char*>(x + at), count), w = splat(1)
-    v = (v - moments[0] - moments[1] if is_centred else v) * moments[2]
+    v = (v - centre - correction if is_centred else v) * scale
     if weight != NULL:
         w = load_some(real_format(), <const char*>(weight + at), count)
     if is_centred and bias != NULL:
@@ -73,17 +74,19 @@ cdef inline void write_rows(
     cdef const real* bias = <const real*>tile.bias
     cdef const real* x
     cdef real* y
-    cdef vec own[3]
+    cdef vec centre, correction, scale
     cdef Py_ssize_t row, at
     for row in range(rows.count):
         x, y, at = source_row(&rows, row), result_row(&rows, row), 0
-        own[0], own[1] = splat(moments.centres[row]), splat(moments.corrections[row])
-        own[2] = splat(moments.scales[row])
+        centre, correction = splat(moments.centres[row]), splat(moments.corrections[row])
+        scale = splat(moments.scales[row])
         while at + LANES <= rows.length:
-            write_vector(y, x, weight, bias, at, LANES, own, is_centred)
+            write_vector(y, x, weight, bias, at, LANES, centre, correction, scale, is_centred)
             at += LANES
         if at < rows.length:
-            write_vector(y, x, weight, bias, at, rows.length - at, own, is_centred)
+            write_vector(
+                y, x, weight, bias, at, rows.length - at, centre, correction, scale, is_centred
+            )
 
 
 cdef inline void measure(
@@ -116,6 +119,8 @@ cdef inline void finish(
             memcpy(problem.means + offset, &statistic, sizeof(real))
         if problem.scales != NULL:
             statistic = moments.scales[row] * zoom
+            if zoom < 1 and moments.scales[row] > largest_scale():  # a constant row: eps alone
+                statistic = <real>(1 / scalar_sqrt(problem.eps))
             memcpy(problem.scales + offset, &statistic, sizeof(real))
 
 
@@ -124,18 +129,23 @@ cdef inline real large_zoom() noexcept nogil:
     return <real>(2.0 ** 96 if sizeof(real) == 4 else 2.0 ** 768)
 
 
+cdef inline real largest_scale() noexcept nogil:
+    """With a root of squares below 1 over this, what subnormal squares lost could matter."""
+    return <real>(2.0 ** 50 if sizeof(real) == 4 else 2.0 ** 400)
+
+
 cdef inline real zoom_for(const Moments* moments, Py_ssize_t row) noexcept nogil:
     """1, or a power of two that brings back squares that overflowed or underflowed."""
     cdef real zoom = large_zoom()
-    cdef real largest_scale = <real>(2.0 ** 50 if sizeof(real) == 4 else 2.0 ** 400)
     if not moments.scales[row] > 0:
         return <real>1 / zoom
-    return zoom if moments.scales[row] > largest_scale and -1 < moments.centres[row] < 1 else 1
+    return zoom if moments.scales[row] > largest_scale() and -1 < moments.centres[row] < 1 else 1
 
 
 cdef inline void norm_alone(
     const RowTile* tile, RealRows rows, Py_ssize_t row, real zoom
 ) noexcept nogil:
+    """Normalises one row after multiplying it by `zoom`, and eps by the square of that."""
     cdef double eps = tile.problem.eps * zoom * zoom
     cdef double smallest = FLT_MIN if sizeof(real) == 4 else DBL_MIN
     cdef Moments moments

@@ -5,7 +5,7 @@ from libc.string cimport memcpy
 
 from math.convert cimport bytes_of, real_format, scatter
 from math.matrix cimport Matrix, starting_at
-from rows.kernels.norms cimport large_zoom
+from rows.kernels.norms cimport large_zoom, largest_scale
 from rows.kernels.short_sums cimport end_of_loads, sum_short
 from rows.kernels.softmax cimport scale_row
 from rows.kernels.staging cimport is_ready, staggered, unstage
@@ -103,8 +103,8 @@ cdef inline void sum_along(const Terms* terms, real* sums, real* scratch) noexce
     cdef Matrix x = terms.x
     cdef Tree tree
     cdef Py_ssize_t length = terms.length, row, start
-    cdef bint is_made = terms.problem.inner_axes and not terms.is_short
-    if is_made or terms.zoom != 1 or not is_ready(x.format, x.column_step):
+    cdef bint has_inner_axes = terms.problem.inner_axes and not terms.is_short
+    if has_inner_axes or terms.zoom != 1 or not is_ready(x.format, x.column_step):
         for row in range(terms.rows):
             start_tree(&tree)
             for start from 0 <= start < length by SUM_BLOCK:
@@ -167,8 +167,7 @@ cdef inline mask overflowed(vec result) noexcept nogil:
 
 
 cdef inline mask underflowed(vec norm) noexcept nogil:
-    """Whether the bits that subnormal squares lost could matter."""
-    return less(norm, splat(2.0 ** -50 if sizeof(real) == 4 else 2.0 ** -400))
+    return less(norm, splat(1 / largest_scale()))
 
 
 cdef inline vec result_of(vec total, Py_ssize_t length, bint is_norm) noexcept nogil:

@@ -19,12 +19,13 @@ cdef enum:
     CHAIN_VECTORS = CHAINS // LANES
     TREE_LEVELS = 64
 
+# What is summed.
 cdef enum Term:
     VALUES
     SQUARES
     DEVIATIONS  # x - shift, and their squares
-    EXPS  # exp(x - shift)
-    STORED_EXPS
+    EXPS  # exp(x - shift), where the shift is the largest x
+    STORED_EXPS  # the same, and each is also written out
 
 cdef struct Totals:
     real terms, squares
@@ -41,7 +42,7 @@ cdef inline void start_tree(Tree* tree) noexcept nogil:
 
 
 cdef inline void add_leaf(Tree* tree, real leaf) noexcept nogil:
-    cdef size_t carries = tree.leaves
+    cdef size_t carries = tree.leaves  # each trailing 1 is a waiting sum as large as this one
     while carries & 1:
         tree.height -= 1
         leaf = tree.waiting[tree.height] + leaf

@@ -146,7 +146,11 @@ cdef inline void sum_chain(
 
 
 cdef inline real* sweep_sheet(const Terms* terms, real* scratch) noexcept nogil:
-    """Taken in bit-reversed order, the chains and the blocks form one tree of pairs."""
+    """Returns the sums, which are in `scratch`.
+
+    Taken in the order 0, 16, 8, 24, 4 and so on, the chains fold as a tree of neighbouring pairs,
+    which is also how the blocks add up. So one stack holds all the sums that wait for a partner.
+    """
     out_of_line()
     cdef Py_ssize_t pitch = staggered(terms.rows), chains = CHAINS, leaves = 0
     cdef real* staged = scratch
@@ -173,7 +177,7 @@ cdef inline real* sweep_sheet(const Terms* terms, real* scratch) noexcept nogil:
                 free, carries = free - pitch, carries >> 1
                 add_level(free, pitch, terms.rows)
             free, leaves, bit = free + pitch, leaves + 1, chains // 2
-            while chain & bit:
+            while chain & bit:  # counts on, with the bits reversed
                 chain, bit = chain ^ bit, bit // 2
             chain |= bit
     while free > totals + pitch:

@@ -18,7 +18,8 @@ cdef struct Terms:
     Matrix x  # the first sheet
     const char* x_end  # as in the problem
     Py_ssize_t sheet_step, sheets, rows, length
-    bint squares, is_short, sweeps
+    bint squares
+    bint is_short, sweeps  # for short_sums.pxd or sweeps.pxd; with neither, row by row
     real zoom  # a power of two that multiplies each element first; unless it is 1, they are copied
 
 

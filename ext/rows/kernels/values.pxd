@@ -21,7 +21,7 @@ from tiling.attention cimport QUERY_GROUP
 # The keys that any of some queries see.
 cdef struct Reach:
     Py_ssize_t first, end
-    Py_ssize_t latest_first
+    Py_ssize_t latest_first  # of any one query
     Py_ssize_t rows  # from the first of these queries, that can be multiplied in one call
 
 
@@ -40,6 +40,7 @@ cdef inline Reach reach_of(const Query* queries, Py_ssize_t count) noexcept nogi
 
 
 cdef inline void join_reaches(Reach* reaches, Py_ssize_t queries) noexcept nogil:
+    """Lets neighbouring groups that see the same keys be multiplied in one call."""
     cdef const Reach* following
     cdef Py_ssize_t i
     for i in range((queries - 1) // QUERY_GROUP - 1, -1, -1):
@@ -54,6 +55,7 @@ cdef inline RowProduct weighing(
     const AttentionWorkspace* work, Py_ssize_t row, Py_ssize_t key, Py_ssize_t end,
     Py_ssize_t column,
 ) noexcept nogil:
+    """The product of the weights from `key` to `end` with staged values, added to the sums."""
     return RowProduct(
         work.scores + row * work.score_pitch + key, <const char*>work.staged_values,
         work.sums + row * work.value_pitch + column, work.score_pitch, bytes_of(STRIP),

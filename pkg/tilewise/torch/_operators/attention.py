@@ -36,20 +36,21 @@ def attention(
 ) -> Tensor:
     """Also for the shapes that PyTorch would give to products and softmax, where padding shows."""
     _check_operands(q, k, v, mask, dropout)
+    if causal and mask is not None:  # PyTorch raises, or else calls the override below
+        raise Unsupported
     call = accepted(AttentionCall, q, k, v, mask, causal, scale)
     if enable_gqa:
         if min(q.ndim, k.ndim, v.ndim) < 3 or q.shape[-3] != call.shape[-3]:
             raise Unsupported
     elif call.groups_heads:
         raise Unsupported
-    # PyTorch's flash kernel lays its result out like q, and alone takes a mask with `causal`.
-    if (
-        q.ndim == 4
-        and torch._fused_sdp_choice(q, k, v, mask, 0.0, causal, enable_gqa=enable_gqa) == _FLASH
-    ):
-        return computed(plan_attention, call, torch.empty_like(q))
+    # PyTorch's flash kernel lays its result out like q.
+    if not q.is_contiguous() and q.ndim == 4:
+        choice = torch._fused_sdp_choice(q, k, v, mask, 0.0, causal, enable_gqa=enable_gqa)
+        if choice == _FLASH:
+            return computed(plan_attention, call, torch.empty_like(q))
     # Its other way adds the mask to `q @ k.mT` in place, so a batch that only v has will not do.
-    if mask is not None and (causal or call.shape[:-2] not in (q.shape[:-2], k.shape[:-2])):
+    if mask is not None and call.shape[:-2] not in (q.shape[:-2], k.shape[:-2]):
         raise Unsupported
     return computed(plan_attention, call)
 

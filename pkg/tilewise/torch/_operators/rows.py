@@ -21,7 +21,7 @@ from tilewise.torch._operators.results import (
     empty,
     working_dtype,
 )
-from tilewise.torch._switch.registry import Unsupported, overrides, overrides_composite
+from tilewise.torch._switch.registry import PREPARED, Unsupported, overrides, overrides_composite
 
 
 def _plan_passes(passes: list[RowSizes], machine: Machine) -> list[RowPlan]:
@@ -112,27 +112,30 @@ def _normalise(
     means: Tensor | None = None,
     scales: Tensor | None = None,
 ) -> Tensor:
-    dtype, shape, axes = x.dtype, x.shape, len(row_shape)
-    if dtype not in FLOATS or not axes or shape[-axes:] != tuple(row_shape) or 0 in shape:
-        raise Unsupported
+    dtype = x.dtype
     theirs = weight.dtype if weight is not None else dtype if bias is None else bias.dtype
-    if theirs is not dtype and theirs is not working_dtype(dtype):
+    if dtype not in FLOATS or (theirs is not dtype and theirs is not working_dtype(dtype)):
         raise Unsupported
-    if bias is not None and bias.dtype is not theirs:
+    if not x.numel() or (bias is not None and bias.dtype is not theirs):
         raise Unsupported
-    if axes > 1:  # the normalised axes become one
-        if any(given is not None and given.shape != shape[-axes:] for given in (weight, bias)):
-            raise Unsupported
-        x, weight, bias, means, scales = (
-            None if given is None else given.flatten(-axes)  # type: ignore[misc]
-            for given in (x, weight, bias, means, scales)
+    if len(row_shape) == 1:
+        call = accepted(
+            RowCall, function, x, -1, False, weight, bias, eps, None, False, means, scales
         )
-    call = accepted(RowCall, function, x, -1, False, weight, bias, eps, None, False, means, scales)
-    if axes == 1:
+        if x.shape[-1] != row_shape[0]:
+            raise Unsupported
         return computed(plan_rows, call)
-    result = empty(shape, dtype)
-    computed(plan_rows, call, result.flatten(-axes))
-    return result
+    axes, row = len(row_shape), tuple(row_shape)
+    if not axes or x.shape[-axes:] != row:
+        raise Unsupported
+    if any(given is not None and given.shape != row for given in (weight, bias)):
+        raise Unsupported
+    weight, bias, means, scales = (
+        None if given is None else given.flatten(-axes) for given in (weight, bias, means, scales)
+    )
+    rows = x.flatten(-axes)
+    result = _normalise(function, rows, rows.shape[-1:], weight, bias, eps, means, scales)
+    return result.view(x.shape)
 
 
 @overrides_composite("aten::layer_norm")
@@ -156,6 +159,41 @@ def layer_norm_with_statistics(
     result = _normalise("layer_norm", x, row_shape, weight, bias, eps, means, scales)
     dtype = next(given.dtype for given in (weight, bias, x) if given is not None)
     return result, means.to(dtype), scales.to(dtype)
+
+
+def _huge(dtype: torch.dtype) -> float:
+    """PyTorch's gradients cube the reciprocal of a row's size, which soon underflows past this."""
+    return 2.0**256 if dtype is torch.float64 else 2.0**32
+
+
+@overrides("aten::native_layer_norm_backward")
+def layer_norm_backward(
+    grad: Tensor, x: Tensor, row_shape: Sequence[int], means: Tensor, scales: Tensor, *rest: Any
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Shrinks huge rows by a power of two, so that PyTorch's kernel can take them."""
+    is_huge = (scales > 0) & (scales < 1 / _huge(x.dtype))
+    if not is_huge.any():
+        raise Unsupported
+    zoom = torch.where(is_huge, scales / scales.frexp().mantissa, 1)
+    of_x, of_weight, of_bias = torch.ops.aten.native_layer_norm_backward(
+        grad, (x * zoom).to(x.dtype), row_shape, means * zoom, scales / zoom, *rest
+    )
+    return of_x if of_x is None else of_x.mul_(zoom), of_weight, of_bias
+
+
+def _shrink_huge_rows(x: Tensor, row_shape: Sequence[int], *rest: Any) -> Tensor:
+    """For PyTorch's `rms_norm`, by a power of two, to a size beside which eps is still nothing."""
+    values, huge = x.detach(), _huge(x.dtype)
+    if x.dtype not in FLOATS or not x.numel() or not 0 < len(row_shape) <= x.ndim:
+        return x
+    if all(abs(end.item()) <= huge for end in values.aminmax()):
+        return x
+    peaks = values.abs().amax([*range(-len(row_shape), 0)], keepdim=True)
+    zoom = peaks.frexp().mantissa * huge / peaks
+    return x * torch.where((peaks > huge) & peaks.isfinite(), zoom, 1)
+
+
+PREPARED["aten::rms_norm"] = _shrink_huge_rows
 
 
 @overrides_composite("aten::rms_norm")

@@ -50,6 +50,8 @@ witness = _Witness()
 OVERRIDES: dict[str, Kernel] = {}
 COMPOSITES: set[str] = set()
 WITH_NESTED: set[str] = set()
+# For a composite whose derivative is wanted: gives the first operand to build it from.
+PREPARED: dict[str, Kernel] = {}
 # Operators whose parts are all ours, but are chosen from the shapes, and a test of the arguments.
 ORDERED_BY_SHAPE: dict[str, Callable[..., bool]] = {}
 
@@ -224,6 +226,8 @@ def _above_autograd(name: str, kernel: Kernel) -> Kernel:
                     pass
             elif keys.raw_repr() == audited and witness.declined is not None:
                 return show_to_audit.call_boxed(keys, *args, **kwargs)
+        elif _is_on and name in PREPARED and keys.raw_repr() == plain:
+            args = PREPARED[name](*args), *args[1:]
         return original.call_boxed(keys, *args, **kwargs)
 
     return hidden_from_compile(call)
