@@ -71,3 +71,15 @@ def test_no_two_structs_share_a_name():
     )
     assert len(names) > 30
     assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_no_test_skips_for_want_of_our_own_code():
+    folders = ROOT, ROOT / "pkg", ROOT / "tests"
+    ours = {path.stem for folder in folders for path in folder.iterdir() if path.name != "build"}
+    skipped_for = {
+        name
+        for path in ROOT.glob("tests/**/*.py")
+        for name in re.findall(r'importorskip\(\s*"(\w+)', path.read_text())
+    }
+    assert "torch" in skipped_for
+    assert not skipped_for & ours

@@ -121,7 +121,8 @@ def test_a_progress_bar_is_not_named_and_a_profiler_goes_on():
 
 
 def test_an_override_that_was_defined_too_late_is_named(monkeypatch):
-    registry = pytest.importorskip("tilewise.torch._switch.registry")
+    from tilewise.torch._switch import registry
+
     twt.enable()
     monkeypatch.setitem(registry.OVERRIDES, "aten::tan", torch.clone)
     assert twt.audit(torch.tan, torch.ones(2)) == ["aten::tan"]

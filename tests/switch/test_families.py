@@ -8,8 +8,8 @@ from support import ROOT
 
 torch = pytest.importorskip("torch", reason="needs PyTorch")
 pytest.importorskip("transformers", reason="needs transformers")
-twt = pytest.importorskip("tilewise.torch")
-families = pytest.importorskip("switch.families")
+import tilewise.torch as twt
+from switch import families
 
 MANUAL = (ROOT / "docs/pytorch.md").read_text()
 

@@ -10,7 +10,7 @@ import pytest
 from support import run, run_python
 
 torch = pytest.importorskip("torch", reason="needs PyTorch")
-trust = pytest.importorskip("tilewise.torch._switch.trust")
+from tilewise.torch._switch import trust
 
 pytestmark = pytest.mark.stress
 BEST = torch.backends.cpu.get_cpu_capability().lower()
