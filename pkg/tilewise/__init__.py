@@ -1,4 +1,25 @@
-"""Fast, accurate CPU kernels that give the same bits whatever the threads, batch or layout."""
+"""Fast, accurate CPU kernels that give the same bits whatever the threads, batch or layout.
+
+The functions take NumPy arrays, lists and CPU tensors, and compute in float16, bfloat16, float32
+or float64. To run a whole PyTorch model on them, see `tilewise.torch`.
+
+- Matrix multiply: `matmul`, `pack` and `sgemm`.
+- Along an axis: `sum`, `softmax`, `log_softmax`, `layer_norm`, `rms_norm` and `attention`.
+- Elementwise: `exp`, `log`, `tanh`, `gelu`, `erf`, `ndtr`, `ndtri` and their relatives.
+- Comparing arrays: `isclose`, `allclose`, `compare` and `assert_close`.
+- Pooling over boxes: `roi_align`, `roi_align_rotated` and `border_align`, and their gradients.
+- Threads and diagnostics: `num_threads`, `set_num_threads`, `show_config` and `show_plan`.
+
+Examples
+--------
+The examples in every docstring assume these two imports.
+
+>>> import numpy as np
+>>> import tilewise as tw
+>>> x, weights = np.random.default_rng(0).random((2, 300, 300))
+>>> np.array_equal(tw.matmul(x, weights)[7], tw.matmul(x[7], weights))
+True
+"""
 
 from tilewise._attention import attention
 from tilewise._border import border_align, border_align_backward, border_samples

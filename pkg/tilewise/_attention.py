@@ -24,16 +24,53 @@ def attention(
     scale: float | None = None,
     out: Any = None,
 ) -> Any:
-    """`softmax(scale * q @ k.mT + mask) @ v`, as PyTorch's `scaled_dot_product_attention`.
+    """Compute scaled dot-product attention, `softmax(scale * q @ k.mT + mask) @ v`.
 
-    `q` is `[..., heads, L, D]`, `k` is `[..., key heads, S, D]` and `v` is `[..., key heads, S,
-    Dv]`, all of one dtype. The key heads divide the heads, and the batch dimensions broadcast.
-    `mask` broadcasts to `[..., heads, L, S]`: True lets a query see a key, and a float is added to
-    the score. With `causal`, query i also sees no key after key i. `scale` defaults to
-    `1 / sqrt(D)`. A query that sees no key gets zeros.
+    The shapes and their meaning are those of PyTorch's `scaled_dot_product_attention` with
+    `enable_gqa=True`. A query's result depends only on that query and on the keys that it sees,
+    so neither padding nor a cache of keys changes a bit.
 
-    A query's result depends only on itself and on the keys that it sees, so neither padding nor a
-    cache of keys changes a bit.
+    Parameters
+    ----------
+    q : array_like, shape (..., heads, L, D)
+        The queries. `q`, `k` and `v` have one dtype, and their batch dimensions broadcast.
+    k : array_like, shape (..., key_heads, S, D)
+        The keys. `key_heads` must divide `heads`.
+    v : array_like, shape (..., key_heads, S, Dv)
+        The values.
+    mask : array_like, optional
+        It broadcasts to (..., heads, L, S). In a boolean mask, True lets a query see a key. A mask
+        of floats is added to the scores.
+    causal : bool, default False
+        If true, query i sees no key after key i, whatever `mask` says. Both are counted from 0, so
+        leave this off when one new query attends to a cache of earlier keys.
+    scale : float, optional
+        The factor of the scores. The default is `1 / sqrt(D)`.
+    out : ndarray or Tensor, optional
+        Where to write the result. It must have exactly the result's shape and dtype.
+
+    Returns
+    -------
+    ndarray, shape (..., heads, L, Dv)
+        The weighted means of the values, in the dtype of `q`. A query that sees no key gets zeros.
+
+    Raises
+    ------
+    TypeError
+        If `q`, `k` and `v` differ in dtype, or are not real.
+    ValueError
+        If the shapes do not match, or `scale` is not finite.
+
+    Examples
+    --------
+    With equal scores, each query takes the mean of the values that it sees.
+
+    >>> q = k = np.zeros((3, 8))
+    >>> v = np.array([[2.0], [4.0], [12.0]])
+    >>> tw.attention(q, k, v, causal=True)
+    array([[2.],
+           [3.],
+           [6.]])
     """
     given = q, k, v, mask
     q, k, v = as_real_array("q", q), as_real_array("k", k), as_real_array("v", v)

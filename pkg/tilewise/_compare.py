@@ -35,10 +35,37 @@ _TOLERANCES = {
 
 @dataclass(slots=True, repr=False)
 class Comparison:
-    """What `compare` found. It is true when nothing mismatches, and prints as a report.
+    """What `compare` found. It is true when nothing mismatches, and it prints as a report.
 
-    The maxima are over the pairs in which both numbers are finite, close or not. An index is the
-    first in C order on a tie, and None if there is no such pair.
+    The maxima are taken over all pairs in which both numbers are finite, whether close or not. If
+    there is no such pair, they are 0 and their indices are None. On a tie, an index is the first
+    in C order, whatever the layout and the threads.
+
+    Attributes
+    ----------
+    size, mismatches : int
+        The number of pairs, and the number that are not close.
+    nan_mismatches, inf_mismatches : int
+        The mismatches that involve a NaN, and the other ones that involve an infinity.
+    first_mismatch : tuple of int, or None
+        The index of the first pair that is not close.
+    max_abs : float
+        The largest `abs(actual - expected)`, computed in the type of the comparison.
+    max_rel : float
+        The largest such difference divided by `abs(expected)`. Where `expected` is 0 this is inf,
+        unless `actual` is 0 too.
+    max_ulp : float
+        The largest difference in steps of the narrower float type. A value of a wider type adds a
+        fraction of a step, and bfloat16 counts as narrower than float16. Between integers a step
+        is 1. Between complex numbers, the part that differs more counts.
+    max_abs_index, max_rel_index, max_ulp_index : tuple of int, or None
+        Where each maximum is.
+
+    Examples
+    --------
+    >>> found = tw.compare([1.0, 2.5], [1.0, 2.0])
+    >>> bool(found), found.max_abs, found.max_abs_index
+    (False, 0.5, (1,))
     """
 
     size: int
@@ -75,9 +102,43 @@ class Comparison:
 def compare(
     actual: Any, expected: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False
 ) -> Comparison:
-    """Count where `isclose` fails, and find the largest differences, in one pass.
+    """Find where two arrays differ, and by how much.
 
-    ULPs are those of the narrower float, and relative differences are relative to `expected`.
+    It makes one threaded pass over the operands, with no temporary array.
+
+    Parameters
+    ----------
+    actual, expected : array_like
+        The arrays. They broadcast and promote as in `isclose`.
+    rtol, atol : float or array_like, default 1e-5 and 1e-8
+        The relative and absolute tolerances, as in `isclose`.
+    equal_nan : bool, default False
+        Whether NaN is close to NaN.
+
+    Returns
+    -------
+    Comparison
+        The number of mismatches, and the largest differences with their places.
+
+    Raises
+    ------
+    TypeError
+        If an operand is not numeric or has masked elements, or if the units differ.
+    ValueError
+        If the shapes do not broadcast, or the operands have different labels.
+
+    See Also
+    --------
+    assert_close, isclose
+
+    Examples
+    --------
+    >>> tw.compare(np.float32([1, 2.5, np.nan]), np.float32([1, 2, 3]))
+    2 of 3 elements mismatch (66.7%), the first at (1,)
+      with NaN: 1; infinite: 0
+      largest absolute difference: 0.5 at (1,)
+      largest relative difference: 0.25 at (1,)
+      largest difference in ULPs:  2.09715e+06 at (1,)
     """
     operands: tuple[Any, ...] = (actual, expected, rtol, atol)
     if not are_plain(operands):
@@ -125,10 +186,37 @@ class _Failure(NamedTuple):
 def assert_close(
     actual: Any, expected: Any, *, rtol: Any = None, atol: Any = None, equal_nan: bool = False
 ) -> None:
-    """Raise an AssertionError that reports on each array that is not close, worst first.
+    """Assert that two arrays, or two nested collections of arrays, are close.
 
-    It walks mappings, lists and tuples. Shapes must be equal, but dtypes and libraries may differ.
-    A tolerance that is None follows the narrower dtype, as in `torch.testing`.
+    Parameters
+    ----------
+    actual, expected : array_like, mapping, list or tuple
+        The values to compare. The leaves may be numbers, or NumPy, PyTorch or JAX arrays. Their
+        shapes must be equal, but their dtypes may differ. Strings and None must be equal.
+    rtol, atol : float or array_like, optional
+        The tolerances, as in `isclose`. The defaults follow the narrower dtype, as in
+        `torch.testing`: for float32 they are 1.3e-6 and 1e-5.
+    equal_nan : bool, default False
+        Whether NaN is close to NaN.
+
+    Raises
+    ------
+    AssertionError
+        If anything is not close. The message reports on each failing path, worst first.
+    TypeError
+        If a leaf cannot be compared.
+
+    See Also
+    --------
+    compare
+
+    Examples
+    --------
+    >>> tw.assert_close({"bias": np.float32([0.1, 0.2])}, {"bias": np.float64([0.1, 0.2])})
+    >>> tw.assert_close({"bias": np.zeros(2)}, {"bias": np.zeros(3)})
+    Traceback (most recent call last):
+    AssertionError: not close to expected:
+      actual['bias']: has shape (2,), expected (3,)
     """
     try:
         failures = list(_walk("", actual, expected, (rtol, atol, equal_nan)))

@@ -19,6 +19,30 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _operand_names: dict[Callable[..., Any], list[str]] = {}
 
+# The sections that the docstrings of all functions of one operand share.
+_UNARY_SECTIONS = """\
+Parameters
+----------
+{0} : array_like
+    Real numbers.
+out : ndarray or Tensor, optional
+    Where to write the result. It must have exactly the result's shape and dtype. It may be `{0}`.
+
+Returns
+-------
+ndarray or scalar
+    The result for each element. Floats keep their dtype, and integers become float64. Labelled,
+    masked and lazy arrays give their own kind.
+
+Raises
+------
+TypeError
+    If `{0}` is not real or has a unit, or if `out` has the wrong dtype.
+ValueError
+    If `out` has the wrong shape.
+
+"""
+
 
 def plan_text(call: ElementwiseCall, plan: ElementwisePlan) -> str:
     return (
@@ -29,37 +53,57 @@ def plan_text(call: ElementwiseCall, plan: ElementwisePlan) -> str:
 
 
 def _elementwise(function: Function) -> Function:
-    """Register a function for error messages and `show_plan`. Its name selects the kernel."""
+    """Register a function and complete its docstring. Its name selects the kernel."""
     parameters = inspect.signature(function).parameters
     _operand_names[function] = [name for name in parameters if name not in ("out", "equal_nan")]
     describe_with(plan_text, ElementwiseCall, function, defers=True)
+    if len(_operand_names[function]) == 1 and function.__doc__:
+        sections = _UNARY_SECTIONS.format(*_operand_names[function])
+        function.__doc__ = inspect.cleandoc(function.__doc__).replace(
+            "Examples\n", f"{sections}Examples\n"
+        )
     return function
 
 
 @_elementwise
 def acosh(x: Any, /, out: Any = None) -> Any:
-    """Inverse hyperbolic cosine, within 1 ULP. NaN below 1, without a warning.
+    """Compute the inverse hyperbolic cosine.
 
-    Floats keep their dtype, and integers become float64. `out` must have exactly the result's
-    shape and dtype, and may be `x`.
+    The result is +0 at 1, inf at inf, and NaN below 1. The error is at most 1 ULP.
+
+    Examples
+    --------
+    >>> tw.acosh([1.0, 2.0, 0.5])
+    array([0.       , 1.3169579,       nan])
     """
     return _apply(acosh, (x,), out)
 
 
 @_elementwise
 def ndtri(p: Any, /, out: Any = None) -> Any:
-    """Quantile of the standard normal distribution, the inverse of `ndtr`. NaN outside [0, 1].
+    """Compute the quantile of the standard normal distribution, the inverse of `ndtr`.
 
-    Within 1 ULP, or 2 in float64. Dtypes and `out` are as in `acosh`.
+    The result is -inf at 0, +0 at 0.5, inf at 1, and NaN outside [0, 1]. The error is at most 1
+    ULP, or 2 in float64.
+
+    Examples
+    --------
+    >>> tw.ndtri([0.5, 0.975])
+    array([0.        , 1.95996398])
     """
     return _apply(ndtri, (p,), out)
 
 
 @_elementwise
 def ndtr(x: Any, /, out: Any = None) -> Any:
-    """Cumulative distribution function of the standard normal distribution.
+    """Compute the cumulative distribution function of the standard normal distribution.
 
-    Within 1 ULP, or 2 in float64, far into the lower tail. Dtypes and `out` are as in `acosh`.
+    It stays accurate far into the lower tail. The error is at most 1 ULP, or 2 in float64.
+
+    Examples
+    --------
+    >>> tw.ndtr([0.0, -30.0])
+    array([5.00000000e-001, 4.90671393e-198])
     """
     return _apply(ndtr, (x,), out)
 
@@ -68,18 +112,78 @@ def ndtr(x: Any, /, out: Any = None) -> Any:
 def isclose(
     a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False, *, out: Any = None
 ) -> Any:
-    """Where `a == b`, or `|a - b| <= atol + rtol * |b|` with `b` finite.
+    """Test which elements of two arrays are equal within a tolerance.
 
-    All four broadcast. `a` and `b` may be complex, and promote as in NumPy 2; 16-bit floats are
-    compared in float32, and two integers are subtracted exactly. With `equal_nan`, NaN is close to
-    NaN.
+    A pair is close if `a == b`, or if `b` is finite and `abs(a - b) <= atol + rtol * abs(b)`.
+
+    Parameters
+    ----------
+    a, b : array_like
+        Real or complex numbers, which broadcast and promote as in NumPy 2. The 16-bit floats are
+        compared in float32, and two integers are subtracted exactly.
+    rtol, atol : float or array_like, default 1e-5 and 1e-8
+        The relative and absolute tolerances. They broadcast too.
+    equal_nan : bool, default False
+        Whether NaN is close to NaN.
+    out : ndarray or Tensor, optional
+        Where to write the result. It must be boolean, with exactly the result's shape.
+
+    Returns
+    -------
+    ndarray of bool
+        True for each pair that is close. Labelled, masked and lazy operands give their own kind.
+
+    Raises
+    ------
+    TypeError
+        If an operand is not numeric, or the units differ.
+    ValueError
+        If the shapes do not broadcast.
+
+    See Also
+    --------
+    allclose, compare
+
+    Examples
+    --------
+    >>> tw.isclose([1.0, 1.1, np.nan], [1.000001, 1.0, np.nan], equal_nan=True)
+    array([ True, False,  True])
     """
     return _apply(isclose, (a, b, rtol, atol), out, equal_nan)
 
 
 @_elementwise
 def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> bool:
-    """Whether `isclose` holds everywhere. Stops at the first tile where it does not."""
+    """Test whether two arrays are equal within a tolerance everywhere.
+
+    On plain arrays it stops at the first tile that holds a mismatch.
+
+    Parameters
+    ----------
+    a, b : array_like
+        Real or complex numbers, as in `isclose`.
+    rtol, atol : float or array_like, default 1e-5 and 1e-8
+        The relative and absolute tolerances.
+    equal_nan : bool, default False
+        Whether NaN is close to NaN.
+
+    Returns
+    -------
+    bool
+        Whether `isclose` is true for every pair.
+
+    Raises
+    ------
+    TypeError
+        If an operand is not numeric, or the units differ.
+    ValueError
+        If the shapes do not broadcast.
+
+    Examples
+    --------
+    >>> tw.allclose([0.1 + 0.2, 1.0], [0.3, 1.0])
+    True
+    """
     operands: tuple[Any, ...] = (a, b, rtol, atol)
     if not are_plain(operands):
         if is_traced():

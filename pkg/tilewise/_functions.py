@@ -1,4 +1,4 @@
-"""The elementary functions, the activations, and erf's family. Dtypes and `out` are as in acosh."""
+"""The elementary functions, the activations, and erf's family."""
 
 from typing import Any
 
@@ -7,113 +7,272 @@ from tilewise._elementwise import _apply, _elementwise
 
 @_elementwise
 def exp(x: Any, /, out: Any = None) -> Any:
-    """Exponential. Within 1 ULP."""
+    """Compute the exponential.
+
+    The error is at most 1 ULP.
+
+    Examples
+    --------
+    >>> tw.exp([0.0, 1.0])
+    array([1.        , 2.71828183])
+    """
     return _apply(exp, (x,), out)
 
 
 @_elementwise
 def expm1(x: Any, /, out: Any = None) -> Any:
-    """`exp(x) - 1`, accurate near 0. Within 1 ULP."""
+    """Compute `exp(x) - 1`, without losing accuracy near 0.
+
+    The error is at most 1 ULP.
+
+    Examples
+    --------
+    >>> tw.expm1([1e-20])
+    array([1.e-20])
+    """
     return _apply(expm1, (x,), out)
 
 
 @_elementwise
 def log(x: Any, /, out: Any = None) -> Any:
-    """Natural logarithm. -inf at 0, and NaN below. Within 1 ULP."""
+    """Compute the natural logarithm.
+
+    The result is -inf at 0, and NaN below 0. The error is at most 1 ULP.
+
+    Examples
+    --------
+    >>> tw.log([1.0, 2.0, 0.0])
+    array([0.        , 0.69314718,       -inf])
+    """
     return _apply(log, (x,), out)
 
 
 @_elementwise
 def log1p(x: Any, /, out: Any = None) -> Any:
-    """`log(1 + x)`, accurate near 0. -inf at -1, and NaN below. Within 1 ULP."""
+    """Compute `log(1 + x)`, without losing accuracy near 0.
+
+    The result is -inf at -1, and NaN below -1. The error is at most 1 ULP.
+
+    Examples
+    --------
+    >>> tw.log1p([1e-20])
+    array([1.e-20])
+    """
     return _apply(log1p, (x,), out)
 
 
 @_elementwise
 def tanh(x: Any, /, out: Any = None) -> Any:
-    """Hyperbolic tangent. Within 1 ULP."""
+    """Compute the hyperbolic tangent.
+
+    The error is at most 1 ULP.
+
+    Examples
+    --------
+    >>> tw.tanh([0.0, 1.0])
+    array([0.        , 0.76159416])
+    """
     return _apply(tanh, (x,), out)
 
 
 @_elementwise
 def asinh(x: Any, /, out: Any = None) -> Any:
-    """Inverse hyperbolic sine. Within 1 ULP."""
+    """Compute the inverse hyperbolic sine.
+
+    The error is at most 1 ULP.
+
+    Examples
+    --------
+    >>> tw.asinh([0.0, 1.0])
+    array([0.        , 0.88137359])
+    """
     return _apply(asinh, (x,), out)
 
 
 @_elementwise
 def atanh(x: Any, /, out: Any = None) -> Any:
-    """Inverse hyperbolic tangent. Infinite at -1 and 1, and NaN beyond. Within 1 ULP."""
+    """Compute the inverse hyperbolic tangent.
+
+    The result is infinite at -1 and 1, and NaN beyond them. The error is at most 1 ULP.
+
+    Examples
+    --------
+    >>> tw.atanh([0.5, 1.0])
+    array([0.54930614,        inf])
+    """
     return _apply(atanh, (x,), out)
 
 
 @_elementwise
 def sin(x: Any, /, out: Any = None) -> Any:
-    """Sine of radians, however large. Within 1 ULP."""
+    """Compute the sine of an angle in radians.
+
+    Arguments beyond 2**18 in float32, or 2**36 in float64, are slower but just as accurate. The
+    error is at most 1 ULP.
+
+    Examples
+    --------
+    >>> tw.sin([0.0, np.pi / 6])
+    array([0. , 0.5])
+    """
     return _apply(sin, (x,), out)
 
 
 @_elementwise
 def cos(x: Any, /, out: Any = None) -> Any:
-    """Cosine of radians, however large. Within 1 ULP."""
+    """Compute the cosine of an angle in radians.
+
+    Arguments beyond 2**18 in float32, or 2**36 in float64, are slower but just as accurate. The
+    error is at most 1 ULP.
+
+    Examples
+    --------
+    >>> tw.cos([0.0, np.pi / 3])
+    array([1. , 0.5])
+    """
     return _apply(cos, (x,), out)
 
 
 @_elementwise
 def sigmoid(x: Any, /, out: Any = None) -> Any:
-    """The logistic function, `1 / (1 + exp(-x))`. Within 1 ULP, or 2 in float64."""
+    """Compute the logistic function, `1 / (1 + exp(-x))`, which SciPy calls `expit`.
+
+    The error is at most 1 ULP, or 2 in float64.
+
+    Examples
+    --------
+    >>> tw.sigmoid([0.0, 2.0])
+    array([0.5       , 0.88079708])
+    """
     return _apply(sigmoid, (x,), out)
 
 
 @_elementwise
 def gelu(x: Any, /, out: Any = None) -> Any:
-    """The Gaussian error linear unit, `x * ndtr(x)`. Within 2 ULP, or 4 in float64."""
+    """Compute the Gaussian error linear unit, `x * ndtr(x)`.
+
+    At -inf the result is the limit, -0, where PyTorch gives NaN. The error is at most 2 ULP, or 4
+    in float64.
+
+    Examples
+    --------
+    >>> tw.gelu([-1.0, 1.0])
+    array([-0.15865525,  0.84134475])
+    """
     return _apply(gelu, (x,), out)
 
 
 @_elementwise
 def gelu_tanh(x: Any, /, out: Any = None) -> Any:
-    """`x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x**3))) / 2`. Within 2 ULP, or 4 in float64."""
+    """Compute the tanh approximation of `gelu`.
+
+    It is `x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x**3))) / 2`. At -inf the result is the
+    limit, -0, where PyTorch gives NaN. The error is at most 2 ULP, or 4 in float64.
+
+    Examples
+    --------
+    >>> tw.gelu_tanh([-1.0, 1.0])
+    array([-0.15880801,  0.84119199])
+    """
     return _apply(gelu_tanh, (x,), out)
 
 
 @_elementwise
 def silu(x: Any, /, out: Any = None) -> Any:
-    """The sigmoid linear unit, `x * sigmoid(x)`. Within 2 ULP, or 4 in float64."""
+    """Compute the sigmoid linear unit, `x * sigmoid(x)`.
+
+    At -inf the result is the limit, -0, where PyTorch gives NaN. The error is at most 2 ULP, or 4
+    in float64.
+
+    Examples
+    --------
+    >>> tw.silu([-1.0, 1.0])
+    array([-0.26894142,  0.73105858])
+    """
     return _apply(silu, (x,), out)
 
 
 @_elementwise
 def erf(x: Any, /, out: Any = None) -> Any:
-    """The error function. Within 1 ULP, or 2 in float64."""
+    """Compute the error function.
+
+    The error is at most 1 ULP, or 2 in float64.
+
+    Examples
+    --------
+    >>> tw.erf([0.0, 1.0])
+    array([0.        , 0.84270079])
+    """
     return _apply(erf, (x,), out)
 
 
 @_elementwise
 def erfc(x: Any, /, out: Any = None) -> Any:
-    """`1 - erf(x)`, accurate far into its tail. Within 1 ULP, or 2 in float64."""
+    """Compute `1 - erf(x)`, without losing accuracy for large `x`.
+
+    The error is at most 1 ULP, or 2 in float64.
+
+    Examples
+    --------
+    >>> tw.erfc([10.0])
+    array([2.08848758e-45])
+    """
     return _apply(erfc, (x,), out)
 
 
 @_elementwise
 def erfinv(x: Any, /, out: Any = None) -> Any:
-    """Inverse of `erf`. NaN outside [-1, 1]. Within 1 ULP, or 2 in float64."""
+    """Compute the inverse of `erf`.
+
+    The result is infinite at -1 and 1, and NaN beyond them. The error is at most 1 ULP, or 2 in
+    float64.
+
+    Examples
+    --------
+    >>> tw.erfinv([0.5, 1.0])
+    array([0.47693628,        inf])
+    """
     return _apply(erfinv, (x,), out)
 
 
 @_elementwise
 def erfcinv(x: Any, /, out: Any = None) -> Any:
-    """Inverse of `erfc`. NaN outside [0, 2]. Within 1 ULP, or 2 in float64."""
+    """Compute the inverse of `erfc`.
+
+    The result is infinite at 0 and 2, and NaN outside [0, 2]. The error is at most 1 ULP, or 2 in
+    float64.
+
+    Examples
+    --------
+    >>> tw.erfcinv([0.5, 1.0])
+    array([0.47693628, 0.        ])
+    """
     return _apply(erfcinv, (x,), out)
 
 
 @_elementwise
 def log_ndtr(x: Any, /, out: Any = None) -> Any:
-    """`log(ndtr(x))`, accurate in both tails. Within 1 ULP, or 2 in float64."""
+    """Compute `log(ndtr(x))`, without losing accuracy in either tail.
+
+    It stays finite long after `ndtr` has rounded to 0. The error is at most 1 ULP, or 2 in float64.
+
+    Examples
+    --------
+    >>> tw.log_ndtr([-40.0])
+    array([-804.60844201])
+    """
     return _apply(log_ndtr, (x,), out)
 
 
 @_elementwise
 def ndtri_exp(x: Any, /, out: Any = None) -> Any:
-    """`ndtri(exp(x))`, the inverse of `log_ndtr`. NaN above 0. Within 1 ULP, or 2 in float64."""
+    """Compute `ndtri(exp(x))`, the inverse of `log_ndtr`.
+
+    The result is inf at 0, and NaN above 0. The error is at most 1 ULP, or 2 in float64.
+
+    Examples
+    --------
+    >>> tw.ndtri_exp(tw.log_ndtr([-1000.0]))
+    array([-1000.])
+    """
     return _apply(ndtri_exp, (x,), out)

@@ -1,5 +1,7 @@
 """Matrix multiply: `matmul`, `sgemm` and `pack`."""
 
+from __future__ import annotations  # so that `help` shows ArrayLike by name, not its long union
+
 import math
 from typing import Any, Literal, TypeAlias
 
@@ -31,7 +33,29 @@ _INTEGERS = int, np.integer, np.bool_
 
 
 class PackedMatrix:
-    """A copy of a matrix, laid out for `matmul` to read as `b`. `pack` makes one."""
+    """A copy of a matrix, laid out so that `matmul` reads it quickly. `pack` makes one.
+
+    It can stand for `b` in `matmul(a, b)` and in `a @ b`, and threads may share it. It pickles as
+    its plain matrix, so a pickle loads on any CPU.
+
+    Parameters
+    ----------
+    b : array_like, shape (k, n)
+        The matrix to copy, as for `pack`.
+
+    Attributes
+    ----------
+    shape : tuple of int
+        The shape of the original matrix.
+    dtype : numpy.dtype
+        The dtype of the original matrix.
+
+    Examples
+    --------
+    >>> weights = tw.pack([[1.0, 2.0], [3.0, 4.0]])
+    >>> np.ones(2) @ weights
+    array([4., 6.])
+    """
 
     __slots__ = ("_axes", "_panels")
     # Makes `array @ packed` reach `__rmatmul__`. With `__array_ufunc__`, Dask would slice it.
@@ -66,9 +90,36 @@ class PackedMatrix:
 
 
 def pack(b: ArrayLike) -> PackedMatrix:
-    """Copy the [k, n] matrix `b` into the layout that `matmul` reads fastest.
+    """Copy a matrix into the layout that `matmul` reads fastest.
 
-    Use it for weights that meet many inputs. `matmul(a, pack(b))` has the bits of `matmul(a, b)`.
+    Use it for weights that are multiplied by many inputs. `matmul(a, pack(b))` gives the same bits
+    as `matmul(a, b)`.
+
+    Parameters
+    ----------
+    b : array_like, shape (k, n)
+        A matrix of floats. Later changes to it do not affect the copy.
+
+    Returns
+    -------
+    PackedMatrix
+        The copy. It keeps the dtype of `b`, so 16-bit weights stay 16 bits wide. Its columns are
+        padded to a multiple of 16, or of 8 in float64.
+
+    Raises
+    ------
+    TypeError
+        If `b` does not hold floats.
+    ValueError
+        If `b` does not have two dimensions.
+
+    Examples
+    --------
+    >>> weights = tw.pack(np.ones((768, 256), np.float32))
+    >>> weights
+    PackedMatrix(shape=(768, 256), dtype=float32)
+    >>> tw.matmul(np.ones((5, 768), np.float32), weights).shape
+    (5, 256)
     """
     return PackedMatrix(b)
 
@@ -81,10 +132,51 @@ def matmul(
     bias: ArrayLike | None = None,
     activation: Activation | None = None,
 ) -> Any:
-    """The matrix product with `numpy.matmul`'s shapes, plus `bias`, through `activation`.
+    """Multiply two matrices, and optionally add a bias and apply an activation.
 
-    The dtype is `numpy.result_type(a, b)`, which must be a float. `bias` has one value for each
-    column of `b`. 16-bit floats are summed in float32 and rounded once, at the end.
+    Each element is summed in one fixed order, so a row of the result has the same bits whatever
+    the other rows, the memory layout and the number of threads.
+
+    Parameters
+    ----------
+    a : array_like, shape (..., m, k) or (k,)
+        The left operand. Vectors, stacks and broadcasting work as in `numpy.matmul`.
+    b : array_like or PackedMatrix, shape (..., k, n) or (k,)
+        The right operand.
+    out : ndarray or Tensor, optional
+        Where to write the result. It must have exactly the result's shape and dtype.
+    bias : array_like, shape (n,), optional
+        Added to each row of the product. Its dtype does not affect the result's.
+    activation : {"relu", "gelu", "gelu_tanh", "silu", "tanh", "sigmoid"}, optional
+        Applied last. "relu" keeps NaN. In float32 and float64, the others give the same bits as a
+        separate call of that function.
+
+    Returns
+    -------
+    ndarray, shape (..., m, n)
+        The product, in `numpy.result_type(a, b)`. The 16-bit floats are summed in float32 and
+        rounded once, at the end.
+
+    Raises
+    ------
+    TypeError
+        If neither operand holds floats, if one is complex, or if `out` has the wrong dtype.
+    ValueError
+        If the shapes do not match, or the activation is unknown.
+
+    See Also
+    --------
+    pack, sgemm
+
+    Examples
+    --------
+    >>> a = np.array([[1.0, 2.0], [3.0, 4.0]])
+    >>> tw.matmul(a, a)
+    array([[ 7., 10.],
+           [15., 22.]])
+    >>> tw.matmul(a, a, bias=[-10, 0], activation="relu")
+    array([[ 0., 10.],
+           [ 5., 22.]])
     """
     if (
         type(a) is ndarray
@@ -143,10 +235,40 @@ def sgemm(
     trans_b: int = False,
     overwrite_c: bool = False,
 ) -> Any:
-    """`alpha * a @ b + beta * c` in float32, with the arguments of `scipy.linalg.blas.sgemm`.
+    """Compute `alpha * a @ b + beta * c` in float32, like `scipy.linalg.blas.sgemm`.
 
-    With `overwrite_c`, `c` is updated and returned; otherwise the result is new and
-    Fortran-ordered. `c` is not read if `beta` is 0, nor are `a` and `b` if `alpha` is 0.
+    Parameters
+    ----------
+    alpha : float
+        The factor of the product. If it is 0, the values of `a` and `b` are not read.
+    a, b : array_like
+        Real matrices, which are converted to float32. After any transposition, their shapes are
+        (m, k) and (k, n). If k is 0, the result is `beta * c`.
+    beta : float, default 0.0
+        The factor of `c`. If it is 0, the values of `c` are not read.
+    c : array_like, shape (m, n), optional
+        The matrix to add. The default is zeros.
+    trans_a, trans_b : bool or {0, 1, 2}, default False
+        Whether to transpose `a` or `b` first.
+    overwrite_c : bool, default False
+        Whether to write the result to `c`, which must then be writable float32, of any strides.
+
+    Returns
+    -------
+    ndarray of float32, shape (m, n)
+        `c` itself with `overwrite_c`, and otherwise a new array in Fortran order.
+
+    Raises
+    ------
+    TypeError
+        If an operand is complex, or if `c` is to be overwritten and is not float32.
+    ValueError
+        If an operand is not a matrix, or the shapes do not match.
+
+    Examples
+    --------
+    >>> tw.sgemm(2.0, [[1, 2]], [[3, 4]], beta=1.0, c=[[100]], trans_b=True)
+    array([[122.]], dtype=float32)
     """
     first = a
     if (type(a) is not ndarray or type(b) is not ndarray) and not are_bare((a, b)):

@@ -43,9 +43,29 @@ def describe_with(
 
 
 def show_plan(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
-    """Print how `function(*args, **kwargs)` would be tiled, without running it.
+    """Print how a call would be cut into tiles and shared among threads, without running it.
 
-    The text is for people, and may change.
+    The plan depends on the CPU, and never changes a result. The text is for people to read, and
+    may change between releases.
+
+    Parameters
+    ----------
+    function : callable
+        One of tilewise's kernels, such as `matmul`.
+    *args, **kwargs
+        The arguments of the call.
+
+    Raises
+    ------
+    ValueError
+        If `function` is not one of the kernels. Bad arguments raise what the call itself would.
+
+    Examples
+    --------
+    >>> tw.show_plan(tw.softmax, np.ones((64, 1000), np.float32))
+    softmax on ...: 64 rows of 1,000 in float32
+      threads: ...
+      tiles: ...
     """
     if not callable(function) or function not in _describers:
         names = ", ".join(sorted(known.__name__ for known in _describers))

@@ -83,12 +83,50 @@ def roi_align(
     layout: Layout = "NCHW",
     out: Any = None,
 ) -> Any:
-    """Cut each box into `output_size` bins, and average bilinear samples in each.
+    """Pool each box of a feature map into a grid of bins, by averaging bilinear samples.
 
-    `input` is [N, C, H, W], or [N, H, W, C] for layout "NHWC". `rois` is [K, 5]: an image's index,
-    and x1, y1, x2, y2, which `spatial_scale` turns into cells; `aligned` then subtracts half a
-    cell. A bin has `sampling_ratio` samples a side, or if that is not positive about one for each
-    cell. The result is [K, C, h, w], or [K, h, w, C].
+    This is the RoIAlign of Mask R-CNN, as torchvision defines it. For a version with autograd, see
+    `tilewise.torch.roi_align`.
+
+    Parameters
+    ----------
+    input : array_like, shape (N, C, H, W)
+        The feature maps, in any float dtype and with any strides.
+    rois : array_like, shape (K, 5)
+        For each box, the index of its image and then x1, y1, x2, y2, in any real dtype.
+    output_size : int or (int, int)
+        The number of bins (h, w). One integer stands for both.
+    spatial_scale : float, default 1.0
+        The factor that turns the boxes' coordinates into cells of the map.
+    sampling_ratio : int, default -1
+        The number of samples along each side of a bin. If it is not positive, there is about one
+        for each cell.
+    aligned : bool, default False
+        Whether to subtract half a cell from the scaled coordinates.
+    layout : {"NCHW", "NHWC"}, default "NCHW"
+        With "NHWC", `input` is (N, H, W, C) and the result is (K, h, w, C).
+    out : ndarray or Tensor, optional
+        Where to write the result. It must have exactly the result's shape and dtype.
+
+    Returns
+    -------
+    ndarray, shape (K, C, h, w)
+        The mean of each bin, in the dtype of `input`.
+
+    Raises
+    ------
+    TypeError
+        If `input` does not hold floats.
+    ValueError
+        If a shape or an option is invalid, or a box names an image that does not exist.
+
+    Examples
+    --------
+    Each cell of this map holds its own x, and the box is in pixels of an image four times as large.
+
+    >>> features = np.tile(np.arange(8.0), (1, 1, 6, 1))
+    >>> tw.roi_align(features, [[0, 4, 4, 28, 20]], (1, 3), spatial_scale=1 / 4, aligned=True)
+    array([[[[1.5, 3.5, 5.5]]]])
     """
     sampling = checked_sampling(spatial_scale, sampling_ratio, aligned)
     call = _forward_call(input, rois, output_size, sampling, layout)
@@ -106,7 +144,37 @@ def roi_align_backward(
     *,
     layout: Layout = "NCHW",
 ) -> Any:
-    """Return the gradient of `roi_align` with respect to its input, in `grad_output`'s dtype."""
+    """Compute the gradient of `roi_align` with respect to its input.
+
+    Parameters
+    ----------
+    grad_output : array_like, shape (K, C, h, w)
+        The gradient with respect to the result. With the layout "NHWC", it is (K, h, w, C).
+    rois : array_like, shape (K, 5)
+        The boxes of the forward call. They get no gradient.
+    input_shape : sequence of int
+        The shape of the forward call's `input`.
+    spatial_scale, sampling_ratio, aligned, layout
+        As in the forward call.
+
+    Returns
+    -------
+    ndarray
+        The gradient, with the shape `input_shape` and the dtype of `grad_output`.
+
+    Raises
+    ------
+    TypeError
+        If `grad_output` does not hold floats.
+    ValueError
+        If a shape or an option is invalid, or a box names an image that does not exist.
+
+    Examples
+    --------
+    >>> tw.roi_align_backward(np.ones((1, 1, 1, 1)), [[0, 0, 0, 1, 1]], (1, 1, 2, 2))[0, 0]
+    array([[0.25, 0.25],
+           [0.25, 0.25]])
+    """
     sampling = checked_sampling(spatial_scale, sampling_ratio, aligned)
     call = _backward_call(grad_output, rois, input_shape, sampling, layout)
     return run_for(grad_output, plan_roi_align, call)
@@ -125,10 +193,41 @@ def roi_align_rotated(
     layout: Layout = "NCHW",
     out: Any = None,
 ) -> Any:
-    """`roi_align` for boxes that are turned about their centres.
+    """Compute `roi_align` for boxes that are rotated about their centres, as mmcv defines it.
 
-    `rois` is [K, 6]: an image's index, the centre's x and y, width, height, and an angle in
-    radians, which is counterclockwise with y pointing down, unless `clockwise`.
+    Parameters
+    ----------
+    input : array_like, shape (N, C, H, W)
+        The feature maps, in any float dtype and with any strides.
+    rois : array_like, shape (K, 6)
+        For each box, the index of its image, the x and y of its centre, its width and height, and
+        its angle in radians.
+    output_size, spatial_scale, sampling_ratio, aligned
+        As in `roi_align`, but `aligned` is true by default.
+    clockwise : bool, default False
+        Whether a positive angle turns the box clockwise, with y pointing down.
+    layout, out
+        As in `roi_align`.
+
+    Returns
+    -------
+    ndarray, shape (K, C, h, w)
+        The mean of each bin, in the dtype of `input`.
+
+    Raises
+    ------
+    TypeError
+        If `input` does not hold floats.
+    ValueError
+        If a shape or an option is invalid, or a box names an image that does not exist.
+
+    Examples
+    --------
+    Each cell of this map holds its own x. Half a turn reverses the order of the bins.
+
+    >>> features = np.tile(np.arange(8.0), (1, 1, 6, 1))
+    >>> tw.roi_align_rotated(features, [[0, 4, 3, 6, 4, np.pi]], (1, 3))
+    array([[[[5.5, 3.5, 1.5]]]])
     """
     sampling = checked_sampling(spatial_scale, sampling_ratio, aligned, bool(clockwise))
     call = _forward_call(input, rois, output_size, sampling, layout)
@@ -147,7 +246,38 @@ def roi_align_rotated_backward(
     *,
     layout: Layout = "NCHW",
 ) -> Any:
-    """Return the gradient of `roi_align_rotated` with respect to its input."""
+    """Compute the gradient of `roi_align_rotated` with respect to its input.
+
+    Parameters
+    ----------
+    grad_output : array_like, shape (K, C, h, w)
+        The gradient with respect to the result. With the layout "NHWC", it is (K, h, w, C).
+    rois : array_like, shape (K, 6)
+        The boxes of the forward call. They get no gradient.
+    input_shape : sequence of int
+        The shape of the forward call's `input`.
+    spatial_scale, sampling_ratio, aligned, clockwise, layout
+        As in the forward call.
+
+    Returns
+    -------
+    ndarray
+        The gradient, with the shape `input_shape` and the dtype of `grad_output`.
+
+    Raises
+    ------
+    TypeError
+        If `grad_output` does not hold floats.
+    ValueError
+        If a shape or an option is invalid, or a box names an image that does not exist.
+
+    Examples
+    --------
+    >>> rois = [[0, 1, 1, 1, 1, 0.3]]
+    >>> tw.roi_align_rotated_backward(np.ones((1, 1, 1, 1)), rois, (1, 1, 2, 2))[0, 0]
+    array([[0.25, 0.25],
+           [0.25, 0.25]])
+    """
     sampling = checked_sampling(spatial_scale, sampling_ratio, aligned, bool(clockwise))
     call = _backward_call(grad_output, rois, input_shape, sampling, layout)
     return run_for(grad_output, plan_roi_align, call)

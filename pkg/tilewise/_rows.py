@@ -21,8 +21,42 @@ _PLAIN = np.ndarray, type(None)  # operands that need no conversion
 def sum(x: Any, axis: int = -1, *, keepdims: bool = False, out: Any = None) -> Any:
     """Sum along one axis, in an order that depends on neither the layout nor the threads.
 
-    Floats keep their dtype, and the 16-bit ones are summed in float32. Integers become float64.
-    Zeros after a row's end change no bit. `out` must have exactly the result's shape and dtype.
+    Unlike `numpy.sum`, this sums the last axis by default, not the whole array. Zeros after the
+    end of a row do not change its sum by a bit.
+
+    Parameters
+    ----------
+    x : array_like
+        Real numbers, in at least one dimension.
+    axis : int, default -1
+        The axis to sum. To sum everything, pass `x.ravel()`.
+    keepdims : bool, default False
+        Whether the result keeps that axis, with length 1.
+    out : ndarray or Tensor, optional
+        Where to write the result. It must have exactly the result's shape and dtype.
+
+    Returns
+    -------
+    ndarray or scalar
+        The sums. Floats keep their dtype, and the 16-bit ones are summed in float32. Integers and
+        booleans become float64, so their sum is rounded beyond 2**53.
+
+    Raises
+    ------
+    TypeError
+        If `x` is not real, or `axis` is not one integer.
+    ValueError
+        If `x` has no such axis.
+
+    Examples
+    --------
+    >>> x = np.array([[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]])
+    >>> tw.sum(x)
+    array([ 6., 15.])
+    >>> tw.sum(x, axis=0)
+    array([5., 7., 9.])
+    >>> print(tw.sum(x.ravel()))
+    21.0
     """
     if type(x) is np.ndarray and out is None:
         return run(plan_rows, RowCall("sum", x, axis, keepdims))
@@ -30,10 +64,36 @@ def sum(x: Any, axis: int = -1, *, keepdims: bool = False, out: Any = None) -> A
 
 
 def softmax(x: Any, axis: int = -1, *, out: Any = None) -> Any:
-    """`exp(x) / sum(exp(x))` along one axis, without overflow.
+    """Compute `exp(x) / sum(exp(x))` along one axis, without overflow.
 
-    -inf after a row's end changes no bit. A row that holds NaN or +inf, or only -inf, gives NaN.
-    Dtypes are as in `sum`, and `out` may be `x`.
+    Padding the end of a row with -inf changes no bit of its other results. As in PyTorch, a row
+    that holds NaN or +inf, or only -inf, gives NaN.
+
+    Parameters
+    ----------
+    x : array_like
+        Real numbers, in at least one dimension.
+    axis : int, default -1
+        The axis along which the results sum to 1.
+    out : ndarray or Tensor, optional
+        Where to write the result. It must have exactly the result's shape and dtype. It may be `x`.
+
+    Returns
+    -------
+    ndarray
+        An array with the shape of `x`. Floats keep their dtype, and integers become float64.
+
+    Raises
+    ------
+    TypeError
+        If `x` is not real, or `axis` is not one integer.
+    ValueError
+        If `x` has no such axis.
+
+    Examples
+    --------
+    >>> tw.softmax([1000.0, 1000.0, -np.inf])
+    array([0.5, 0.5, 0. ])
     """
     if type(x) is np.ndarray and out is None:
         return run(plan_rows, RowCall("softmax", x, axis))
@@ -41,7 +101,34 @@ def softmax(x: Any, axis: int = -1, *, out: Any = None) -> Any:
 
 
 def log_softmax(x: Any, axis: int = -1, *, out: Any = None) -> Any:
-    """The logarithm of `softmax`, which stays finite where that would round to 0."""
+    """Compute the logarithm of `softmax`. It stays finite where `softmax` would round to 0.
+
+    Parameters
+    ----------
+    x : array_like
+        Real numbers, in at least one dimension.
+    axis : int, default -1
+        The axis along which to normalise.
+    out : ndarray or Tensor, optional
+        Where to write the result. It must have exactly the result's shape and dtype. It may be `x`.
+
+    Returns
+    -------
+    ndarray
+        An array with the shape of `x`. Floats keep their dtype, and integers become float64.
+
+    Raises
+    ------
+    TypeError
+        If `x` is not real, or `axis` is not one integer.
+    ValueError
+        If `x` has no such axis.
+
+    Examples
+    --------
+    >>> print(tw.log_softmax([0.0, -2000.0])[1])
+    -2000.0
+    """
     if type(x) is np.ndarray and out is None:
         return run(plan_rows, RowCall("log_softmax", x, axis))
     return _compute(out, "log_softmax", x, axis)
@@ -50,16 +137,76 @@ def log_softmax(x: Any, axis: int = -1, *, out: Any = None) -> Any:
 def layer_norm(
     x: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5, *, out: Any = None
 ) -> Any:
-    """`(x - mean) / sqrt(variance + eps) * weight + bias` over the last axis.
+    """Compute `(x - mean) / sqrt(variance + eps) * weight + bias` over the last axis.
 
-    The variance is the biased one. `weight` and `bias` are vectors as long as that axis, of any
-    dtype. The result's dtype follows `x` as in `sum`, and `out` may be `x`.
+    The variance is the biased one. A row whose squares would overflow or underflow is rescaled
+    first, so the function is accurate over the whole range of the dtype.
+
+    Parameters
+    ----------
+    x : array_like, shape (..., n)
+        Real numbers.
+    weight, bias : array_like, shape (n,), optional
+        The scale and the shift, of any real dtype.
+    eps : float, default 1e-5
+        Added to the variance.
+    out : ndarray or Tensor, optional
+        Where to write the result. It must have exactly the result's shape and dtype. It may be `x`.
+
+    Returns
+    -------
+    ndarray, shape (..., n)
+        The normalised rows. Floats keep the dtype of `x`, and integers become float64.
+
+    Raises
+    ------
+    TypeError
+        If an operand is not real.
+    ValueError
+        If `weight` or `bias` has the wrong shape, or `eps` is negative or not finite.
+
+    Examples
+    --------
+    >>> tw.layer_norm([[1.0, 3.0], [10.0, 50.0]], bias=[0, 5], eps=0.0)
+    array([[-1.,  6.],
+           [-1.,  6.]])
     """
     return _norm("layer_norm", x, weight, bias, eps, out)
 
 
 def rms_norm(x: Any, weight: Any = None, eps: float = 1e-6, *, out: Any = None) -> Any:
-    """`x / sqrt(mean(x**2) + eps) * weight` over the last axis. Otherwise as `layer_norm`."""
+    """Compute `x / sqrt(mean(x**2) + eps) * weight` over the last axis.
+
+    Like `layer_norm`, it is accurate over the whole range of the dtype.
+
+    Parameters
+    ----------
+    x : array_like, shape (..., n)
+        Real numbers.
+    weight : array_like, shape (n,), optional
+        The scale, of any real dtype.
+    eps : float, default 1e-6
+        Added to the mean square.
+    out : ndarray or Tensor, optional
+        Where to write the result. It must have exactly the result's shape and dtype. It may be `x`.
+
+    Returns
+    -------
+    ndarray, shape (..., n)
+        The normalised rows. Floats keep the dtype of `x`, and integers become float64.
+
+    Raises
+    ------
+    TypeError
+        If an operand is not real.
+    ValueError
+        If `weight` has the wrong shape, or `eps` is negative or not finite.
+
+    Examples
+    --------
+    >>> tw.rms_norm([1.0, 7.0], eps=0.0)
+    array([0.2, 1.4])
+    """
     return _norm("rms_norm", x, weight, None, eps, out)
 
 

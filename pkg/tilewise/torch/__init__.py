@@ -1,4 +1,28 @@
-"""tilewise for PyTorch. Importing it imports torch, and registers the `tilewise::` operators."""
+"""Run PyTorch models on tilewise's kernels, with the same bits in any batch.
+
+The main feature is the switch. While it is on, PyTorch's own operators, such as `linear`,
+`softmax` and attention, run tilewise's kernels on CPU floats. The model needs no change.
+
+- `enable`, `disable`, `enabled` and `is_enabled` control the switch.
+- `audit` names the operators of a model that the promise of equal bits does not cover.
+- `pack_weights` makes a model's products faster under the switch.
+- `python -m tilewise.torch script.py` runs an unedited program with the switch on.
+- `RoIAlign`, `RoIAlignRotated` and `BorderAlign` are layers with gradients. They need no switch.
+
+Importing this module imports torch and registers the `tilewise::` operators. It does not turn the
+switch on.
+
+Examples
+--------
+The examples in this module's docstrings assume these two imports.
+
+>>> import torch
+>>> import tilewise.torch as twt
+>>> model, x = torch.nn.Linear(300, 64), torch.randn(32, 300)
+>>> with twt.enabled(), torch.inference_mode():
+...     torch.equal(model(x)[7], model(x[7]))
+True
+"""
 
 from tilewise.torch._layers.border import BorderAlign, border_align
 from tilewise.torch._layers.roi import RoIAlign, RoIAlignRotated, roi_align, roi_align_rotated

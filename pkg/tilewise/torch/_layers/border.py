@@ -10,10 +10,32 @@ from tilewise.torch._layers.definition import check_cpu_tensor, define
 
 
 def border_align(input: torch.Tensor, boxes: torch.Tensor, pool_size: int) -> torch.Tensor:
-    """Pool the maximum along each border of each box, differentiably in `input`.
+    """Compute `tilewise.border_align` with autograd, with the signature of `mmcv.ops`.
 
-    `input` is [N, 4C, H, W] and `boxes` is [N, K, 4]. The result is [N, C, K, 4], in the dtype
-    of `input`, also under autocast. See `tilewise.border_align` for the definition.
+    Parameters
+    ----------
+    input : Tensor, shape (N, 4 * C, H, W)
+        The feature maps. Only this argument gets a gradient.
+    boxes : Tensor, shape (N, K, 4)
+        x1, y1, x2, y2 in cells.
+    pool_size : int
+        The number of steps along a border.
+
+    Returns
+    -------
+    Tensor, shape (N, C, K, 4)
+        The maximum along each border, in the dtype of `input`, also under autocast.
+
+    Raises
+    ------
+    TypeError, ValueError
+        If an operand is not a CPU tensor, or as for `tilewise.border_align`.
+
+    Examples
+    --------
+    >>> features = torch.rand(1, 8, 20, 30, requires_grad=True)
+    >>> twt.border_align(features, torch.tensor([[[2.0, 3.0, 11.5, 9.0]]]), 10).shape
+    torch.Size([1, 2, 1, 4])
     """
     check_cpu_tensor("input", input)
     check_cpu_tensor("boxes", boxes)
@@ -25,7 +47,19 @@ def border_align(input: torch.Tensor, boxes: torch.Tensor, pool_size: int) -> to
 
 
 class BorderAlign(torch.nn.Module):
-    """`border_align` as a layer, with `pool_size` + 1 samples on each border."""
+    """A layer that calls `border_align(input, boxes, pool_size)`.
+
+    Parameters
+    ----------
+    pool_size : int
+        The number of steps along a border. There are `pool_size + 1` samples.
+
+    Examples
+    --------
+    >>> layer = twt.BorderAlign(pool_size=10)
+    >>> layer(torch.rand(1, 8, 20, 30), torch.tensor([[[2.0, 3.0, 11.5, 9.0]]])).shape
+    torch.Size([1, 2, 1, 4])
+    """
 
     def __init__(self, pool_size: int) -> None:
         super().__init__()

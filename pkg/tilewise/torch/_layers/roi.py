@@ -19,11 +19,33 @@ def roi_align(
     sampling_ratio: int = -1,
     aligned: bool = False,
 ) -> Tensor:
-    """Average bilinear samples in the bins of each box, differentiably in `input`.
+    """Compute `tilewise.roi_align` with autograd, with the signature of `torchvision.ops`.
 
-    `input` is [N, C, H, W], and `boxes` is [K, 5] or a list with an [L, 4] tensor for each image.
-    The result is [K, C, h, w], in the dtype of `input`, also under autocast. See
-    `tilewise.roi_align` for the definition.
+    Parameters
+    ----------
+    input : Tensor, shape (N, C, H, W)
+        The feature maps. Only this argument gets a gradient.
+    boxes : Tensor of shape (K, 5), or list of Tensor
+        For each box, the index of its image and then x1, y1, x2, y2. A list holds one (L, 4)
+        tensor of corners for each image.
+    output_size, spatial_scale, sampling_ratio, aligned
+        As in `tilewise.roi_align`.
+
+    Returns
+    -------
+    Tensor, shape (K, C, h, w)
+        The mean of each bin, in the dtype of `input`, also under autocast.
+
+    Raises
+    ------
+    TypeError, ValueError
+        If an operand is not a CPU tensor, or as for `tilewise.roi_align`.
+
+    Examples
+    --------
+    >>> features = torch.rand(1, 8, 20, 30, requires_grad=True)
+    >>> twt.roi_align(features, [torch.tensor([[2.0, 3.0, 11.5, 9.0]])], 7).shape
+    torch.Size([1, 8, 7, 7])
     """
     rois = _numbered(boxes) if isinstance(boxes, list | tuple) else boxes
     check_cpu_tensor("boxes", rois)
@@ -39,7 +61,33 @@ def roi_align_rotated(
     aligned: bool = True,
     clockwise: bool = False,
 ) -> Tensor:
-    """`roi_align` for [K, 6] turned boxes. See `tilewise.roi_align_rotated`."""
+    """Compute `tilewise.roi_align_rotated` with autograd, with the signature of `mmcv.ops`.
+
+    Parameters
+    ----------
+    input : Tensor, shape (N, C, H, W)
+        The feature maps. Only this argument gets a gradient.
+    rois : Tensor, shape (K, 6)
+        For each box, the index of its image, its centre, its width and height, and its angle.
+    output_size, spatial_scale, sampling_ratio, aligned, clockwise
+        As in `tilewise.roi_align_rotated`.
+
+    Returns
+    -------
+    Tensor, shape (K, C, h, w)
+        The mean of each bin, in the dtype of `input`, also under autocast.
+
+    Raises
+    ------
+    TypeError, ValueError
+        If an operand is not a CPU tensor, or as for `tilewise.roi_align_rotated`.
+
+    Examples
+    --------
+    >>> rois = torch.tensor([[0, 12.0, 9.0, 8.0, 4.0, 0.3]])
+    >>> twt.roi_align_rotated(torch.rand(1, 8, 20, 30), rois, 7, spatial_scale=1.0).shape
+    torch.Size([1, 8, 7, 7])
+    """
     check_cpu_tensor("rois", rois)
     options = spatial_scale, sampling_ratio, bool(aligned), bool(clockwise)
     return _pool(_rotated, input, rois, output_size, *options)
@@ -65,7 +113,19 @@ class _Layer(torch.nn.Module):
 
 
 class RoIAlign(_Layer):
-    """`roi_align` as a layer."""
+    """A layer that calls `roi_align` on its two arguments, `input` and `rois`.
+
+    Parameters
+    ----------
+    output_size, spatial_scale, sampling_ratio, aligned
+        As in `tilewise.roi_align`.
+
+    Examples
+    --------
+    >>> layer = twt.RoIAlign(7, spatial_scale=1 / 4, sampling_ratio=2)
+    >>> layer(torch.rand(1, 8, 20, 30), [torch.tensor([[8.0, 12.0, 46.0, 36.0]])]).shape
+    torch.Size([1, 8, 7, 7])
+    """
 
     def __init__(
         self,
@@ -82,7 +142,19 @@ class RoIAlign(_Layer):
 
 
 class RoIAlignRotated(_Layer):
-    """`roi_align_rotated` as a layer. As in mmcv, its `output_size` is kept as a pair."""
+    """A layer that calls `roi_align_rotated` on its two arguments, `input` and `rois`.
+
+    Parameters
+    ----------
+    output_size, spatial_scale, sampling_ratio, aligned, clockwise
+        As in `tilewise.roi_align_rotated`. As in mmcv, `output_size` is kept as a pair.
+
+    Examples
+    --------
+    >>> layer = twt.RoIAlignRotated(7, spatial_scale=1.0)
+    >>> layer(torch.rand(1, 8, 20, 30), torch.tensor([[0, 12.0, 9.0, 8.0, 4.0, 0.3]])).shape
+    torch.Size([1, 8, 7, 7])
+    """
 
     def __init__(
         self,

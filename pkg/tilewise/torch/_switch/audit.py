@@ -134,11 +134,36 @@ def _workers_flush() -> bool:
 
 
 def audit(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> list[str]:
-    """Call `function(*args, **kwargs)` once with the switch on, and name what escapes its promise.
+    """Call a function once with the switch on, and name whatever may keep it from repeating.
 
-    Most names, such as "aten::convolution", are those of operators that touched floats and are
-    neither tilewise's nor exact by nature. The others are "torch.compile",
-    "torch.set_flush_denormal" and "other threads or processes". They are sorted.
+    It sees only PyTorch's operators, on the path that these arguments take. It cannot see
+    arithmetic that is done in NumPy or another library.
+
+    Parameters
+    ----------
+    function : callable
+        A model, or any function that uses PyTorch.
+    *args, **kwargs
+        The arguments to call it with.
+
+    Returns
+    -------
+    list of str
+        Sorted names. Most are operators that touched floats and are neither tilewise's nor exact
+        by nature. The others are "torch.compile", "torch.set_flush_denormal" and "other threads or
+        processes". An empty list means that every operator is covered.
+
+    Raises
+    ------
+    TypeError
+        If `function` is not callable.
+
+    Examples
+    --------
+    >>> twt.audit(torch.nn.Linear(8, 4), torch.ones(2, 8))
+    []
+    >>> twt.audit(torch.cumsum, torch.ones(8), dim=0)
+    ['aten::cumsum']
     """
     if not callable(function):
         raise TypeError(f"function must be callable, got {type(function).__name__}")

@@ -41,11 +41,35 @@ _exceed_cache = False  # whether they do so together. Only then does a narrower 
 
 
 def pack_weights(model: torch.nn.Module) -> None:
-    """Keep a packed copy of each `nn.Linear`, `nn.MultiheadAttention` and `Conv1D` weight.
+    """Keep packed copies of a model's weights, which make its products faster under the switch.
 
-    Under the switch, products are then faster and have the same bits. The copies at most double
-    those weights' memory, and a write to a weight drops its copy. A weight that could be written
-    unseen is left unpacked, with a warning.
+    The results keep their bits. The copies take up to as much memory again as those weights, and
+    writing to a weight drops its copy. Call this while no other thread is using the model.
+
+    Parameters
+    ----------
+    model : torch.nn.Module
+        The weights of its `nn.Linear`, `nn.MultiheadAttention` and transformers `Conv1D` layers
+        are packed.
+
+    Raises
+    ------
+    TypeError
+        If `model` is not a module.
+
+    Warns
+    -----
+    UserWarning
+        If a weight is left unpacked because it shares memory with another tensor, array or process.
+
+    Examples
+    --------
+    >>> model, x = torch.nn.Linear(300, 64), torch.randn(32, 300)
+    >>> with twt.enabled(), torch.no_grad():
+    ...     before = model(x)
+    ...     twt.pack_weights(model)
+    ...     torch.equal(model(x), before)
+    True
     """
     global _exceed_cache
     if not isinstance(model, torch.nn.Module):

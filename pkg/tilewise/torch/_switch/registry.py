@@ -105,12 +105,44 @@ def is_only_thread() -> bool:
 
 
 def is_enabled() -> bool:
-    """Whether the switch is on in this process."""
+    """Tell whether the switch is on.
+
+    Returns
+    -------
+    bool
+        Whether it is on in this process.
+
+    Examples
+    --------
+    >>> with twt.enabled():
+    ...     twt.is_enabled()
+    True
+    """
     return _is_on
 
 
 def enable() -> None:
-    """Run PyTorch's operators on CPU floats with tilewise's kernels, in the whole process."""
+    """Turn the switch on, so that PyTorch's operators run tilewise's kernels on CPU floats.
+
+    It applies to every thread of the process. A forked worker inherits it, but a spawned worker
+    must call `enable` itself.
+
+    Raises
+    ------
+    RuntimeError
+        If PyTorch is older than 2.10.
+
+    See Also
+    --------
+    enabled, disable, audit
+
+    Examples
+    --------
+    >>> twt.enable()
+    >>> twt.is_enabled()
+    True
+    >>> twt.disable()
+    """
     global _is_on
     check_pytorch()
     with _lock:
@@ -125,7 +157,17 @@ def enable() -> None:
 
 
 def disable() -> None:
-    """Give PyTorch its own kernels back."""
+    """Turn the switch off, so that PyTorch runs its own kernels again.
+
+    If other threads are alive, the overrides stay registered and pass each call on to PyTorch.
+    That costs a few microseconds a call, until a later `disable` finds no other thread.
+
+    Examples
+    --------
+    >>> twt.disable()
+    >>> twt.is_enabled()
+    False
+    """
     global _is_on
     with _lock:
         _is_on = False
@@ -138,7 +180,25 @@ def disable() -> None:
 
 @contextmanager
 def enabled() -> Iterator[None]:
-    """`enable` for a `with` block. When the last open block ends, the switch is as it was."""
+    """Turn the switch on inside a `with` block, for the whole process.
+
+    Returns
+    -------
+    context manager
+        Blocks may nest. When the last open one ends, the switch returns to its earlier state.
+
+    Raises
+    ------
+    RuntimeError
+        If PyTorch is older than 2.10.
+
+    Examples
+    --------
+    >>> x = torch.randn(32, 1000)
+    >>> with twt.enabled():
+    ...     torch.equal(x.softmax(-1)[7], x[7].softmax(-1))
+    True
+    """
     global _open_blocks, _on_outside_blocks
     with _lock:
         if not _open_blocks:
