@@ -78,7 +78,10 @@ cdef inline void sweep_all(
         sweep(block, 1, p, SLICE, first, width, format)
         p += SLICE
     while p + SLICE // WIDE <= block.depth:
-        sweep(block, block.rows, p, SLICE // WIDE, first, width, format)
+        if WIDE > 1 and block.rows == 2:  # a loop over so few rows would show
+            sweep(block, 2, p, SLICE // WIDE, first, width, format)
+        else:
+            sweep(block, block.rows, p, SLICE // WIDE, first, width, format)
         p += SLICE // WIDE
     while p < block.depth:
         sweep(block, block.rows, p, 1, first, width, format)

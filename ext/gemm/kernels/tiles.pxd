@@ -74,6 +74,7 @@ cdef inline void run_chains(
     cdef const char* source
     cdef vec b_row[CHAINS_IN_FLIGHT]
     cdef vec a_value
+    cdef bint is_widened_row = rows == 1 and format != real_format()
     cdef int i, j
     for i in range(rows):
         for j in range(vectors):
@@ -88,6 +89,8 @@ cdef inline void run_chains(
             steps = min(steps, <Py_ssize_t>STEPS_BETWEEN_PREFETCHES)
         left -= steps
         while True:
+            if is_widened_row:
+                a_value = broadcast(a[0])
             for j in range(vectors):
                 source = b + panel_offset(j * LANES, panel_step, format)
                 if j < vectors - 1:
@@ -96,9 +99,12 @@ cdef inline void run_chains(
                     b_row[j] = load_some(format, source - back, tail)
                 if rows > MR // 2 and vectors == NR_VECTORS and j * LANES % PANEL == 0:
                     prefetch(source + B_BYTES_AHEAD)
+                if is_widened_row:  # at once, or the widened vectors would crowd out the sums
+                    sums[j] = fma(a_value, b_row[j], sums[j])
+                    keep_order()
             if 1 < rows < 4 and vectors > 1:
                 keep_order()  # or GCC loads b again for each row
-            for i in range(rows):
+            for i in range(0 if is_widened_row else rows):
                 a_value = broadcast(a[i // 3] + i % 3 * a_step)
                 for j in range(vectors):
                     if paired:
