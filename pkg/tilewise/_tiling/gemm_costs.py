@@ -52,7 +52,7 @@ class Costs(NamedTuple):
     column_load: float
     column_fma: float
     ragged_slice: float
-    short_line: float  # of a b beyond L2 whose columns are too short to be prefetched well
+    short_line: float  # of a b beyond L2 whose neighbouring columns are read side by side
     scattered_value: float  # of a spread result
     interleaved_vector: float
     interleaved_step: float
@@ -72,21 +72,21 @@ def costs_of(shape: KernelShape) -> Costs:
         )  # fmt: skip
     if vector_bytes == 64:  # AVX-512, fitted not to times but to choices that were tuned on a Xeon
         return Costs(
-            call=18, far_line=3.1, copied_row=1.9, copied_vector=2.7, transposed_vector=5.5,
-            tile=42, tile_room=0.024, tile_fma=0.19, widened_vector=0.9, partial_load=0,
-            awaited_line=1.4, reread_line=0.47, strided_line=4.1, narrow_line=1.1,
-            finished_vector=4.8, stream_load=0.66, stream_fma=0.235, column_load=1.7,
-            column_fma=0.22, ragged_slice=19, short_line=2.5, scattered_value=0.64,
-            interleaved_vector=1.9, interleaved_step=2.9, interleaved_batch=250,
+            call=17, far_line=3.3, copied_row=2, copied_vector=2.8, transposed_vector=5.8, tile=44,
+            tile_room=0.033, tile_fma=0.19, widened_vector=0.92, partial_load=0, awaited_line=1.7,
+            reread_line=0.49, strided_line=4.2, narrow_line=1.1, finished_vector=4.9,
+            stream_load=0.64, stream_fma=0.244, column_load=1.9, column_fma=0.23, ragged_slice=20,
+            short_line=1.2, scattered_value=0.52, interleaved_vector=2, interleaved_step=2.8,
+            interleaved_batch=210,
         )  # fmt: skip
     # AVX2, fitted on an AMD EPYC. NEON borrows them, but has the portable target's partial load.
     return Costs(
-        call=20, far_line=1.2, copied_row=2.8, copied_vector=0.82, transposed_vector=1.6, tile=17,
-        tile_room=0.14, tile_fma=0.0025, widened_vector=0.039,
-        partial_load=0.23 if vector_bytes == 32 else 16, awaited_line=0, reread_line=0.59,
-        strided_line=0.91, narrow_line=2, finished_vector=5.8, stream_load=0.39, stream_fma=0.15,
-        column_load=0.66, column_fma=0.18, ragged_slice=22, short_line=1, scattered_value=2.9,
-        interleaved_vector=1.2, interleaved_step=2.5, interleaved_batch=440,
+        call=25, far_line=1.4, copied_row=2, copied_vector=0.98, transposed_vector=1.7, tile=17,
+        tile_room=0.16, tile_fma=0, widened_vector=0.034,
+        partial_load=0.21 if vector_bytes == 32 else 16, awaited_line=0.58, reread_line=0.66,
+        strided_line=1.2, narrow_line=1.9, finished_vector=6.2, stream_load=0.23, stream_fma=0.17,
+        column_load=0.54, column_fma=0.19, ragged_slice=21, short_line=0.92, scattered_value=2.9,
+        interleaved_vector=1.2, interleaved_step=2.5, interleaved_batch=560,
     )  # fmt: skip
 
 
@@ -120,9 +120,12 @@ def count_tiles(p: Product) -> float:
 
 def tiles_time(path: Path, p: Product, machine: Machine, costs: Costs, far: float) -> float:
     across, strips = vectors_of(p.n, p), float(ceil_div(p.m, p.shape.mr))
+    row_bytes, kc = float(p.n) * p.shape.real_size, min(p.k, p.shape.chain)
     tiles = count_tiles(p)
     fmas = max(p.m * across, CHAINS_IN_FLIGHT * tiles)
-    room = tiles * p.shape.mr * p.shape.nr / p.shape.lanes
+    # Low tiles wait for their FMAs, and tall narrow ones for their loads.
+    height = max(p.m / strips, 4.0) if p.n > p.shape.lanes else 5.0
+    room = tiles * height * p.shape.nr / p.shape.lanes
     time = p.k * (room * costs.tile_room + fmas * costs.tile_fma)
     if is_mirrored(p):
         time /= 2
@@ -130,11 +133,10 @@ def tiles_time(path: Path, p: Product, machine: Machine, costs: Costs, far: floa
         time *= 0.5 if p.shape.pairs_are_quick else 2.0
     if p.n < p.shape.lanes and path != Path.PANELS and not p.packed_ahead:
         time += tiles * p.k * costs.partial_load
-    if path == Path.STACK:
-        return time
+    if path == Path.STACK:  # its tiles start at once, unless they wait for memory
+        return time + tiles * costs.tile * far
     time += ceil_div(p.k, p.shape.chain) * (costs.call + tiles * costs.tile) + costs.call
 
-    row_bytes, kc = float(p.n) * p.shape.real_size, min(p.k, p.shape.chain)
     if tiles_copy_a(p, machine) or path == Path.PAIRS:  # again for each block of columns
         time += copy_time(p.a, p.m, p.k, p, costs) * max(2 * row_bytes * kc / machine.l2, 1.0)
     elif p.a.by_rows and p.k > kc:
@@ -147,6 +149,7 @@ def tiles_time(path: Path, p: Product, machine: Machine, costs: Costs, far: floa
         time += (strips > 1) * bytes_of_b(p) / CACHE_LINE * past_l2 * costs.awaited_line
         return time + p.b.half * strips * across * p.k * costs.widened_vector
     lines = p.k * max(row_bytes / CACHE_LINE, 1.0)
+    # Rows a multiple of 1 KB apart evict each other, even within one strip.
     passes = strips - 1 + 2 * (p.m > 2 and p.n * p.shape.real_size % 1024 == 0)
     time += lines * passes * beyond(kc * row_bytes, machine.l1) * costs.reread_line
     walk = min(4 * row_bytes / PAGE, 1.0) * beyond(p.k / 3, FEW_RUNS)
@@ -175,7 +178,7 @@ def slices_time(path: Path, p: Product, machine: Machine, costs: Costs, far: flo
         time += ceil_div(p.n, DOT_GROUP) * (chains if p.m > 1 else 1) * 2 * costs.call
     if path == Path.SPREAD:
         return time + float(p.m) * p.n * costs.scattered_value
-    if p.k <= SHALLOW_DOTS or bytes_of_b(p) >= float(p.n) * PAGE:
+    if p.k <= SHALLOW_DOTS or columns_collide(p):
         return time
     distance = beyond(p.items * bytes_of_b(p), machine.l2) / 4 + far
     return time + bytes_of_b(p) / CACHE_LINE * distance * costs.short_line
