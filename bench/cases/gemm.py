@@ -142,6 +142,8 @@ def with_onnx_runtime(a: Array, b: Array) -> Call:
 def with_onednn(a: Array, b: Array) -> Call:
     import torch
 
+    if a.itemsize == 2 and not torch.ops.mkldnn._is_mkldnn_bf16_supported():
+        raise ImportError("oneDNN has no bfloat16 for these instructions")
     dtype = getattr(torch, a.dtype.name)
     rows, weight = (torch.from_numpy(x.astype(np.float32, "C")).to(dtype) for x in (a, b.T))
     packed = torch.ops.mkldnn._reorder_linear_weight(weight, len(a))
