@@ -70,8 +70,19 @@ static void *symbol_of_loaded(const char *library, const char *name) {
     return symbol;
 }
 
-ThreadCount pytorch_thread_count(void) { /* at::get_num_threads */
-    return (ThreadCount)symbol_of_loaded("libtorch_cpu.so", "_ZN2at15get_num_threadsEv");
+/* From PyTorch's C interface, which unlike its C++ one cannot throw through our frames. */
+static int (*ask_pytorch)(unsigned *count);
+
+static int pytorchs_own_count(void) {
+    unsigned count;
+    return ask_pytorch(&count) == 0 ? count : 0;
+}
+
+ThreadCount pytorch_thread_count(void) {
+    ask_pytorch = symbol_of_loaded("libtorch_cpu.so", "torch_get_num_threads");
+    /* An older PyTorch lacks that, but its OpenMP knows the count of the thread that set it. */
+    if (!ask_pytorch) return symbol_of_loaded("libtorch_cpu.so", "omp_get_max_threads");
+    return pytorchs_own_count;
 }
 
 #ifdef _OPENMP
