@@ -18,7 +18,7 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
-pytest.register_assert_rewrite("support", "released.pinning")
+pytest.register_assert_rewrite("support")
 
 
 @pytest.fixture(params=tw.targets())

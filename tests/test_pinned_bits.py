@@ -1,276 +1,56 @@
-"""A released function keeps its bits, on every target with FMA.
+"""A released function keeps its bits: the cases of `python -m tilewise --check`, one at a time.
 
-The digests in `released/digests.json` come from the build that first released each function. Never
-replace one unless its bits were wrong. `python tests/test_pinned_bits.py` adds those of new cases.
+`python tests/test_pinned_bits.py` adds the digests of new cases.
 """
 
-import dataclasses
-import itertools
-from functools import partial
+import json
 
-import ml_dtypes
-import numpy as np
 import pytest
 
 import tilewise as tw
-from released.pinning import Pinned, floats, from_bits, hashed
-from support import FMA_TARGETS, using_target
+from support import FLOATS, FMA_TARGETS
+from tilewise._check import differences
+from tilewise._check.bounds import is_exact, past_bounds, samples
+from tilewise._check.cases import FUNCTIONS
 
-FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
-
-
-def everywhere(dtype):
-    """Every 16-bit value, or any bits at all plus the ranges where the functions vary."""
-    if dtype.itemsize == 2:
-        return from_bits(np.arange(1 << 16), dtype)
-    info, steps = ml_dtypes.finfo(dtype), np.arange(4096, dtype=np.uint64)
-    one = (info.maxexp - 1) << info.nmant
-    near = hashed((1 << 14,), 4) >> 64 - info.nmant >> hashed((1 << 14,), 5) % info.nmant
-    edges = [steps, one + steps, one - steps, one + near, one - near, near]
-    return np.concatenate(
-        [
-            from_bits(hashed((1 << 16,), 1), dtype),
-            floats((1 << 16,), dtype, 2, range(-8, 6)),
-            floats((1 << 14,), dtype, 3, range(-64, 0), signed=False),
-            from_bits(np.concatenate(edges), dtype),
-            np.array([-0.0, 0.5, np.inf, -np.inf, np.nan], dtype),
-        ]
-    )
-
-
-def unary(function, dtype):
-    return function(everywhere(dtype))
-
-
-def near_pairs(dtype):
-    """Pairs from equal to far apart, so that many lie beside each tolerance."""
-    a = everywhere(dtype)
-    distance = hashed(a.shape, 6) >> 65 - 8 * dtype.itemsize >> hashed(a.shape, 7) % a.itemsize * 8
-    b = from_bits(a.view(f"u{a.itemsize}") + (distance >> hashed(a.shape, 8) % 8), dtype)
-    return a, b
-
-
-def isclose(dtype):
-    a, b = near_pairs(dtype)
-    atol = floats(a.shape, dtype, 9, range(-12, 0), signed=False)
-    return [
-        tw.isclose(a, b),
-        tw.isclose(a, b, 2.0**-6, 0.0, True),
-        tw.isclose(a, b, 0.001, atol),
-        tw.isclose(a, 0.1, 0.25),
-    ]
-
-
-def allclose(dtype):
-    a, b = near_pairs(dtype)
-    return np.array([tw.allclose(a[i : i + 3], b[i : i + 3], 2.0**-6) for i in range(0, 60000, 97)])
-
-
-def compare(dtype):
-    a, b = near_pairs(dtype)
-    x = floats((50, 70), dtype, 22)
-    found = [
-        tw.compare(a, b),
-        tw.compare(a, b, 2.0**-6, 0.0, True),
-        tw.compare(x, floats((70,), dtype, 23), 0.5),
-        tw.compare(x, floats((70, 50), FLOAT32, 24).T),
-    ]
-    return [np.array(field) for each in found for field in dataclasses.astuple(each)]
-
-
-def product(a_shape, b_shape, dtype, prepare=np.asarray, bias=False, activation=None):
-    a, b = floats(a_shape, dtype, 10), prepare(floats(b_shape, dtype, 11))
-    addend = floats(b_shape[-1:], dtype, 12) if bias else None
-    return tw.matmul(a, b, bias=addend, activation=activation)
-
-
-def mixed_product(dtype):
-    return tw.matmul(floats((9, 300), FLOAT32, 13), floats((300, 21), dtype, 14))
-
-
-def sgemm(dtype):
-    a, b, c = (
-        floats((37, 300), dtype, 15),
-        floats((37, 300), dtype, 16),
-        floats((37, 37), dtype, 17),
-    )
-    return [
-        tw.sgemm(0.3, a, b, trans_b=True),
-        tw.sgemm(-1.7, a, b, 0.6, c, trans_b=True),
-        tw.sgemm(1.0, a, b, trans_a=True),
-        tw.sgemm(0.0, a, b.T, 0.6, c),
-    ]
-
-
-def scene(layout, dtype):
-    """Boxes within 16 cells of the corner of a 13 × 15 map: a few of their samples fall outside."""
-    features = floats((2, 4 * 19, 13, 15) if layout == "NCHW" else (2, 13, 15, 4 * 19), dtype, 18)
-    boxes = floats((2, 60, 4), FLOAT64, 19, range(4, 5), signed=False) - 17
-    return features, boxes
-
-
-def border_forward(layout, dtype):
-    features, boxes = scene(layout, dtype)
-    return [
-        *tw.border_align(features, boxes, 10, layout=layout, return_argmax=True),
-        tw.border_align(features, boxes[:, :2], 3, layout=layout),
-        tw.border_samples(features, boxes[:, :9], 7, layout=layout),
-    ]
-
-
-def border_backward(layout, dtype):
-    features, boxes = scene(layout, dtype)
-    shape = (2, 19, 60, 4) if layout == "NCHW" else (2, 60, 4, 19)
-    grad, argmax = floats(shape, dtype, 20), (hashed(shape, 21) % 11).astype(np.int32)
-    return tw.border_align_backward(grad, boxes, argmax, features.shape, 10, layout=layout)
-
-
-def border_samples(dtype):
-    features, boxes = scene("NCHW", dtype)
-    return tw.border_samples(features, boxes, 4)
-
-
-def rois(rotated):
-    """Boxes of all sizes on two images of 13 × 15, some of them partly outside."""
-    corners = floats((40, 2), FLOAT64, 25, range(4, 5), signed=False) - 18
-    sides = floats((40, 2), FLOAT64, 26, range(-1, 4), signed=False)
-    angles = floats((40, 1), FLOAT64, 27, range(-2, 3))
-    columns = [corners, sides, angles] if rotated else [corners, corners + sides]
-    return np.hstack([hashed((40, 1), 28) % 2, *columns])
-
-
-def roi(function, dtype):
-    rotated, results = "rotated" in function.__name__, []
-    # The scale, the sampling ratio, `aligned` and `clockwise`.
-    samplings = (1.0, 0, False, False), (0.7, 2, True, True), (1.3, 3, False, True)
-    for layout, sampling in itertools.product(("NCHW", "NHWC"), samplings):
-        shape, bins = ((2, 19, 13, 15), (40, 19, 3, 5))
-        if layout == "NHWC":
-            shape, bins = (2, 13, 15, 19), (40, 3, 5, 19)
-        first, size = (bins, shape) if "backward" in function.__name__ else (shape, (3, 5))
-        arguments = floats(first, dtype, 29), rois(rotated), size, *sampling[: 3 + rotated]
-        results.append(function(*arguments, layout=layout))
-    return results
-
-
-# Lengths on both sides of a vector, of the chains of a sum and of its blocks.
-ROW_LENGTHS = [*range(1, 20), 31, 32, 33, 63, 64, 65, 130, 384, 1023, 1024, 1025, 5000, 70001]
-
-
-def rows(dtype):
-    return [floats((37 if n < 1000 else 3, n), dtype, n, range(-4, 3)) for n in ROW_LENGTHS]
-
-
-def along_an_axis(function, dtype):
-    block = floats((5, 67, 35), dtype, 30)
-    return [
-        *(function(x) for x in rows(dtype)),
-        *(function(np.ascontiguousarray(x.T), 0) for x in rows(dtype)),
-        *(function(block, axis) for axis in range(3)),
-    ]
-
-
-def norm(function, parameters, dtype):
-    results = []
-    for x in rows(dtype):
-        given = floats((parameters, x.shape[1]), dtype, 31)
-        results += [function(x), function(x, *given, eps=0.01)]
-    return results
-
-
-def attention(queries, keys, dtype):
-    q = floats((2, 4, queries, 24), dtype, 32)
-    k, v = floats((2, 2, keys, 24), dtype, 33), floats((2, 2, keys, 19), dtype, 34)
-    return [
-        tw.attention(q, k, v),
-        tw.attention(q, k, v, causal=True, scale=0.3),
-        tw.attention(q, k, v, mask=hashed((2, 1, queries, keys), 35) % 3 > 0),
-        tw.attention(q, k, v, mask=floats((queries, keys), dtype, 36)),
-    ]
-
-
-def packed_products(dtype):
-    """Each way to read packed panels, which may be narrower than the other operand."""
-    packed = tw.pack(floats((300, 83), dtype, 37))
-    shapes = [(m, 300) for m in (1, 2, 3, 4, 5, 16, 40)]
-    return [floats(shape, kind, 38) @ packed for shape in shapes for kind in (dtype, FLOAT32)]
-
-
-UNARY = """
-    acosh asinh atanh cos erf erfc erfcinv erfinv exp expm1 gelu gelu_tanh log log1p log_ndtr ndtr
-    ndtri ndtri_exp sigmoid silu sin tanh
-"""
-LAYER = (67, 600), (600, 83)
-CASES = {
-    **{name: partial(unary, getattr(tw, name)) for name in UNARY.split()},
-    "isclose": isclose,
-    "allclose": allclose,
-    "compare": compare,
-    "matmul": partial(product, *LAYER),
-    "matmul packed": partial(product, *LAYER, prepare=tw.pack),
-    "matmul transposed": partial(product, *LAYER, prepare=np.asfortranarray),
-    "matmul bias": partial(product, *LAYER, bias=True),
-    "matmul relu": partial(product, *LAYER, activation="relu"),
-    "matmul packed bias relu": partial(
-        product, *LAYER, prepare=tw.pack, bias=True, activation="relu"
-    ),
-    **{
-        f"matmul bias {name}": partial(product, *LAYER, bias=True, activation=name)
-        for name in ("gelu", "gelu_tanh", "silu", "tanh", "sigmoid")
-    },
-    "matmul small stack": partial(product, (50, 4, 4), (50, 4, 4)),
-    "matmul broadcast stack": partial(product, (3, 1, 17, 270), (4, 270, 33)),
-    "matmul one row": partial(product, (1000,), (1000, 130)),
-    "matmul one packed row": partial(product, (1000,), (1000, 130), prepare=tw.pack),
-    "matmul three rows": partial(product, (3, 1000), (1000, 130)),
-    "matmul one column": partial(product, (130, 1000), (1000,)),
-    "matmul three columns": partial(product, (130, 1000), (1000, 3)),
-    "matmul outer": partial(product, (70, 1), (1, 90)),
-    "matmul dot": partial(product, (5000,), (5000,)),
-    "matmul float32 by": mixed_product,
-    "pack": packed_products,
-    "sgemm": sgemm,
-    "border_align NCHW": partial(border_forward, "NCHW"),
-    "border_align NHWC": partial(border_forward, "NHWC"),
-    "border_align_backward NCHW": partial(border_backward, "NCHW"),
-    "border_align_backward NHWC": partial(border_backward, "NHWC"),
-    "border_samples": border_samples,
-    "roi_align": partial(roi, tw.roi_align),
-    "roi_align_backward": partial(roi, tw.roi_align_backward),
-    "roi_align_rotated": partial(roi, tw.roi_align_rotated),
-    "roi_align_rotated_backward": partial(roi, tw.roi_align_rotated_backward),
-    "sum": partial(along_an_axis, tw.sum),
-    "softmax": partial(along_an_axis, tw.softmax),
-    "log_softmax": partial(along_an_axis, tw.log_softmax),
-    "layer_norm": partial(norm, tw.layer_norm, 2),
-    "rms_norm": partial(norm, tw.rms_norm, 1),
-    "attention": partial(attention, 37, 300),
-    "attention short": partial(attention, 9, 9),
-    "attention one query": partial(attention, 1, 1100),
-}
-PINNED = Pinned("digests.json", CASES)
 # The public names that return no computed number.
 NOTHING_TO_PIN = """
-    Comparison PackedMatrix assert_close config get_include get_library_dir get_num_threads
-    num_threads set_num_threads show_config show_plan target targets
+    Comparison PackedMatrix config get_include get_library_dir get_num_threads num_threads
+    set_num_threads show_config show_plan target targets
 """
+PINNED_NAMES = {case.split()[0] for case in FUNCTIONS.cases}
 
 
-@pytest.mark.parametrize("fma_target", FMA_TARGETS)
-@pytest.mark.parametrize("case", CASES)
-def test_released_bits(case, fma_target):
-    with using_target(fma_target):
-        PINNED.check(case)
+@pytest.mark.parametrize("target_name", tw.targets())
+@pytest.mark.parametrize("case", FUNCTIONS.cases)
+def test_released_bits(case, target_name):
+    assert list(differences(FUNCTIONS, case, target_name)) == []
+
+
+def test_the_samples_are_within_their_limits(target):
+    assert list(past_bounds()) == []
 
 
 def test_every_public_function_has_a_case():
-    """A case's name starts with that of its function."""
-    assert set(tw.__all__) - set(NOTHING_TO_PIN.split()) == {case.split()[0] for case in CASES}
+    assert set(tw.__all__) - set(NOTHING_TO_PIN.split()) == PINNED_NAMES
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_every_function_that_rounds_has_a_sample(dtype):
+    inexact = {name for name in PINNED_NAMES - {"pack"} if not is_exact(name, dtype.name)}
+    assert samples(dtype).keys() == inexact
 
 
 def test_every_digest_has_its_case():
-    assert PINNED.stored().keys() == CASES.keys()
+    assert FUNCTIONS.stored().keys() == FUNCTIONS.cases.keys()
+
+
+def add_new_cases(pinned):
+    assert tw.target() in FMA_TARGETS
+    stored = pinned.stored()
+    stored |= {case: pinned.computed(case) for case in pinned.cases if case not in stored}
+    pinned.path.write_text(json.dumps(stored, indent=2) + "\n")
 
 
 if __name__ == "__main__":
-    PINNED.add_new_cases()
+    add_new_cases(FUNCTIONS)

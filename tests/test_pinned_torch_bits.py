@@ -9,27 +9,18 @@ from functools import partial
 import numpy as np
 import pytest
 
-from released.pinning import Pinned, floats, hashed
-from support import FLOATS, FMA_TARGETS, using_target
-from test_pinned_bits import rois, scene
+import tilewise as tw
+from support import FLOATS, FMA_TARGETS, ROOT, using_target
+from test_pinned_bits import add_new_cases
+from tilewise._check import differences
+from tilewise._check.inputs import hashed
+from tilewise._check.pinning import Pinned
 
 torch = pytest.importorskip("torch", reason="needs PyTorch")
 import tilewise.torch as twt
+from tilewise._check.layers import LAYERS, as_array, tensors
 
 F = torch.nn.functional
-
-
-def as_tensor(array):
-    return torch.from_numpy(array.view(f"i{array.itemsize}")).view(getattr(torch, array.dtype.name))
-
-
-def as_array(tensor):
-    dtype = next(dtype for dtype in FLOATS if tensor.dtype == getattr(torch, dtype.name))
-    return tensor.detach().view(getattr(torch, f"int{8 * dtype.itemsize}")).numpy().view(dtype)
-
-
-def tensors(dtype, *shapes):
-    return [as_tensor(floats(shape, dtype, 40 + i)) for i, shape in enumerate(shapes)]
 
 
 def switched(case, dtype):
@@ -81,22 +72,6 @@ def functions(dtype):
     yield 10000.0 ** x.float()
 
 
-def encoder_layer(dtype):
-    (x,) = tensors(dtype, (2, 9, 32))
-    layer = torch.nn.TransformerEncoderLayer(32, 4, 48, activation="gelu", batch_first=True)
-    state = layer.state_dict()
-    values = tensors(dtype, *(tuple(weight.shape) for weight in state.values()))
-    layer.load_state_dict(dict(zip(state, values, strict=True)), assign=True)
-    yield layer.eval()(x)
-
-
-def with_gradient(layer, boxes, dtype):
-    features = as_tensor(scene("NCHW", dtype)[0]).requires_grad_()
-    output = layer(features, torch.from_numpy(boxes))
-    output.backward(*tensors(dtype, tuple(output.shape)))
-    return [as_array(output), as_array(features.grad)]
-
-
 def published_model(name, dtype):
     from switch import batches, published
 
@@ -117,19 +92,13 @@ UNDER_THE_SWITCH = {
     "rows": rows,
     "attention": attention,
     "functions": functions,
-    "encoder layer": encoder_layer,
 }
 OPERATORS = Pinned(
-    "torch_digests.json",
-    {
-        **{name: partial(switched, case) for name, case in UNDER_THE_SWITCH.items()},
-        "BorderAlign": partial(with_gradient, twt.BorderAlign(10), scene("NCHW", FLOATS[0])[1]),
-        "RoIAlign": partial(with_gradient, twt.RoIAlign((3, 5), 0.7, 2, True), rois(False)),
-        "RoIAlignRotated": partial(with_gradient, twt.RoIAlignRotated(3, 0.7), rois(True)),
-    },
+    ROOT / "tests/released/torch_digests.json",
+    {name: partial(switched, case) for name, case in UNDER_THE_SWITCH.items()},
 )
 MODELS = Pinned(
-    "model_digests.json",
+    ROOT / "tests/released/model_digests.json",
     {"MiniLM": partial(published_model, "MINILM"), "SmolLM2": partial(published_model, "SMOLLM")},
     [dtype for dtype in FLOATS if dtype.name in ("bfloat16", "float32")],
 )
@@ -139,7 +108,13 @@ MODELS = Pinned(
 @pytest.mark.parametrize("case", OPERATORS.cases)
 def test_released_bits(case, fma_target):
     with using_target(fma_target):
-        OPERATORS.check(case)
+        assert OPERATORS.computed(case) == OPERATORS.stored()[case]
+
+
+@pytest.mark.parametrize("target_name", tw.targets())
+@pytest.mark.parametrize("case", LAYERS.cases)
+def test_released_bits_of_a_layer(case, target_name):
+    assert list(differences(LAYERS, case, target_name)) == []
 
 
 @pytest.mark.stress
@@ -149,9 +124,9 @@ def test_released_bits_of_a_model(case, fma_target):
     """These also hold the order of transformers' own arithmetic, so `.ci/run` fixes its release."""
     pytest.importorskip("transformers", reason="needs transformers")
     with using_target(fma_target):
-        MODELS.check(case)
+        assert MODELS.computed(case) == MODELS.stored()[case]
 
 
 if __name__ == "__main__":
-    OPERATORS.add_new_cases()
-    MODELS.add_new_cases()
+    for pinned in LAYERS, OPERATORS, MODELS:
+        add_new_cases(pinned)

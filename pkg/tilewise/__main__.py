@@ -1,7 +1,8 @@
-"""`python -m tilewise`: the configuration, or what a C build needs."""
+"""`python -m tilewise`: the configuration, a check of the results, or what a C build needs."""
 
 import argparse
 import shlex
+import sys
 
 from tilewise import get_include, get_library_dir, show_config
 
@@ -24,10 +25,18 @@ def _main() -> None:
         parser.add_argument(
             flag, dest="texts", action="append_const", const=text, help=f"print {meaning}"
         )
-    if texts := parser.parse_args().texts:
-        print(*texts)
+    parser.add_argument(
+        "--check", action="store_true", help="check that every function gives the released bits"
+    )
+    chosen = parser.parse_args()
+    if chosen.texts:
+        print(*chosen.texts)
     else:
         show_config()
+    if chosen.check:
+        from tilewise._check import check
+
+        sys.exit(0 if check() else 1)
 
 
 if __name__ == "__main__":

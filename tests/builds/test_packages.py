@@ -61,6 +61,8 @@ def test_a_repaired_wheel_built_from_the_sdist(sdist, tmp_path):
 
     python, printed = install(wheel, tmp_path)
     assert ", ".join(tw.targets()) in printed
+    assert "tilewise/_check/torch_digests.json" in names
+    assert "PyTorch is not installed" in run(python, "-m", "tilewise", "--check")
     check_c_example(compile_c(ROOT / "examples/c/sample_normals.c", tmp_path, python=python))
 
     # From here on, other packages are borrowed from this environment, behind the wheel.
@@ -93,6 +95,7 @@ def test_the_oldest_python_with_every_declared_minimum(sdist, tmp_path):
     run(*pip, *(need.partition(",")[0].replace(">=", "==") for need in needs))
     run(*pip, "--no-build-isolation", "--no-deps", sdist, timeout=1800, **QUICK_BUILD)
     assert str(tmp_path) in run(python, EVERY_KERNEL)
+    run(python, "-m", "tilewise", "--check")
 
 
 def install_quickly(python, requirement, **environment):
