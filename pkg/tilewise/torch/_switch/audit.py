@@ -14,9 +14,11 @@ from torch.utils._pytree import tree_leaves
 from tilewise.torch._switch.registry import (
     BYSTANDERS,
     INSTALLED,
+    ORDERED_BY_SHAPE,
     WITH_NESTED,
     enabled,
     hidden_from_compile,
+    install,
     witness,
 )
 from tilewise.torch._switch.trust import MADE_OF_OURS, is_exact
@@ -168,6 +170,8 @@ def audit(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> list[st
     if not callable(function):
         raise TypeError(f"function must be callable, got {type(function).__name__}")
     found = [_FLUSHING] if _workers_flush() else []
-    with enabled(), witness.listening(found), _Auditor(found), _watching_calls(found):
-        function(*args, **kwargs)
+    with enabled():
+        install(ORDERED_BY_SHAPE)  # only now, since it makes each of their calls slower
+        with witness.listening(found), _Auditor(found), _watching_calls(found):
+            function(*args, **kwargs)
     return sorted({name.partition(".")[0] if "::" in name else name for name in found})

@@ -8,7 +8,7 @@ call that it does not serve, wrong ones too. PyTorch's kernel then gives the res
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -147,9 +147,7 @@ def enable() -> None:
     check_pytorch()
     with _lock:
         try:
-            for name in (*OVERRIDES, *ORDERED_BY_SHAPE):
-                if name not in INSTALLED and torch._C._dispatch_has_kernel(name):
-                    _install(name)
+            install(OVERRIDES)
         except BaseException:
             disable()
             raise
@@ -215,6 +213,14 @@ def enabled() -> Iterator[None]:
                 disable()
             elif not _is_on:
                 enable()
+
+
+def install(names: Iterable[str]) -> None:
+    """Register those of the operators that are defined, and not registered yet."""
+    with _lock:
+        for name in names:
+            if name not in INSTALLED and torch._C._dispatch_has_kernel(name):
+                _install(name)
 
 
 def _install(name: str) -> None:
