@@ -35,12 +35,11 @@ cdef Py_ssize_t advance(
     return min(most, axis.extent - index)
 
 
-cdef RowTile tile_at(const RowJob* job, Py_ssize_t index) noexcept nogil:
+cdef RowTile sheets_at(const RowJob* job, Py_ssize_t index) noexcept nogil:
+    """The first tile of a group of sheets."""
     cdef RowTile tile = job.largest
     cdef const RowProblem* problem = tile.problem
     cdef int i
-    tile.rows = advance(&tile, &problem.rows, index % job.row_tiles * tile.rows, tile.rows)
-    index //= job.row_tiles
     tile.sheets = advance(
         &tile, &problem.sheets, index % job.sheet_tiles * tile.sheets, tile.sheets
     )
@@ -56,11 +55,17 @@ cdef void walk_share(void* context, Py_ssize_t share, Py_ssize_t core) noexcept 
     cdef const RowPlan* plan = &job.plan
     cdef Py_ssize_t segments = 1 if job.is_joining else plan.segments
     cdef Py_ssize_t units = job.tiles * segments, unit, start, unpolled = 0
-    cdef RowTile tile
+    cdef Py_ssize_t index, first_index = -job.row_tiles
+    cdef RowTile tile, first = job.largest
     for unit in range(
         share_start(units, plan.shares, share), share_start(units, plan.shares, share + 1)
     ):
-        tile = tile_at(job, unit // segments)
+        index = unit // segments if segments > 1 else unit
+        if index >= first_index + job.row_tiles:  # dividing for every tile would show
+            first = sheets_at(job, index // job.row_tiles)
+            first_index = index - index % job.row_tiles
+        tile = first
+        tile.rows = advance(&tile, &tile.problem.rows, (index - first_index) * plan.rows, plan.rows)
         tile.scratch += core * job.scratch_bytes
         if job.is_joining:
             job.kernels.join(

@@ -1,7 +1,7 @@
 # Brings the caller's rows within the kernels' reach, as contiguous reals.
 
 from math.convert cimport bytes_of, gather, real_format
-from math.copy cimport PADDED, SHORT_COLUMNS, read_matrix, write_matrix
+from math.copy cimport PADDED, read_matrix, write_matrix
 from math.matrix cimport PANEL_BYTES, Matrix, Panels
 from runtime.formats cimport Format
 from runtime.inlining cimport out_of_line
@@ -44,4 +44,4 @@ cdef inline void unstage(
     Matrix to, const real* source, Py_ssize_t pitch, Py_ssize_t rows, Py_ssize_t columns
 ) noexcept nogil:
     out_of_line()
-    write_matrix(&to, <const char*>source, bytes_of(pitch), rows, columns, SHORT_COLUMNS)
+    write_matrix(&to, <const char*>source, bytes_of(pitch), rows, columns, 0)

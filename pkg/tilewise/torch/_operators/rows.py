@@ -169,7 +169,7 @@ def _huge(dtype: torch.dtype) -> float:
 @overrides("aten::native_layer_norm_backward")
 def layer_norm_backward(
     grad: Tensor, x: Tensor, row_shape: Sequence[int], means: Tensor, scales: Tensor, *rest: Any
-) -> tuple[Tensor, Tensor, Tensor]:
+) -> tuple[Tensor | None, ...]:
     """Shrinks huge rows by a power of two, so that PyTorch's kernel can take them."""
     is_huge = (scales > 0) & (scales < 1 / _huge(x.dtype))
     if not is_huge.any():
