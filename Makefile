@@ -6,7 +6,7 @@ PIP := $(RUN) -m pip install --quiet
 # the switch on Arm, so the comparisons with torchvision run on x86-64 alone.
 TORCH := $(if $(filter x86_64,$(shell uname -m)),torch==2.14.1 torchvision==0.29.1,torch==2.13.0)
 
-.PHONY: build demo test stress accuracy bench bench-compare lint clean
+.PHONY: build demo test test-torch stress accuracy bench bench-compare lint docs reference clean
 
 build: $(VENV)/.tools
 	$(RUN) setup.py --quiet build_ext --inplace
@@ -15,6 +15,9 @@ demo: build $(VENV)/.with-demo
 	$(RUN) examples/demo.py
 
 test: build $(VENV)/.with-test
+	$(RUN) -m pytest
+
+test-torch: build $(VENV)/.with-test $(VENV)/.with-models
 	$(RUN) -m pytest
 
 stress: build $(VENV)/.with-test
@@ -35,6 +38,12 @@ lint: $(VENV)/.with-lint $(VENV)/.torch
 	$(RUN) -m ruff format --check
 	PATH="$(VENV)/bin:$$PATH" cython-lint $$(find ext pkg/tilewise/_native examples -name '*.pyx' -o -name '*.pxd')
 	$(RUN) -m mypy
+
+docs: $(VENV)/.with-docs
+	$(RUN) -m mkdocs build
+
+reference: build $(VENV)/.with-docs $(VENV)/.torch
+	$(RUN) -m tools.reference
 
 clean:
 	rm -rf build $(addprefix pkg/tilewise/,lib include __init__.pxd _*/*.so)

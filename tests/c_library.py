@@ -67,7 +67,7 @@ def compile_c(source, folder, *flags, python=sys.executable):
 
 def ship_without_python(python, folder):
     """Follows the manual's recipe for the C example, and returns the program."""
-    recipe = re.search(r"```sh\n(mkdir ship.*?)```", (ROOT / "docs/embedding.md").read_text(), re.S)
+    recipe = re.search(r"```sh\n(mkdir ship.*?)```", (ROOT / "docs/guides/c.md").read_text(), re.S)
     folder.mkdir()
     shutil.copy(ROOT / "examples/c/sample_normals.c", folder / "main.c")
     path = os.pathsep.join([str(Path(python).parent), os.environ["PATH"]])

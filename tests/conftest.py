@@ -1,4 +1,7 @@
 import os
+import re
+import textwrap
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +11,8 @@ from hypothesis import HealthCheck, settings
 import tilewise as tw
 from tilewise._native import runtime
 from tilewise._tiling.machine import Machine
+
+SKIP_LINES = 5
 
 settings.register_profile(
     "seeded",
@@ -73,3 +78,25 @@ def guarded(request):
     from support import against_guard_page
 
     return lambda array: against_guard_page(array, request.param)
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Says in a few lines why tests were skipped, where `-rs` takes a line for each place."""
+    reasons, modules = Counter(), set()
+    for report in terminalreporter.stats.get("skipped", []):
+        reason = report.longrepr[2].removeprefix("Skipped: ")
+        missing = re.match(r"could not import '(\w+)", reason)
+        if re.search(r"PyTorch|transformers|'torch'", reason):
+            reason = "PyTorch or transformers is absent, and `make test-torch` installs them"
+        elif missing:
+            reason = "these packages are absent:"
+            modules.add(missing[1])
+        reasons[reason] += 1
+    if reasons:
+        terminalreporter.write_line("Skipped (a whole file counts once; -rs lists every skip):")
+    for reason, count in reasons.most_common(SKIP_LINES):
+        names = ", ".join(sorted(modules)) if reason.endswith("absent:") else ""
+        terminalreporter.write_line(f"{count:5}  {textwrap.shorten(f'{reason} {names}', 120)}")
+    if len(reasons) > SKIP_LINES:
+        others = sum(count for _, count in reasons.most_common()[SKIP_LINES:])
+        terminalreporter.write_line(f"{others:5}  for other reasons")

@@ -34,7 +34,7 @@ def assert_within(actual, exact, bound):
 
 
 def ordered_sum(x):
-    """Along the last axis, in the order that docs/rows.md states."""
+    """Along the last axis, in the order that docs/how-it-works.md states."""
     length, blocks = x.shape[-1], 1
     while 1024 * blocks < length:
         blocks *= 2
