@@ -212,7 +212,7 @@ def rms_norm(x: Any, weight: Any = None, eps: float = 1e-6, *, out: Any = None) 
 
 def _norm(function: str, x: Any, weight: Any, bias: Any, eps: float, out: Any) -> Any:
     is_plain = type(x) is np.ndarray and type(weight) in _PLAIN and type(bias) in _PLAIN
-    if is_plain and out is None and type(eps) is float and 0 <= eps < math.inf:
+    if is_plain and out is None and type(eps) is float and 0.0 <= eps < math.inf:
         return run(plan_rows, RowCall(function, x, -1, False, weight, bias, eps))
     return _compute(out, function, x, -1, False, weight, bias, eps)
 
