@@ -27,7 +27,8 @@ def layer():
 @pytest.fixture
 def spoiled(monkeypatch):
     """Every packed copy holds zeros, so that a result shows whether it came from one."""
-    monkeypatch.setattr(_packing, "_narrowest", np.zeros_like)
+    pack = _packing.PackedPanels
+    monkeypatch.setattr(_packing, "PackedPanels", lambda matrix: pack(np.zeros_like(matrix)))
 
 
 @torch.no_grad()
@@ -105,17 +106,11 @@ def test_a_change_is_seen(layer, change):
 
 
 @pytest.mark.parametrize("change", CHANGES)
-def test_a_changed_weight_is_packed_again_after_two_uses(spoiled, layer, alone, change):
+def test_only_pack_weights_packs_a_changed_weight_again(spoiled, layer, change):
     CHANGES[change](layer)
-    assert [reads_copy(layer) for _ in range(3)] == [False, False, True]
-
-
-def test_beside_another_thread_only_pack_weights_packs_again(spoiled, layer):
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(CHANGES["data"], layer).result()
-        assert not any(reads_copy(layer) for _ in range(4))
-        twt.pack_weights(layer)
-        assert reads_copy(layer)
+    assert not any(reads_copy(layer) for _ in range(3))
+    twt.pack_weights(layer)
+    assert reads_copy(layer)
 
 
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
@@ -139,13 +134,14 @@ ALIASES = {
     "NumPy": lambda weight: weight.detach().numpy(),
     "DLPack": lambda weight: torch.from_dlpack(weight.detach()),
     "DLPack of a frozen weight": lambda weight: torch.from_dlpack(weight.requires_grad_(False)),
+    "a capsule of the weight itself": lambda weight: torch.from_dlpack(torch.to_dlpack(weight)),
     "NumPy's own memory": lend_an_array,
 }
 
 
 @pytest.mark.parametrize("is_earlier", [False, True])
 @pytest.mark.parametrize("kind", ALIASES)
-def test_writes_through_an_alias_that_is_kept(layer, alone, kind, is_earlier):
+def test_writes_through_an_alias_that_is_kept(layer, kind, is_earlier):
     alias = ALIASES[kind](layer.weight)
     if is_earlier:
         with pytest.warns(UserWarning, match="such as 'weight', are left unpacked"):
@@ -243,7 +239,7 @@ def test_a_weight_is_narrowed_only_beyond_the_cache_and_if_no_value_changes(laye
         with on_machine(1, l3=cache):
             twt.pack_weights(layer)
         assert_current(layer)
-        return _packing._narrowest(layer.weight.detach().numpy()).itemsize
+        return _packing.operand_of(layer.weight, transposed=True).dtype.itemsize
 
     layer.to(dtype).float()
     assert (item_size(2**40), item_size(2**15)) == (4, 2)

@@ -22,29 +22,28 @@ from tilewise._native.dlpack import view_tensor as view
 from tilewise._native.gemm import PackedPanels
 from tilewise._operands.arrays import Array
 from tilewise.torch._operators.results import FLOATS
-from tilewise.torch._switch.registry import check_pytorch, is_only_thread
+from tilewise.torch._switch.registry import check_pytorch
 
 
 class _Packing(NamedTuple):
     """What a storage held when it was marked. It is valid while the mark lasts."""
 
     places: tuple[Any, Any]  # of the matrix that was packed, and of its transpose
-    panels: PackedPanels | None  # None after a write, until the weight is used again unchanged
+    panels: PackedPanels
+    nbytes: int  # of the weight
     storage: weakref.ref[Any]  # whose end removes this record
 
 
 _C: Any = torch._C
 _packings: dict[int, _Packing] = {}  # by the storage's identity
-# The weights to keep packed, by their identity and whether a product reads them transposed.
-_weights: weakref.WeakValueDictionary[tuple[int, bool], Tensor] = weakref.WeakValueDictionary()
-_exceed_cache = False  # whether they do so together. Only then does a narrower copy gain anything.
 
 
 def pack_weights(model: torch.nn.Module) -> None:
     """Keep packed copies of a model's weights, which make its products faster under the switch.
 
     The results keep their bits. The copies take up to as much memory again as those weights, and
-    writing to a weight drops its copy. Call this while no other thread is using the model.
+    writing to a weight drops its copy until this is called again. Call it while no other thread is
+    using the model.
 
     Parameters
     ----------
@@ -71,20 +70,21 @@ def pack_weights(model: torch.nn.Module) -> None:
     ...     torch.equal(model(x), before)
     True
     """
-    global _exceed_cache
     if not isinstance(model, torch.nn.Module):
         raise TypeError(f"model must be a torch.nn.Module, got {type(model).__name__}")
     check_pytorch()
     weights = list(_weights_of(model))
-    _weights.update({(id(weight), transposed): weight for _, weight, transposed in weights})
-    _exceed_cache = sum(weight.nbytes for weight in _weights.values()) > runtime.machine().l3
+    # A narrower copy gains only if it comes from memory, so only if the cache cannot hold them all.
+    sizes = {key: packing.nbytes for key, packing in _packings.copy().items()}
+    sizes |= {_C._storage_address(weight): weight.nbytes for _, weight, _ in weights}
+    narrows = sum(sizes.values()) > runtime.machine().l3
     checkpoints, unwatched = _mapped_checkpoints(), []
     for name, weight, transposed in weights:
         is_unshared = _is_unshared(weight)
         if is_unshared and any(_C._data_address(weight) in each for each in checkpoints):
             with torch.inference_mode(weight.is_inference()):  # mapped memory takes no mark
                 weight.data = weight.detach().clone()
-        if not (is_unshared and _watch(weight, transposed, _matrix(weight, transposed), True)):
+        if not (is_unshared and _watch(weight, transposed, narrows)):
             unwatched.append(name)
     if unwatched:
         warnings.warn(
@@ -107,28 +107,18 @@ def _weights_of(model: torch.nn.Module) -> Iterator[tuple[str, Tensor, bool]]:
             yield f"{path}.{name}".lstrip("."), weight, transposed
 
 
-def operand_of(b: Tensor, transposed: bool = False) -> PackedPanels | Tensor | Array:
+def operand_of(b: Tensor, transposed: bool = False) -> PackedPanels | Tensor:
     """What a product should read: the packed copy of `b`, or of `b.T`, or else `b` as it is."""
-    if not (_packings or _weights):
+    if not _packings:
         return b
     if not transposed and b.ndim == 3 and b.numel() and (b.size(0) == 1 or not b.stride(0)):
         b = b[0]  # `bmm` is given a weight expanded
-    packing = _packings.get(_C._storage_address(b))
-    if packing and not (_C._is_cow_tensor(b) and packing.places[transposed] == _place(b)):
-        packing = None
-    if packing and packing.panels:
+    packing = _packings.get(key := _C._storage_address(b))
+    if packing and not _C._is_cow_tensor(b):
+        _packings.pop(key, None)
+    elif packing and packing.places[transposed] == _place(b):
         return packing.panels
-    # Marking beside a thread that is writing would hide the rest of that write.
-    if (id(b), transposed) in _weights and _is_unshared(b) and is_only_thread():
-        # Packing waits for a second use, so that training does not pay for it at every step.
-        matrix = _matrix(b, transposed)
-        _watch(b, transposed, matrix, with_copy=packing is not None)
-        return matrix.T if transposed else matrix  # an older PyTorch's view would clear the mark
     return b
-
-
-def _matrix(b: Tensor, transposed: bool) -> Array:
-    return view(b).T if transposed else view(b)
 
 
 def _place(b: Tensor) -> tuple[Any, ...]:
@@ -151,29 +141,29 @@ def _packs(weight: Tensor) -> bool:
 def _is_unshared(weight: Tensor) -> bool:
     """Whether no array can exist that already has its address, and would write without asking.
 
-    Such an array holds another tensor of the same storage, or else the weight itself if that needs
-    no gradient. A running operator holds it too, so only `pack_weights` packs a frozen weight.
+    Such an array holds another tensor of the same storage, or else the weight itself. A running
+    operator holds the weight too, which is why no product can pack it again after a write.
     """
     storage = weight.untyped_storage()  # this is one user of the storage, and the weight another
-    if _C._storage_Use_Count(storage._cdata) > 2:
-        return False
-    return weight.requires_grad or weight._use_count() == 1  # type: ignore[attr-defined]
+    holders: int = weight._use_count()  # type: ignore[attr-defined]
+    return holders == 1 and _C._storage_Use_Count(storage._cdata) <= 2
 
 
-def _watch(weight: Tensor, transposed: bool, matrix: Array, with_copy: bool) -> bool:
-    """Mark the weight, and record it. Returns whether that could be done."""
+def _watch(weight: Tensor, transposed: bool, narrows: bool) -> bool:
+    """Mark the weight, and pack it. Returns whether that could be done."""
     key = _C._storage_address(weight)
     _packings.pop(key, None)
-    with suppress(RuntimeError):  # the memory belongs to NumPy, or to several processes
-        if _packs(weight):
-            torch._lazy_clone(weight.detach())
-            panels = PackedPanels(_narrowest(matrix)) if with_copy else None
-            storage = weakref.ref(weight.untyped_storage(), lambda _: _packings.pop(key, None))
-            own, other = _place(weight), _place(weight.detach().T)
-            _packings[key] = _Packing((other, own) if transposed else (own, other), panels, storage)
-            return True
-    _weights.pop((id(weight), transposed), None)
-    return False
+    matrix = view(weight).T if transposed else view(weight)  # first, since a view clears the mark
+    try:
+        torch._lazy_clone(weight.detach())
+    except RuntimeError:  # the memory belongs to NumPy, or to several processes
+        return False
+    panels = PackedPanels(_narrowest(matrix) if narrows else matrix)
+    storage = weakref.ref(weight.untyped_storage(), lambda _: _packings.pop(key, None))
+    own, other = _place(weight), _place(weight.detach().T)
+    places = (other, own) if transposed else (own, other)
+    _packings[key] = _Packing(places, panels, weight.nbytes, storage)
+    return True
 
 
 def _mapped_checkpoints() -> list[range]:
@@ -190,7 +180,7 @@ def _mapped_checkpoints() -> list[range]:
 
 def _narrowest(b: Array) -> Array:
     """Many float32 weights were published in 16 bits. Kept so, they are half as much to read."""
-    if _exceed_cache and b.dtype == np.float32:
+    if b.dtype == np.float32:
         for dtype in (ml_dtypes.bfloat16, np.float16):
             if _fits(b[:8, :8], dtype) and _fits(b, dtype):
                 return b.astype(dtype)
