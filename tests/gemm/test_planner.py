@@ -153,5 +153,5 @@ def test_pairs_of_bfloat16_are_for_many_rows_where_they_are_quick():
 def test_show_plan_of_sgemm_runs_nothing(capsys, target):
     a, c = np.ones((64, 64), np.float32), np.zeros((64, 64), np.float32)
     tw.show_plan(tw.sgemm, 1, a, a, c=c, overwrite_c=True)
-    assert ("tiles of 4 x 4" in capsys.readouterr().out) == (target == "portable")
+    assert f"sgemm on {target}: 1 of 64 x 64 x 64" in capsys.readouterr().out
     assert not c.any()
