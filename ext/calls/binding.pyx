@@ -120,7 +120,7 @@ cdef class Call:
     def dtype(self):
         return result_dtype(self)
 
-    cdef new_array(self):
+    cdef new_result(self):
         return new_array(self.result, result_dtype(self), self.is_fortran)
 
     cdef int adopt(self, result) except -1:
@@ -208,7 +208,7 @@ cdef run(Call call, plan):
     if rehearsed != NULL and type(call) is <object>rehearsed:
         raise Planned(call, plan)
     if call.out is None and call.result.format != NO_FORMAT:
-        call.adopt(call.new_array())
+        call.adopt(call.new_result())
     call.plan, watch.beside_pytorch = plan, call.beside_pytorch
     answer = call.compute(plan, &watch)
     if answer is not None:

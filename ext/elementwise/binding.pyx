@@ -123,10 +123,10 @@ cdef class ElementwiseCall(Call):
     cdef bint may_replace(self, const View* input) noexcept:
         return True
 
-    cdef new_array(self):
+    cdef new_result(self):
         """Its axes are ordered as a NumPy ufunc would order them."""
         if self.result.ndim < 2:
-            return Call.new_array(self)
+            return Call.new_result(self)
         operands = [<object>self.operands[FIRST + i].owner for i in range(self.input_count)]
         for operand in operands:
             if cnp.PyArray_Check(operand) and not cnp.PyArray_IS_C_CONTIGUOUS(operand):
@@ -134,7 +134,7 @@ cdef class ElementwiseCall(Call):
                 dtypes = [x.dtype for x in arrays] + [self.dtype]
                 iterator = numpy.nditer([*arrays, None], ["zerosize_ok"], op_dtypes=dtypes)
                 return iterator.operands[len(arrays)]
-        return Call.new_array(self)
+        return Call.new_result(self)
 
     cdef void state(self, ElementwiseProblem* problem) noexcept:
         state_problem(

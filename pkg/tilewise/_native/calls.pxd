@@ -35,7 +35,7 @@ cdef class Call:
     # An operator may override these.
     cdef int describe(self, View* view, operand, bint is_written) except -1
     cdef bint may_replace(self, const View* input) noexcept
-    cdef new_array(self)
+    cdef new_result(self)
 
     cdef const View* add(self, str name, operand, bint is_written) except NULL
     cdef bint would_spoil_input(self, const View* out) except -1
