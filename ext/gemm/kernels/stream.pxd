@@ -4,6 +4,8 @@
 # rows of b at a time. The depth is at most CHAIN. Unless it is packed, b has a panel's columns at
 # least, though they may begin before the block does.
 
+from libc.string cimport memcpy
+
 from gemm.block cimport Block
 from gemm.kernels.finish cimport finish_columns
 from gemm.kernels.slices cimport (
@@ -14,7 +16,7 @@ from math.copy cimport PANEL
 from math.matrix cimport PANEL_BYTES
 from runtime.formats cimport BFLOAT16, FLOAT16, Format, item_size
 from runtime.inlining cimport out_of_line
-from simd cimport LANES, load, opaque, vec
+from simd cimport LANES, load, opaque, real, vec
 
 cdef extern from *:
     """
@@ -52,7 +54,11 @@ cdef inline void sweep(
     cdef const char* row
     cdef vec* chains = <vec*>block.chains
     cdef vec b[WIDE * SLICE]
+    cdef real a_row[SLICE]
+    cdef bint holds_a = WIDE > 1 and depth == SLICE  # a single row, whose values stay in registers
     cdef int q, j
+    if holds_a:
+        memcpy(a_row, a, sizeof(a_row))
     if not block.padded:
         last = source + (width - PANEL) * item_size(format)
     while True:
@@ -62,7 +68,7 @@ cdef inline void sweep(
             for j in range(WIDE):
                 b[q * WIDE + j] = load_as(format, row + j * LANES * item_size(format))
             row = opaque(row + step)
-        extend_chains(chains, opaque(a), b, rows, WIDE, depth)
+        extend_chains(chains, <const char*>a_row if holds_a else opaque(a), b, rows, WIDE, depth)
         if source >= last:
             return
         chains += WIDE * rows

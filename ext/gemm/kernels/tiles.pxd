@@ -21,6 +21,7 @@ cdef enum:
     STEPS_BETWEEN_PREFETCHES = 16
     MOST_LINES_AT_A_TIME = 32
     ROWS_AHEAD = 128  # of a tall, narrow product
+    SHORT_ROW_BYTES = 2048  # the hardware prefetches longer rows of its a by itself
     B_BYTES_AHEAD = 512  # panels stream in from L2
 
 # Fetches an `Ahead` a few lines at a time, so that waiting for memory overlaps the arithmetic.
@@ -210,17 +211,23 @@ cdef inline Py_ssize_t narrow_strips(const Block* shared) noexcept nogil:
     out_of_line()
     cdef Block block = shared[0]  # a copy, which the compiler knows that stores leave alone
     cdef Py_ssize_t row = 0
-    cdef Ahead later = Ahead(NULL, 0, bytes_of(block.depth), block.a.row_step)
-    cdef Prefetcher fetcher
-    if block.depth >= STEPS_BETWEEN_PREFETCHES and block.a.column_step == sizeof(real):
-        later.runs = CHAINS_IN_FLIGHT
+    cdef Ahead later = Ahead(NULL, CHAINS_IN_FLIGHT, bytes_of(block.depth), block.a.row_step)
+    cdef Prefetcher fetcher, idle
+    cdef bint fetches_a = (
+        block.depth >= STEPS_BETWEEN_PREFETCHES and block.a.column_step == sizeof(real)
+        and block.a.row_step <= SHORT_ROW_BYTES
+    )
+    idle.ahead.runs = 0
     while row + CHAINS_IN_FLIGHT <= block.rows:
-        # The strip after the next, a little faster than this one is read.
-        later.start = address(&block.a, row + 2 * CHAINS_IN_FLIGHT, 0)
-        fetcher = Prefetcher(later, 0, bytes_of(STEPS_BETWEEN_PREFETCHES) // 8 + 2)
-        prefetch(address(&block.a, row + ROWS_AHEAD, 0))
         prefetch(address(&block.out, row + ROWS_AHEAD, 0))
-        tile(&block, &fetcher, CHAINS_IN_FLIGHT, 1, row, 0)
+        if fetches_a:
+            # The strip after the next, a little faster than this one is read.
+            later.start = address(&block.a, row + 2 * CHAINS_IN_FLIGHT, 0)
+            fetcher = Prefetcher(later, 0, bytes_of(STEPS_BETWEEN_PREFETCHES) // 8 + 2)
+            tile(&block, &fetcher, CHAINS_IN_FLIGHT, 1, row, 0)
+        else:
+            prefetch(address(&block.a, row + ROWS_AHEAD, 0))
+            tile(&block, &idle, CHAINS_IN_FLIGHT, 1, row, 0)
         row += CHAINS_IN_FLIGHT
     return row
 

@@ -13,6 +13,7 @@ from tilewise._tiling.gemm_paths import (
     DOT_GROUP,
     L1_WAYS,
     NARROW_B,
+    SELF_FETCHING_ROWS,
     SHALLOW_DOTS,
     Path,
     Product,
@@ -34,7 +35,6 @@ A_ROW_COST = 4  # for a share to read a row of a, in elements of its result
 B_COLUMN_COST = 8
 ROUND_CHAINS = 4096  # for each core, between two additions of them, if they fit a few L2s
 FEW_ROWS = 192  # up to here, b takes about as long to arrive as to multiply
-SELF_FETCHING_ROWS = 8  # up to here, the tiles ask for b fast enough themselves
 STREAMED_RUN = 1024  # columns of a row of b, for the hardware to prefetch
 TALL_SHARE = 512  # rows, over which packing b hardly shows
 SHALLOWEST = 16  # a shallower block of b gets no wider, since the result must fit too
@@ -42,7 +42,7 @@ STAGED_STRIPS = 2  # of `row_unit` rows, packed or activated at a time, so that 
 PACKED_GROUP = 2  # panels that the stream takes along k together
 SHALLOW_GROUP = 256  # columns of a shallow b that are taken together
 TYPICAL_NC = 256
-BRIEF_COLUMN = 1024  # FMAs; with more, a result of one column may well have a quicker path
+BRIEF_COLUMN = 1024  # FMAs; with more, a very narrow result may well have a quicker path
 HURRIED_NC = 64  # for very few rows, so that a packed b is prefetched just before it is used
 # Blocks start on a panel of a packed b, which in a narrower type has more columns than the sum's.
 WIDEST_PANEL = CACHE_LINE // 4
@@ -281,7 +281,7 @@ def needs_no_weighing(p: Product, machine: Machine) -> bool:
     """For a brief product: whether it is best run by the tiles, as it stands."""
     in_place = p.a.native and (p.a.by_rows or p.a.by_columns) and usable_in_place(p.out)
     b_suits = can_take(Path.TILES, p, machine) or p.m > 2
-    fills_tiles = p.n > 1 or p.m * p.k <= BRIEF_COLUMN
+    fills_tiles = p.n >= 4 or p.m * p.k <= BRIEF_COLUMN
     return in_place and b_suits and fills_tiles and not stages_addend(p)
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from tilewise._tiling.arithmetic import ceil_div
 from tilewise._tiling.gemm_paths import (
     DOT_GROUP,
+    SELF_FETCHING_ROWS,
     SHALLOW_DOTS,
     KernelShape,
     Path,
@@ -138,7 +139,8 @@ def tiles_time(path: Path, p: Product, machine: Machine, costs: Costs, far: floa
     time += ceil_div(p.k, p.shape.chain) * (costs.call + tiles * costs.tile) + costs.call
 
     if tiles_copy_a(p, machine) or path == Path.PAIRS:  # again for each block of columns
-        time += copy_time(p.a, p.m, p.k, p, costs) * max(2 * row_bytes * kc / machine.l2, 1.0)
+        block = machine.l2 / (8 if p.packed_ahead and p.m > SELF_FETCHING_ROWS else 2)
+        time += copy_time(p.a, p.m, p.k, p, costs) * max(row_bytes * kc / block, 1.0)
     elif p.a.by_rows and p.k > kc:
         lines = float(p.m) * p.k * p.shape.real_size / CACHE_LINE
         time += lines * far * min(2 / across, 1.0) * costs.narrow_line

@@ -12,6 +12,7 @@ TINY_SIDE = 16  # the most rows or columns of a result that is interleaved
 MOST_STREAMED_ROWS = 128  # whose chains must all wait in the cache
 DOT_GROUP = 16  # columns of b that are read side by side; memory is slower with more
 L1_WAYS = 8  # the fewest lines that a set of L1 holds
+SELF_FETCHING_ROWS = 8  # up to here, the tiles ask for b fast enough themselves
 SHALLOW_DOTS = 32  # up to this depth, little is read of each column of b
 NARROW_B = 128  # columns
 SMALLEST_MIRROR = 128
