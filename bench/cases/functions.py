@@ -168,7 +168,7 @@ def work(function: str, draw: Draw, dtype: DTypeLike) -> Work:
         info = ml_dtypes.finfo(x.dtype)  # type: ignore[no-untyped-call]
         expected = in_float64(function, x, x.dtype)
         rtol = max(2 * float(info.eps), 1e-11)  # SciPy's own error in the tails
-        atol = float(info.smallest_subnormal)
+        atol = max(float(info.smallest_subnormal), 1e-304)  # below it, the reference may underflow
         return np.allclose(y.astype(np.float64), expected, rtol, atol, equal_nan=True)
 
     x = draw(np.random.default_rng(0), COUNT).astype(dtype)

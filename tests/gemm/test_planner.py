@@ -155,3 +155,17 @@ def test_show_plan_of_sgemm_runs_nothing(capsys, target):
     tw.show_plan(tw.sgemm, 1, a, a, c=c, overwrite_c=True)
     assert f"sgemm on {target}: 1 of 64 x 64 x 64" in capsys.readouterr().out
     assert not c.any()
+
+
+@pytest.mark.parametrize("target", ["avx2", "avx512", "neon"])
+def test_a_strided_matrix_is_read_along_its_rows(target):
+    strided = Storage(False, False, True, False)
+    for a, b in (strided, ROWS), (ROWS, strided):
+        product = Product(1, 1, 512, 512, 512, a, b, ROWS, ROWS, *[False] * 5, shape_of(target))
+        assert not plan_gemm(product, Machine(1, *CACHES[0], WAKE_NANOSECONDS)).transposed
+
+
+@given(shapes)
+def test_a_tiny_result_with_a_long_sum_is_shared(shape):
+    machine = Machine(2, *CACHES[0], WAKE_NANOSECONDS)
+    assert plan_gemm(plain(shape, 11, 6, 250_000), machine).cores == 2

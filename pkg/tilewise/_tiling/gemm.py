@@ -8,7 +8,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from tilewise._tiling.arithmetic import ceil_div, round_up
-from tilewise._tiling.gemm_costs import costs_of, estimate
+from tilewise._tiling.gemm_costs import costs_of, estimate, turning_time
 from tilewise._tiling.gemm_paths import (
     DOT_GROUP,
     L1_WAYS,
@@ -31,6 +31,8 @@ from tilewise._tiling.gemm_paths import (
 )
 from tilewise._tiling.machine import CACHE_LINE, Machine, useful_cores, useful_shares
 
+EAGERNESS = 1.5  # products come in runs, which find the cores awake, so they share shorter work
+L3_LINE_NANOSECONDS = 0.8
 A_ROW_COST = 4  # for a share to read a row of a, in elements of its result
 B_COLUMN_COST = 8
 ROUND_CHAINS = 4096  # for each core, between two additions of them, if they fit a few L2s
@@ -308,6 +310,19 @@ def plan_path(
     return blocked_plan(path, transposed, p, machine, nanoseconds)
 
 
+def shared_time(path: Path, p: Product, machine: Machine, time: float) -> float:
+    """On the cores that the path can occupy. Only a split product shares a tiny result."""
+    if path == Path.SPLIT:
+        return time / useful_cores(machine, EAGERNESS * time / p.items)
+    cores = useful_cores(machine, EAGERNESS * time)
+    if cores <= p.items:
+        return time / cores
+    shares = float(p.items)
+    if path != Path.INTERLEAVED:
+        shares *= float(ceil_div(p.m, p.shape.mr)) * ceil_div(p.n, max(p.shape.nr, WIDEST_PANEL))
+    return time / min(shares, cores)
+
+
 def plan_gemm(product: Product, machine: Machine) -> GemmPlan:
     """By the path and orientation that should be quickest. The result is not empty."""
     if is_brief(product):
@@ -318,12 +333,13 @@ def plan_gemm(product: Product, machine: Machine) -> GemmPlan:
     best, transposed, least, best_time = Path.PANELS, False, -1.0, 0.0
     for turn in range(1 if product.packed_ahead else 2):
         p = transpose_product(product) if turn else product
+        turning = turning_time(p, costs_of(p.shape)) if turn else 0.0
         for path in Path:
             if can_take(path, p, machine):
-                time = estimate(path, p, machine, costs_of(p.shape))
-                weight = time
-                if path == Path.SPLIT:  # shares each tiny result, where the rest share the stack
-                    weight *= min(machine.cores, p.items) / useful_cores(machine, time / p.items)
+                time = turning + estimate(path, p, machine, costs_of(p.shape))
+                weight = shared_time(path, p, machine, time)
                 if least < 0 or weight < least:
                     best, transposed, least, best_time = path, turn == 1, weight, time
-    return plan_path(best, transposed, product, machine, best_time)
+    # The estimates leave out reading b from L3, which all paths must do, but cores can share.
+    reading = product.items * bytes_of_b(product) / CACHE_LINE * L3_LINE_NANOSECONDS
+    return plan_path(best, transposed, product, machine, EAGERNESS * max(best_time, reading))

@@ -26,6 +26,7 @@ from tilewise._tiling.gemm_paths import (
 from tilewise._tiling.machine import CACHE_LINE, Machine
 
 CHAINS_IN_FLIGHT = 8  # a tile with fewer takes as long, since it waits for its FMAs
+GATHERED_IN_A_CALL = 40  # strided elements that are copied in the time of one call
 PAGE = 4096  # bytes; the hardware prefetches shorter runs poorly
 FEW_RUNS = 16  # that it can follow side by side
 
@@ -106,7 +107,14 @@ def copy_time(storage: Storage, rows: int, columns: int, p: Product, costs: Cost
     if storage.by_columns:
         squares = vectors_of(rows, p) * vectors_of(columns, p)
         return costs.call + squares * p.shape.lanes * costs.transposed_vector
-    return costs.call + float(rows) * columns * costs.transposed_vector
+    return costs.call * (1 + float(rows) * columns / GATHERED_IN_A_CALL)
+
+
+def turning_time(p: Product, costs: Costs) -> float:
+    """What transposing a product adds. A strided operand is usually read best along its rows."""
+    a = 0.0 if p.a.by_rows or p.a.by_columns else copy_time(p.a, p.m, p.k, p, costs)
+    b = 0.0 if p.b.by_rows or p.b.by_columns else copy_time(p.b, p.k, p.n, p, costs)
+    return 3 * p.items * (a + b)
 
 
 def count_tiles(p: Product) -> float:
@@ -154,7 +162,7 @@ def tiles_time(path: Path, p: Product, machine: Machine, costs: Costs, far: floa
     # Rows a multiple of 1 KB apart evict each other, even within one strip.
     passes = strips - 1 + 2 * (p.m > 2 and p.n * p.shape.real_size % 1024 == 0)
     time += lines * passes * beyond(kc * row_bytes, machine.l1) * costs.reread_line
-    walk = min(4 * row_bytes / PAGE, 1.0) * beyond(p.k / 3, FEW_RUNS)
+    walk = min(4 * row_bytes / PAGE, 1.0) * beyond(p.k / 2, FEW_RUNS)
     return time + lines * walk * (past_l2 + far) * costs.strided_line
 
 
