@@ -9,7 +9,7 @@ from rows.problem cimport (
 )
 from runtime cimport Watch
 from runtime.formats cimport item_size
-from runtime.view cimport View, bound, size_at, step_at
+from runtime.view cimport View, bound, element_count, size_at, step_at
 
 cdef enum:
     FEW_ROWS = 16  # fewer than this leave lanes empty on some target
@@ -108,7 +108,8 @@ cdef inline void state_rows(
     problem.function, problem.eps, problem.watch = views.function, views.eps, watch
     problem.x = Matrix(x.data, 0, x.steps[views.axis], x.format)
     problem.out = Matrix(out.data, 0, out.steps[views.axis], out.format)
-    problem.length, problem.x_end, problem.ndim = x.shape[views.axis], bound(x, True), 0
+    problem.length, problem.ndim = x.shape[views.axis], 0
+    problem.x_end = bound(x, True) if element_count(x) else x.data
     problem.weight, problem.bias = vector_of(views.weight), vector_of(views.bias)
     problem.means = NULL if views.means == NULL else views.means.data
     problem.scales = NULL if views.scales == NULL else views.scales.data

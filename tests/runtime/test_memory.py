@@ -1,5 +1,7 @@
 """Memory runs out cleanly, does not leak, and grows only with the work."""
 
+import ctypes
+import gc
 import resource
 import time
 from contextlib import contextmanager
@@ -16,6 +18,13 @@ from workload import digests, make_calls
 
 def address_space():
     return int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+
+
+def memory_in_use():
+    """Without garbage and free pages, whose amount depends on the tests that ran earlier."""
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
+    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
 
 
 @contextmanager
@@ -82,7 +91,10 @@ def test_a_hundred_thousand_calls_do_not_grow_memory(rng):
 
     for _ in range(1000):
         ten_calls()
-    assert peak_memory(lambda: [None for _ in range(10_000) if ten_calls()]) < 3 << 20
+    before = memory_in_use()
+    for _ in range(10_000):
+        ten_calls()
+    assert memory_in_use() - before < 3 << 20
 
 
 def product(times, rng):
