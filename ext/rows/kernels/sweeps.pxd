@@ -77,9 +77,15 @@ cdef inline void add_links(
 
 
 cdef inline void add_level(real* lower, Py_ssize_t pitch, Py_ssize_t rows) noexcept nogil:
-    cdef Py_ssize_t row
-    for row from 0 <= row < rows by LANES:
-        store(lower + row, load(lower + row) + load(lower + pitch + row))
+    cdef real* end = lower + rows
+    cdef int _vector
+    while end - lower >= 4 * LANES:  # with one vector to a turn, the loop's own cost would show
+        for _vector in range(4):
+            store(lower, load(lower) + load(lower + pitch))
+            lower += LANES
+    while lower < end:
+        store(lower, load(lower) + load(lower + pitch))
+        lower += LANES
 
 
 cdef inline bint is_loadable(const Terms* terms) noexcept nogil:
