@@ -55,7 +55,11 @@ COMPILE_FLAGS = [
     *("-fno-strict-aliasing", "-fno-semantic-interposition", "-Wall", "-Wno-psabi"),
     *("-Wno-unused-function", "-Werror=implicit-function-declaration", "-Iext", f"-I{GENERATED}"),
 ]
-LIBRARY_FLAGS = ["-O3", "-ffunction-sections", "-fdata-sections", "-Wno-unused-variable"]
+# With functions aligned, a change to one kernel cannot move another's loops across cache lines.
+LIBRARY_FLAGS = [
+    *("-O3", "-falign-functions=64", "-ffunction-sections", "-fdata-sections"),
+    "-Wno-unused-variable",
+]
 EXTENSION_FLAGS = [
     *("-O2", "-Wno-unused-const-variable"),
     *("-isystem", sysconfig.get_path("include"), "-isystem", numpy.get_include()),
