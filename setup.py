@@ -58,7 +58,7 @@ COMPILE_FLAGS = [
 # With functions aligned, a change to one kernel cannot move another's loops across cache lines.
 LIBRARY_FLAGS = [
     *("-O3", "-falign-functions=64", "-ffunction-sections", "-fdata-sections"),
-    "-Wno-unused-variable",
+    *("-Wno-unused-variable", "-DTW_BUILDING_LIBRARY"),
 ]
 EXTENSION_FLAGS = [
     *("-O2", "-Wno-unused-const-variable"),

@@ -12,9 +12,11 @@ import numpy as np
 import pytest
 
 import tilewise as tw
-from support import FLOATS, ROOT, assert_same_bits, run
+from support import FLOATS, LIBRARY_NAME, ROOT, assert_same_bits, run
 
 LIBRARIES = Path(tw.get_library_dir())
+LIBRARY = LIBRARY_NAME.format("tilewise")
+SONAME = f"{LIBRARY}.1" if sys.platform == "linux" else LIBRARY  # what a program asks for
 SUFFIXES = dict(zip(FLOATS, ["f16", "bf16", "f32", "f64"], strict=True))
 C_TYPES = {
     "char": ctypes.c_char,
@@ -28,7 +30,7 @@ C_TYPES = {
 
 def declarations(text):
     """{function: (result type, {parameter: type})} in a header or a .pxd, without spaces."""
-    text = re.sub(r"/\*.*?\*/|#[^\n]*", "", text, flags=re.DOTALL)
+    text = re.sub(r"/\*.*?\*/|#[^\n]*|TW_API", "", text, flags=re.DOTALL)
     found = {}
     for result, name, parameters in re.findall(r"([\w *]+)\b(tw_\w+)\(([^)]*)\)", text):
         pairs = re.findall(r"([\w *]+[ *])(\w+)\s*(?:,|$)", parameters)
@@ -43,10 +45,10 @@ def c_type(name):
     return C_TYPES.get(name, ctypes.c_void_p if name.endswith("*") else ctypes.c_int)
 
 
-def call(name, *values, library="libtilewise.so.1"):
+def call(name, *values, library=SONAME):
     """Calls a C function as the header declares it. An array stands for its address."""
     result, parameters = HEADER[name]
-    function = getattr(ctypes.CDLL(LIBRARIES / library), name)
+    function = getattr(ctypes.CDLL(str(LIBRARIES / library)), name)
     function.restype = c_type(result)
     function.argtypes = [c_type(kind) for kind in parameters.values()]
     return function(*(v.ctypes.data if isinstance(v, np.ndarray) else v for v in values))

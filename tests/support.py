@@ -12,6 +12,7 @@ from unittest import mock
 
 import ml_dtypes
 import numpy as np
+import pytest
 
 import tilewise as tw
 from tilewise._native import runtime
@@ -21,6 +22,11 @@ ROOT = Path(__file__).parent.parent
 FLOATS = [np.dtype(kind) for kind in (np.float16, ml_dtypes.bfloat16, np.float32, np.float64)]
 FMA_TARGETS = [name for name in tw.targets() if name != "portable"]
 L1, L2, L3 = 2**15, 2**20, 2**25  # the caches that tests plan for, whatever the host has
+LIBRARY_NAME = {"win32": "{}.dll", "darwin": "lib{}.dylib"}.get(sys.platform, "lib{}.so")
+
+needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system has no fork")
+needs_openmp = pytest.mark.skipif(not runtime.HAS_OPENMP, reason="this build has no OpenMP")
 
 
 @contextmanager
@@ -54,15 +60,22 @@ def assert_same_bits(actual, expected):
         )
 
 
+def forbid_page(address):
+    page = ctypes.c_void_p(address), ctypes.c_size_t(mmap.PAGESIZE)
+    if sys.platform == "win32":
+        no_access, previous = 1, ctypes.c_ulong()
+        assert ctypes.windll.kernel32.VirtualProtect(*page, no_access, ctypes.byref(previous))
+    else:
+        assert ctypes.CDLL(None).mprotect(*page, 0) == 0
+
+
 def against_guard_page(array, side):
     """A C-contiguous copy that touches an inaccessible page. Unaligned, it is one byte short."""
     page = mmap.PAGESIZE
     usable = (array.nbytes // page + 1) * page
     memory = np.frombuffer(mmap.mmap(-1, usable + 2 * page), np.uint8)
-    mprotect = ctypes.CDLL(None).mprotect
-    mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
     for guard in (0, page + usable):
-        assert mprotect(memory.ctypes.data + guard, page, 0) == 0
+        forbid_page(memory.ctypes.data + guard)
     end = page + usable - array.nbytes
     start = {"start": page, "end": end, "unaligned end": end - 1}[side]
     copy = np.ndarray(array.shape, array.dtype, memory, start)
@@ -94,12 +107,12 @@ def after_ctrl_c(setup, call, then):
     printed = run_python(
         textwrap.dedent(setup)
         + textwrap.dedent(f"""
-            import os, signal, threading, time, tilewise
+            import signal, threading, time, tilewise
             signal.signal(signal.SIGINT, signal.default_int_handler)
             sent = []
             def interrupt():
                 sent.append(time.monotonic())
-                os.kill(os.getpid(), signal.SIGINT)
+                signal.raise_signal(signal.SIGINT)
             tilewise.set_num_threads(2)
             threading.Timer(0.3, interrupt).start()
             try:

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import tilewise as tw
-from support import FLOATS, FMA_TARGETS, ROOT
+from support import FLOATS, FMA_TARGETS, LIBRARY_NAME, ROOT
 from tilewise import _check
 from tilewise._check.bounds import past_bounds, samples
 from tilewise._check.cases import FUNCTIONS
@@ -99,7 +99,7 @@ def test_a_build_with_one_changed_coefficient_fails(tmp_path):
     # The first term of a series of float64's logarithm, changed in its twelfth digit.
     header = (ROOT / "ext/math/coefficients.h").read_text()
     coefficient = np.float64(float.fromhex(re.search(r" LOG_SERIES\[.*\s+(\S+),", header)[1]))
-    library = copy / "lib/libtilewise.so"
+    library = copy / "lib" / LIBRARY_NAME.format("tilewise")
     built = library.read_bytes()
     assert coefficient.tobytes() in built
     library.write_bytes(built.replace(coefficient.tobytes(), (coefficient + 1e-12).tobytes()))

@@ -17,6 +17,7 @@ FLOATS = {
     "f64": ("double", "double"),
 }
 TYPED = re.compile(r"^tw_status tw_(\w+)_\$t\(([^)]*)\);\n", re.M)
+DECLARATION = re.compile(r"^(\w[\w *]*\btw_\w+\()([^)]*)\);\n", re.M)
 COMMENT = re.compile(r"/\*.*?\*/", re.S)
 PXD_HEAD = """\
 # tilewise's C functions, for `cimport tilewise`. tilewise.h describes them. Compile with
@@ -48,18 +49,21 @@ def typed(name: str, parameters: str, suffix: str) -> tuple[str, str]:
 
 def header(template: str) -> str:
     def expand(found: re.Match[str]) -> str:
-        forms = [typed(found[1], found[2], suffix) for suffix in FLOATS]
-        return "".join(wrapped(head, parameters, ");", len(head)) for head, parameters in forms)
+        return "".join("{}{});\n".format(*typed(found[1], found[2], suffix)) for suffix in FLOATS)
 
-    return TYPED.sub(expand, template)
+    def export(found: re.Match[str]) -> str:
+        head = f"TW_API {found[1]}"
+        return wrapped(head, found[2], ");", len(head)) if split(found[2]) else f"{head}void);\n"
+
+    return DECLARATION.sub(export, TYPED.sub(expand, template))
 
 
 def pxd(header: str) -> str:
-    code, blocks = COMMENT.sub("", header), []
+    code, blocks = COMMENT.sub("", header).replace("TW_API ", ""), []
     for kind, name, body in re.findall(r"typedef (enum|struct) (\w+) (?:\{(.*?)\})?", code, re.S):
         members = re.findall(r"TW_\w+" if kind == "enum" else r"(\w[^;]*);", body) or ["pass"]
         blocks.append("\n        ".join([f"    ctypedef {kind} {name}:", *members]) + "\n\n")
-    for head, parameters in re.findall(r"^(\w[\w *]*\btw_\w+\()([^)]*)\);", code, re.M):
+    for head, parameters in DECLARATION.findall(code):
         blocks.append(wrapped(f"    {head}", parameters, ")", 8))
     return PXD_HEAD + "".join(blocks)
 

@@ -1,6 +1,7 @@
 """Rank-gaussianises each row of a table in a parallel Numba loop that calls tilewise's ndtri."""
 
 import ctypes
+import sys
 
 import numba
 import numpy as np
@@ -8,7 +9,8 @@ from numpy.typing import NDArray
 
 import tilewise
 
-library = ctypes.CDLL(f"{tilewise.get_library_dir()}/libtilewise.so.1")
+name = {"win32": "tilewise.dll", "darwin": "libtilewise.dylib"}.get(sys.platform, "libtilewise.so")
+library = ctypes.CDLL(f"{tilewise.get_library_dir()}/{name}")
 ndtri = library.tw_ndtri_f64
 ndtri.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_ssize_t]
 ndtri.restype = ctypes.c_int

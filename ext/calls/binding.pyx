@@ -12,7 +12,7 @@ An operator's subclass of `Call` holds its rules, once for every caller:
 cimport cython
 cimport numpy as cnp
 from cpython.ref cimport Py_INCREF, Py_XDECREF
-from libc.stdlib cimport free, labs, malloc
+from libc.stdlib cimport free, llabs, malloc
 
 from runtime.formats cimport NO_FORMAT, is_real, item_size
 from runtime.view cimport bounds_overlap, element_count, same_layout, same_shape
@@ -300,8 +300,8 @@ cdef bint has_nested_axes(const View* view) noexcept:
     for axis in range(view.ndim):
         span = item_size(view.format)
         for other in range(view.ndim):
-            if other != axis and labs(view.steps[other]) <= labs(view.steps[axis]):
-                span += labs(view.steps[other]) * (view.shape[other] - 1)
-        if view.shape[axis] > 1 and labs(view.steps[axis]) < span:
+            if other != axis and llabs(view.steps[other]) <= llabs(view.steps[axis]):
+                span += llabs(view.steps[other]) * (view.shape[other] - 1)
+        if view.shape[axis] > 1 and llabs(view.steps[axis]) < span:
             return False
     return True

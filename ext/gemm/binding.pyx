@@ -2,12 +2,11 @@
 
 cimport cython
 cimport numpy as cnp
-from libc.stdlib cimport free
 
 from gemm.call cimport Places, ProductViews, arrange_views, places_of
 from gemm.problem cimport Arranged, Packed, gemm, pack, unpack
 from math.matrix cimport Matrix
-from runtime cimport Status, Watch
+from runtime cimport Status, Watch, free_aligned
 from runtime.formats cimport FLOAT32, FLOAT64, NO_FORMAT, SWAPPED, Format, is_float, widened
 from runtime.view cimport View, broadcast_size, broadcasts_to, element_count, size_at
 from tilewise._native.calls cimport Call
@@ -58,7 +57,7 @@ cdef class PackedPanels:
         check_status(status)
 
     def __dealloc__(self):
-        free(self.packed)
+        free_aligned(self.packed)
 
     @property
     def shape(self):

@@ -1,14 +1,15 @@
 """The C API's matrix multiply: checks the arguments and states them as the driver's problem."""
 
 from libc.stddef cimport ptrdiff_t
-from libc.stdlib cimport free
 
 from capi.checks cimport check_array, check_range, check_size, check_target, fail, reported
 from gemm.call cimport ProductViews, arrange_views
 from gemm.problem cimport Arranged, Packed, gemm, pack
 from gemm.strided cimport Strided, check_matrix, check_result
 from math.matrix cimport Matrix
-from runtime cimport FloatMode, enter_float_mode, leave_float_mode, machine_with, this_machine
+from runtime cimport (
+    FloatMode, enter_float_mode, free_aligned, leave_float_mode, machine_with, this_machine,
+)
 from runtime.formats cimport FLOAT32, FLOAT64, Format, item_size
 from runtime.view cimport View
 from tilewise_c cimport (
@@ -135,7 +136,7 @@ cdef extern tw_status c_pack(
 
 
 cdef extern void tw_packed_free(tw_packed* packed) noexcept nogil:
-    free(packed)
+    free_aligned(packed)
 
 
 cdef inline Strided column_major(const void* x, ptrdiff_t leading, char trans) noexcept nogil:

@@ -1,6 +1,5 @@
 """Packs a matrix ahead of its products, and unpacks it."""
 
-from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
 from gemm.block cimport CHAIN, GemmKernels, least_exponent, packed_panel, panel_width
@@ -8,7 +7,8 @@ from gemm.problem cimport FAMILY_gemm, Packed
 from math.matrix cimport PANEL_BYTES, Matrix, Panels, starting_at
 from os.resources cimport ask_for_huge_pages
 from runtime cimport (
-    OK, OUT_OF_MEMORY, Status, Watch, allocate_aligned, interrupted, kernels_of, run_shares,
+    OK, OUT_OF_MEMORY, Status, Watch, allocate_aligned, free_aligned, interrupted, kernels_of,
+    run_shares,
 )
 from runtime.formats cimport BFLOAT16, FLOAT32, FLOAT64, SWAPPED, Format, item_size
 
@@ -71,7 +71,7 @@ cdef extern Status tw_private_gemm_pack(
     if status == OK:
         result[0] = packed
     else:
-        free(packed)
+        free_aligned(packed)
     return status
 
 

@@ -1,7 +1,7 @@
 # Checks the matrices that a C caller describes by strides.
 
 from libc.stddef cimport ptrdiff_t
-from libc.stdlib cimport labs
+from libc.stdlib cimport llabs
 
 from capi.checks cimport capped_product, check_array, fail
 from tilewise_c cimport TW_INVALID_ARGUMENT, TW_OK, tw_status
@@ -45,7 +45,7 @@ cdef inline Footprint footprint(
         reach = (d[i].size - 1) * d[i].stride * item_bytes
         found.start += min(reach, 0)
         found.stop += max(reach, 0)
-        d[i] = Dimension(d[i].size, labs(d[i].stride)) if reach else Dimension(1, 0)
+        d[i] = Dimension(d[i].size, llabs(d[i].stride)) if reach else Dimension(1, 0)
     for i in range(3):
         if d[i % 2].stride > d[i % 2 + 1].stride:
             d[i % 2], d[i % 2 + 1] = d[i % 2 + 1], d[i % 2]
@@ -74,7 +74,7 @@ cdef inline bint overlaps_itself(const Footprint* x) noexcept nogil:
         return False
     for i in range(outer.size):
         for j in range(1 - middle.size if i else 1, middle.size):
-            offset = labs(i * outer.stride + j * middle.stride)
+            offset = llabs(i * outer.stride + j * middle.stride)
             if offset <= reach and offset % inner.stride == 0:
                 return True
     return False

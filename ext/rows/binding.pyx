@@ -4,8 +4,7 @@ cimport cython
 cimport numpy as cnp
 from libc.math cimport sqrt
 from libc.stdint cimport uint64_t
-from libc.stdlib cimport free, labs
-from posix.stdlib cimport posix_memalign
+from libc.stdlib cimport llabs
 
 from rows.call cimport RowViews, state_attention, state_rows
 from rows.problem cimport (
@@ -13,14 +12,13 @@ from rows.problem cimport (
     OPERANDS, OUT, RMS_NORM, SOFTMAX, SUM, AttentionProblem, K, Q, RowFunction, RowProblem, V,
     attention_sizes, reduces, row_sizes, run_attention, run_rows,
 )
-from runtime cimport Status, Watch
+from runtime cimport Status, Watch, allocate_aligned, free_aligned
 from runtime.formats cimport BOOL, Format, float_for, is_float, item_size, widened
 from runtime.view cimport View, broadcast_size, broadcasts_to, element_count, same_layout, size_at
 from tilewise._native.calls cimport Call
 from tilewise._native.runtime cimport check_status, dtype_of, format_of_dtype, shape_of
 from tilewise._tiling.attention cimport AttentionPlan, box_AttentionSizes
 from tilewise._tiling.rows cimport RowPlan, box_RowSizes
-from tiling.machine cimport CACHE_LINE
 from tiling.rows cimport SHORT_ROW
 
 import reprlib
@@ -81,7 +79,7 @@ cdef uint64_t inner_axes(const View* x, uint64_t axes) noexcept:
         return 0
     for other in range(x.ndim):
         if x.shape[other] > 1 and not inner & bit(other):
-            if labs(x.steps[other]) < labs(x.steps[last_of(axes)]):
+            if llabs(x.steps[other]) < llabs(x.steps[last_of(axes)]):
                 return 0
     return inner
 
@@ -95,7 +93,8 @@ cdef void shape_partial(View* partial, const View* x, uint64_t axes, Format form
     for i in range(x.ndim):
         partial.steps[i] = item_size(format)
         for j in range(x.ndim):
-            if labs(x.steps[j]) < labs(x.steps[i]) + (j > i):  # of two equals, the later is inside
+            # Of two equals, the later is inside.
+            if llabs(x.steps[j]) < llabs(x.steps[i]) + (j > i):
                 partial.steps[i] *= partial.shape[j]
 
 
@@ -216,8 +215,8 @@ cdef class RowCall(Call):
                     run_pass(&problem, plans[number], element_count(views.x))
                 views.x, number = views.out, number + 1
         finally:
-            free(partials[0].data)
-            free(partials[1].data)
+            free_aligned(partials[0].data)
+            free_aligned(partials[1].data)
         return sizes
 
     cdef void state(self, RowProblem* problem, Watch* watch) noexcept:
@@ -250,7 +249,8 @@ cdef char* allocate_like(const View* view) except NULL:
     cdef int axis
     for axis in range(view.ndim):
         size *= max(view.shape[axis], 1)
-    if size > 2.0 ** 53 or posix_memalign(&memory, CACHE_LINE, <size_t>size):
+    memory = allocate_aligned(<size_t>size) if size <= 2.0 ** 53 else NULL
+    if memory == NULL:
         raise MemoryError("tilewise could not allocate a reduction's partial results")
     return <char*>memory
 

@@ -5,10 +5,9 @@
 # other modules through a line like those below. Bindings live outside the library, and can call
 # only the names that start with `tw_`.
 
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uintptr_t
 
-from os.resources cimport Caches, caches
-from os.threads cimport pthread_t
+from os.resources cimport Caches
 from tiling.machine cimport WAKE_NANOSECONDS, Machine
 
 cdef enum Status:
@@ -19,6 +18,9 @@ cdef enum Status:
 
 cdef enum:
     MAX_THREADS = 4096
+
+cdef extern from "runtime/startup.h" nogil:
+    const Caches* caches "tw_private_caches"()
 
 cdef extern from "runtime/targets.h" nogil:
     # What `kernel_table()` returned in the family's kernels/table.pyx, on the target in use.
@@ -32,10 +34,15 @@ cdef extern from "runtime/float_mode.h" nogil:
 # What a call from Python tells the threads that run it. C callers pass NULL.
 cdef struct Watch:
     bint (*signalled)() noexcept nogil  # whether Ctrl-C has come, which only the caller may ask
-    pthread_t caller
+    uintptr_t caller
     int64_t next_poll
     int stopped
-    bint beside_pytorch  # PyTorch's OpenMP team should run it, and not a crew of our own
+    bint beside_pytorch  # PyTorch's workers should run it, and not a crew of our own
+
+# For a call that this thread is about to make.
+cdef extern Watch start_watch "tw_private_start_watch"(
+    bint (*signalled)() noexcept nogil
+) noexcept nogil
 
 ctypedef void (*Share)(void* context, Py_ssize_t index, Py_ssize_t core) noexcept nogil
 
@@ -52,8 +59,9 @@ cdef extern Status run_shares(
 # Every share asks this at least every few milliseconds, and returns if so. It costs about 10 ns.
 cdef extern bint interrupted(Watch* watch) noexcept nogil
 
-# Memory aligned to a cache line, or NULL. Release it with `free`.
-cdef extern void* allocate_aligned(size_t size) noexcept nogil
+# Memory aligned to a cache line, or NULL. Release it with `free_aligned`: on Windows `free` cannot.
+cdef extern void* allocate_aligned "tw_private_allocate_aligned"(size_t size) noexcept nogil
+cdef extern void free_aligned "tw_private_free_aligned"(void* memory) noexcept nogil
 
 # The same for a call's scratch, which `return_scratch` may keep for the next call.
 cdef extern char* borrow_scratch(size_t size) noexcept nogil

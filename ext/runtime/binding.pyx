@@ -3,26 +3,29 @@
 
 from cpython.ref cimport Py_INCREF, PyTypeObject
 
-from os.threads cimport on_main_thread, pthread_self
-from os.waiting cimport milliseconds
+from os.resources cimport PATH_BYTES
 from runtime cimport (
     INTERRUPTED, MAX_THREADS, OK, OUT_OF_MEMORY, FloatMode, enter_float_mode, leave_float_mode,
-    this_machine,
+    start_watch, this_machine,
 )
 from runtime.formats cimport BFLOAT16, FORMATS, NO_FORMAT, SWAPPED, is_real
 from runtime.settings cimport (
-    tw_private_explain_threads, tw_private_is_pytorchs_team, tw_private_override_threads,
-    tw_private_runnable_target, tw_private_set_process_threads, tw_private_target,
-    tw_private_target_error, tw_private_use_target,
+    tw_private_explain_threads, tw_private_has_openmp, tw_private_is_pytorchs_team,
+    tw_private_override_threads, tw_private_runnable_target, tw_private_set_process_threads,
+    tw_private_target, tw_private_target_error, tw_private_use_target,
 )
 from tilewise._tiling.machine cimport box_Machine
 from tiling.machine cimport SPINNING_WAKE_NANOSECONDS, Machine
+
+import os
 
 import numpy
 
 cdef extern from "Python.h":
     # Declared without `except`, so that a handler's exception stays pending for `check_status`.
     int run_signal_handlers "PyErr_CheckSignals"()
+    int Py_AddPendingCall(int (*function)(void*) noexcept, void* argument)
+    size_t PyThread_get_thread_ident() nogil
 
 cdef extern from "numpy/arrayobject.h":
     enum: NPY_NTYPES_LEGACY  # how many dtypes NumPy has of its own
@@ -31,12 +34,15 @@ cdef extern from "numpy/arrayobject.h":
         const cnp.npy_intp* strides, void* data, int flags, void* parent
     )
 
+cdef extern bint tw_private_find_mapping(const void* address, char* path) noexcept nogil
+
 cnp.import_array()
 
 if tw_private_target_error() != NULL:
     raise ValueError(tw_private_target_error().decode(errors="replace"))
 
 THREAD_LIMIT = MAX_THREADS
+HAS_OPENMP = tw_private_has_openmp()
 
 cdef list NAMES = [FORMATS[format].name.decode() for format in range(NO_FORMAT)]
 # That of bfloat16 waits until it is needed, since ml_dtypes is slow to import.
@@ -107,16 +113,31 @@ cdef cnp.ndarray array_on(const View* view, owner):
     return array
 
 
+cdef size_t main_thread
+
+
+cdef int note_main_thread(void* _unused) noexcept:
+    global main_thread
+    main_thread = PyThread_get_thread_ident()
+    return 0
+
+
+# Python runs a pending call on its main thread, whichever thread is importing this module.
+Py_AddPendingCall(note_main_thread, NULL)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: note_main_thread(NULL))
+
+
 cdef bint signal_raised() noexcept nogil:
     # Handlers run on the main thread only, so no other need queue for the GIL.
-    if not on_main_thread():
+    if PyThread_get_thread_ident() != main_thread:
         return False
     with gil:
         return run_signal_handlers() != 0
 
 
 cdef Watch watch_signals() noexcept nogil:
-    return Watch(signal_raised, pthread_self(), milliseconds() + 50, 0, False)
+    return start_watch(signal_raised)
 
 
 cdef int check_status(Status status) except -1:
@@ -166,6 +187,12 @@ def set_process_threads(int count):
 
 def override_threads(int count):
     return tw_private_override_threads(count)
+
+
+def privately_mapped_file(size_t address):
+    """The path of the file that is mapped copy-on-write at this address, or None."""
+    cdef char path[PATH_BYTES]
+    return os.fsdecode(<bytes>path) if tw_private_find_mapping(<void*>address, path) else None
 
 
 def call_in_default_float_mode(function, *args):

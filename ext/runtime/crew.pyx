@@ -2,18 +2,20 @@
 
 An OpenMP team cannot do that: its caller waits for every member, even one that has no core, and
 idle members spin for milliseconds against other pools. So the `prange` over cores runs on a thread
-in the background, and each of its iterations is a worker that outlives many calls.
+in the background, and each of its iterations is a worker that outlives many calls. A build
+without OpenMP starts the same workers as threads of the system.
 """
 
 from cython.parallel cimport prange
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
-from os.resources cimport affinity_cpus
-from os.threads cimport leave_cpu, sched_getcpu, start_thread, startable_threads
+from os.resources cimport HARDWARE_LINE, affinity_cpus
+from os.threads cimport leave_cpu, start_thread, startable_threads, this_cpu
 from os.waiting cimport microseconds, milliseconds, pause_briefly, sleep_while, wake
 from runtime cimport MAX_THREADS, interrupted
 from runtime.flags cimport add_to_flag, change_flag, raise_flag, read_flag, swap_flag
+from runtime.pools cimport HAS_OPENMP
 from runtime.work cimport Work, take_shares
 
 cdef enum:
@@ -30,13 +32,13 @@ cdef struct Crew:
     int caller_cpu
     bint is_crowded  # it has more threads than CPUs
     Work* work
-    char padding[64]
+    char padding[HARDWARE_LINE]
     int finished  # workers that have left the work in hand
     int caller_sleeps
     int taken  # by a caller, who alone uses the fields below
     int size, present, newcomers, cpus
     int64_t next_hiring  # -1 for never
-    char more_padding[64]
+    char more_padding[HARDWARE_LINE]
 
 cdef Crew crews[MAX_CREWS]
 cdef int hiring  # a lock, so that two callers do not count on the same room for threads
@@ -59,7 +61,7 @@ cdef void serve(Crew* crew) noexcept nogil:
     seat = read_flag(&crew.seats)
     while seat != DISMISSED:
         # When every CPU is busy, Linux tends to wake us on the caller's, where we are no help.
-        if seat > 0 and not crew.is_crowded and sched_getcpu() == crew.caller_cpu:
+        if seat > 0 and not crew.is_crowded:
             leave_cpu(crew.caller_cpu)
         if seat > 0 and change_flag(&crew.seats, seat, seat - 1):
             take_shares(crew.work, seat)
@@ -88,29 +90,36 @@ cdef void* serve_alone(void* crew) noexcept nogil:
     return NULL
 
 
-cdef void start_workers(Crew* crew, void* (*run)(void*) noexcept nogil, int count) noexcept nogil:
-    cdef int present = read_flag(&crew.present)
-    crew.newcomers = count
-    if start_thread(run, crew):
-        crew.size += count
-        while read_flag(&crew.present) == present:
-            sleep_while(&crew.present, present, 0)
+cdef int start_workers(Crew* crew, int count, bint as_team) noexcept nogil:
+    """Returns how many started, once they have all read what they need of the crew."""
+    cdef int started = 0, present = read_flag(&crew.present), awaited = present
+    if as_team:  # the first to arrive shows that the team's size has been read
+        crew.newcomers = count
+        if start_thread(serve_as_team, crew):
+            started, awaited = count, present + 1
+    else:
+        while started < count and start_thread(serve_alone, crew):
+            started += 1
+        awaited += started
+    while present < awaited:
+        sleep_while(&crew.present, present, 0)
+        present = read_flag(&crew.present)
+    return started
 
 
 cdef void hire(Crew* crew, int wanted) noexcept nogil:
     """Takes at most half of the threads that can start, and leaves the rest to the program."""
-    cdef int affordable, _worker
+    cdef int affordable, started
     if not 0 <= crew.next_hiring <= milliseconds():
         return
     while swap_flag(&hiring, True):
         sleep_while(&hiring, True, 0)
     crew.cpus = affinity_cpus()
     affordable = startable_threads(2 * wanted) // 2
-    if affordable == wanted:
-        start_workers(crew, serve_as_team, wanted)
-    else:  # so near a limit, only a failure that we can survive will do
-        for _worker in range(affordable):
-            start_workers(crew, serve_alone, 1)
+    # OpenMP ends the process if it cannot start a thread, so it is not used near a limit.
+    started = start_workers(crew, affordable, HAS_OPENMP and affordable == wanted)
+    crew.size += started
+    if started < wanted:
         crew.next_hiring = -1 if crew.size else milliseconds() + REHIRE_MILLISECONDS
     swap_flag(&hiring, False)
     wake(&hiring, 1)
@@ -149,7 +158,7 @@ cdef extern void run_with_crew(Work* work, int threads) noexcept nogil:
     if crew.size < threads - 1:
         hire(crew, threads - 1 - crew.size)
     seats = min(threads - 1, crew.size)
-    crew.work, crew.finished, crew.caller_cpu = work, 0, sched_getcpu()
+    crew.work, crew.finished, crew.caller_cpu = work, 0, this_cpu()
     crew.is_crowded = seats >= crew.cpus
     swap_flag(&crew.seats, seats)
     if read_flag(&crew.sleepers) > crew.size - seats:

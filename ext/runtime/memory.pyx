@@ -1,9 +1,6 @@
-"""Scratch memory for drivers."""
+"""Aligned memory, and scratch for drivers."""
 
-from libc.stdlib cimport free
-from posix.stdlib cimport posix_memalign
-
-from tiling.machine cimport CACHE_LINE
+from os.resources cimport HARDWARE_LINE, allocate_lines, find_private_mapping, free_lines
 
 cdef extern from * nogil:
     """
@@ -22,22 +19,29 @@ cdef extern from * nogil:
 cdef size_t* kept
 
 
-cdef extern void* allocate_aligned(size_t size) noexcept nogil:
-    cdef void* memory
-    return memory if posix_memalign(&memory, CACHE_LINE, size) == 0 else NULL
+cdef extern void* tw_private_allocate_aligned(size_t size) noexcept nogil:
+    return allocate_lines(size)
+
+
+cdef extern void tw_private_free_aligned(void* memory) noexcept nogil:
+    free_lines(memory)
+
+
+cdef extern bint tw_private_find_mapping(const void* address, char* path) noexcept nogil:
+    return find_private_mapping(address, path)
 
 
 cdef extern char* borrow_scratch(size_t size) noexcept nogil:
     cdef size_t* block = exchange(&kept, NULL)
     if block == NULL or block[0] < size:
-        free(block)
-        block = <size_t*>allocate_aligned(CACHE_LINE + size)
+        free_lines(block)
+        block = <size_t*>allocate_lines(HARDWARE_LINE + size)
         if block == NULL:
             return NULL
         block[0] = size
-    return <char*>block + CACHE_LINE
+    return <char*>block + HARDWARE_LINE
 
 
 cdef extern void return_scratch(char* scratch) noexcept nogil:
-    cdef size_t* block = <size_t*>(scratch - CACHE_LINE)
-    free(exchange(&kept, block) if block[0] < MOST_KEPT else block)
+    cdef size_t* block = <size_t*>(scratch - HARDWARE_LINE)
+    free_lines(exchange(&kept, block) if block[0] < MOST_KEPT else block)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/cpu.h"
 #include "runtime/targets.h"
 
 typedef const void *KernelTable(void);
@@ -22,19 +23,13 @@ static char error[256];
 #define TABLES(family, target) {TABLE(family##_##target##_4), TABLE(family##_##target##_8)},
 #define ADD(target) runnable[runnable_count++] = (Target){#target, {FOR_EACH_FAMILY(TABLES, target)}}
 
-/* The compiler's probe also checks that the system saves the registers. Every CPU with AVX2 and
- * FMA has F16C. */
-#define HAS(feature) __builtin_cpu_supports(feature)
-
 __attribute__((constructor)) static void choose_target(void) {
-#ifdef __x86_64__
-    __builtin_cpu_init();
-#endif
+    read_cpu_features();
 #ifdef TW_BUILT_avx512
-    if (HAS("avx512f") && HAS("avx512dq") && HAS("avx512bw") && HAS("avx512vl")) ADD(avx512);
+    if (cpu_features.avx512) ADD(avx512);
 #endif
 #ifdef TW_BUILT_avx2
-    if (HAS("avx2") && HAS("fma")) ADD(avx2);
+    if (cpu_features.avx2) ADD(avx2);
 #endif
 #ifdef TW_BUILT_neon
     ADD(neon);

@@ -1,19 +1,20 @@
-"""Runs a plan's shares: alone, with a crew of our own, or on the caller's OpenMP team."""
+"""Runs a plan's shares: alone, with a crew of our own, or on a team that the caller has."""
 
 from cython.parallel cimport prange
 from libc.stdint cimport int64_t
-from posix.unistd cimport usleep
 
-from os.threads cimport (
-    address_space_is_limited, omp_get_max_threads, omp_get_proc_bind, pthread_self,
-    release_openmp_workers, startable_threads,
-)
-from os.waiting cimport milliseconds
+from os.resources cimport address_space_is_limited
+from os.threads cimport startable_threads, this_thread
+from os.waiting cimport milliseconds, sleep_while, wake
 from runtime cimport (
     INTERRUPTED, OK, FloatMode, Share, Status, Watch, enter_float_mode, leave_float_mode,
     usable_threads,
 )
 from runtime.flags cimport add_to_flag, raise_flag, read_flag
+from runtime.pools cimport (
+    omp_get_max_threads, omp_get_proc_bind, pytorch_has_our_openmp, release_pools,
+    run_in_pytorchs_pool,
+)
 from runtime.settings cimport tw_private_is_pytorchs_team
 from runtime.work cimport Work, divide, take_shares
 
@@ -29,9 +30,20 @@ cdef extern void dismiss_idle_crews() noexcept nogil
 cdef extern void forget_crews() noexcept nogil
 
 cdef enum:
+    FIRST_POLL_MILLISECONDS = 50
     POLL_MILLISECONDS = 100
+    WATCH_MILLISECONDS = 20
+
+cdef struct Team:
+    Work* work
+    int working  # members that are taking shares
+    int caller_sleeps
 
 cdef bint is_forked  # and so a pool that OpenMP believes in may have no threads
+
+
+cdef extern Watch tw_private_start_watch(bint (*signalled)() noexcept nogil) noexcept nogil:
+    return Watch(signalled, this_thread(), milliseconds() + FIRST_POLL_MILLISECONDS, 0, False)
 
 
 cdef extern bint interrupted(Watch* watch) noexcept nogil:
@@ -40,7 +52,7 @@ cdef extern bint interrupted(Watch* watch) noexcept nogil:
         return False
     if read_flag(&watch.stopped):
         return True
-    if pthread_self() != watch.caller:
+    if this_thread() != watch.caller:
         return False
     now = milliseconds()
     if now < watch.next_poll:
@@ -51,42 +63,56 @@ cdef extern bint interrupted(Watch* watch) noexcept nogil:
     return watch.stopped
 
 
-cdef bint suits_callers_team(int threads, const Watch* watch) noexcept nogil:
-    """PyTorch's workers are spinning anyway, and a program that binds threads has placed its own.
-
-    Only a team of the usual size will do: libgomp ends the workers that a smaller one leaves out.
-    """
+cdef bint team_can_start(int threads) noexcept nogil:
     global pool_size
-    cdef bint beside_pytorch = watch != NULL and watch.beside_pytorch
-    if not (beside_pytorch and tw_private_is_pytorchs_team(threads) or omp_get_proc_bind()):
-        return False
-    if is_forked or threads != omp_get_max_threads() or address_space_is_limited():
+    if is_forked or address_space_is_limited():
         return False
     if pool_size < threads and startable_threads(threads) == threads:
         pool_size = threads
     return pool_size >= threads
 
 
-cdef void join_team(Work* work, int core, int* working) noexcept nogil:
+cdef void join_team(Team* team, int core) noexcept nogil:
     cdef int64_t started = milliseconds()
-    if core >= work.cores:
+    cdef int working
+    if core >= team.work.cores:
         return
-    add_to_flag(working, 1)
-    take_shares(work, core)
-    add_to_flag(working, -1)
-    # Only the caller sees signals, so in a long call it must not sleep at OpenMP's barrier.
+    add_to_flag(&team.working, 1)
+    take_shares(team.work, core)
+    if add_to_flag(&team.working, -1) == 1 and read_flag(&team.caller_sleeps):
+        wake(&team.working, 1)
+    # Only the caller sees signals, so in a long call it must not sleep at the team's barrier.
     if core == 0 and milliseconds() - started >= POLL_MILLISECONDS:
-        while read_flag(working) and not interrupted(work.watch):
-            usleep(100)
+        raise_flag(&team.caller_sleeps)
+        working = read_flag(&team.working)
+        while working and not interrupted(team.work.watch):
+            sleep_while(&team.working, working, WATCH_MILLISECONDS)
+            working = read_flag(&team.working)
+
+
+cdef void join_as_cores(int64_t first, int64_t stop, void* team) noexcept nogil:
+    cdef int core
+    for core in range(<int>first, <int>stop):
+        join_team(<Team*>team, core)
 
 
 cdef void run_together(Work* work, int threads) noexcept nogil:
-    cdef int working = 0, core
-    if not suits_callers_team(threads, work.watch):
+    """PyTorch's workers are spinning anyway, and a program that binds threads has placed its own.
+
+    Only a team of the usual size will do: libgomp ends the workers that a smaller one leaves out.
+    """
+    cdef bint has_tensor = work.watch != NULL and work.watch.beside_pytorch
+    cdef bint is_pytorchs = has_tensor and tw_private_is_pytorchs_team(threads)
+    cdef bint is_bound = omp_get_proc_bind() and threads == omp_get_max_threads()
+    cdef Team team = Team(work, 0, False)
+    cdef int core
+    if not ((is_pytorchs or is_bound) and team_can_start(threads)):
         run_with_crew(work, work.cores)
-        return
-    for core in prange(threads, schedule="static", chunksize=1, num_threads=threads):
-        join_team(work, core, &working)
+    elif is_pytorchs and not pytorch_has_our_openmp():
+        run_in_pytorchs_pool(threads, join_as_cores, &team)
+    else:
+        for core in prange(threads, schedule="static", chunksize=1, num_threads=threads):
+            join_team(&team, core)
 
 
 cdef extern Status run_shares(
@@ -115,7 +141,7 @@ cdef extern void before_fork() noexcept nogil:
     global pool_size
     dismiss_idle_crews()
     if pool_size and not is_forked:
-        release_openmp_workers()
+        release_pools()
         pool_size = 0
 
 

@@ -7,18 +7,23 @@ A count that the user gave us wins: the calling thread's `num_threads()`, or els
 - threadpoolctl's ceiling, which holds for every thread;
 - OpenMP's count for the calling thread, through which PyTorch and others make their wishes known.
 
-In both cases OMP_THREAD_LIMIT has the last word, since OpenMP would start no more.
+In both cases OMP_THREAD_LIMIT has the last word, since OpenMP would start no more. A build without
+OpenMP has neither that limit nor OpenMP's count, and asks PyTorch alone.
 """
 
 from libc.stdint cimport int64_t
 
-from os.resources cimport affinity_cpus, quota_cpus, requested_threads
-from os.threads cimport (
-    HAS_OPENMP, ThreadCount, omp_get_max_threads, omp_get_proc_bind, omp_get_thread_limit,
-    omp_in_parallel, omp_set_num_threads, pytorch_has_our_openmp, pytorch_thread_count,
-)
+from os.resources cimport affinity_cpus, quota_cpus
 from os.waiting cimport milliseconds
 from runtime cimport MAX_THREADS
+from runtime.pools cimport (
+    HAS_OPENMP, omp_get_max_threads, omp_get_proc_bind, omp_get_thread_limit, omp_in_parallel,
+    omp_set_num_threads, pytorch_has_our_openmp, pytorch_lends_its_pool, pytorch_threads,
+    seek_pytorch,
+)
+
+cdef extern from "runtime/startup.h" nogil:
+    int requested_threads()
 
 cdef extern from *:
     """
@@ -40,8 +45,6 @@ cdef struct Limit:
     const char* reason
 
 cdef int process_threads, thread_ceiling
-cdef ThreadCount pytorch_threads  # `torch.get_num_threads`, once PyTorch has been found
-cdef bint shares_pytorchs_openmp
 cdef bint has_met_tensor
 
 
@@ -65,24 +68,18 @@ cdef void read_allowance() noexcept nogil:
     allowance_expires = milliseconds() + ALLOWANCE_MILLISECONDS
 
 
-cdef void seek_pytorch() noexcept nogil:
-    """This is too slow for every call, while PyTorch is not loaded."""
-    global pytorch_threads, shares_pytorchs_openmp
-    if pytorch_threads == NULL:
-        shares_pytorchs_openmp, pytorch_threads = pytorch_has_our_openmp(), pytorch_thread_count()
-
-
 cdef Limit default_limit() noexcept nogil:
-    cdef int openmp_count = omp_get_max_threads()
+    cdef int openmp_count = omp_get_max_threads(), pytorchs_count
     cdef Limit limit
     if milliseconds() >= allowance_expires:
         read_allowance()
     limit = lower(Limit(allowed_cpus, allowance_reason), thread_ceiling, "threadpoolctl")
     limit = lower(limit, openmp_count, "OpenMP's limit, set by another library")
-    if pytorch_threads != NULL:
+    pytorchs_count = pytorch_threads()
+    if pytorchs_count:
         # When a thread first asks, PyTorch writes its count over OpenMP's for that thread.
         # That must not lift a limit that another library has set.
-        limit = lower(limit, pytorch_threads(), "torch.set_num_threads()")
+        limit = lower(limit, pytorchs_count, "torch.set_num_threads()")
         if openmp_count < min(allowed_cpus, omp_get_max_threads()):
             omp_set_num_threads(openmp_count)
     return limit
@@ -90,9 +87,7 @@ cdef Limit default_limit() noexcept nogil:
 
 cdef Limit decide_threads() noexcept nogil:
     cdef Limit limit
-    if not HAS_OPENMP:
-        limit = Limit(1, "built without OpenMP")
-    elif thread_override:
+    if thread_override:
         limit = Limit(thread_override, "num_threads()")
     elif process_threads:
         limit = Limit(process_threads, "set_num_threads()")
@@ -136,6 +131,10 @@ cdef extern void tw_private_set_thread_ceiling(int count) noexcept nogil:
     thread_ceiling = count
 
 
+cdef extern bint tw_private_has_openmp() noexcept nogil:
+    return HAS_OPENMP
+
+
 cdef extern void tw_private_note_pytorch() noexcept nogil:
     global has_met_tensor
     if not has_met_tensor:
@@ -144,4 +143,6 @@ cdef extern void tw_private_note_pytorch() noexcept nogil:
 
 
 cdef extern bint tw_private_is_pytorchs_team(int threads) noexcept nogil:
-    return shares_pytorchs_openmp and threads == omp_get_max_threads()
+    if pytorch_has_our_openmp():
+        return threads == omp_get_max_threads()
+    return pytorch_lends_its_pool() and threads == pytorch_threads()

@@ -3,6 +3,7 @@
 # Each core starts on a range of its own, which keeps its memory apart from the others' and in its
 # cache from call to call. Then it helps with the other ranges.
 
+from os.resources cimport HARDWARE_LINE
 from runtime cimport FloatMode, Share, Watch, enter_float_mode, leave_float_mode
 from runtime.flags cimport read_flag
 from tiling.arithmetic cimport share_start
@@ -18,7 +19,7 @@ cdef enum:
 
 cdef struct Range:
     Py_ssize_t next, stop
-    char padding[48]  # to a cache line
+    char padding[HARDWARE_LINE - 16]
 
 cdef struct Work:
     Share share

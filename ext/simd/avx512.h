@@ -115,10 +115,11 @@ SIMD_FUNCTION vec v_zip_high(vec a, vec b) {
 #define HAS_BF16_LOAD
 
 #ifdef __AVX512F__ /* and so not under SIMDe */
+#include "runtime/cpu.h"
 #define PAIRS_BUILT 1
-#define v_has_pairs() __builtin_cpu_supports("avx512bf16")
+#define v_has_pairs() cpu_features.avx512_bf16
 /* Intel's cores do less with the instruction than with two FMAs. */
-#define v_pairs_are_quick() __builtin_cpu_is("amd")
+#define v_pairs_are_quick() cpu_features.is_amd
 
 /* The intrinsic would need a target of its own, for one instruction. */
 SIMD_FUNCTION vec v_dot_pairs(vec a, vec b, vec c) {

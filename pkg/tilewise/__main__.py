@@ -3,18 +3,23 @@
 import argparse
 import shlex
 import sys
+from pathlib import Path
 
 from tilewise import get_include, get_library_dir, show_config
 
 
 def _main() -> None:
-    library = get_library_dir()
+    # Compilers on Windows take forward slashes, which no shell there treats as an escape.
+    include, library = Path(get_include()).as_posix(), Path(get_library_dir()).as_posix()
+    if sys.platform == "win32":  # a program finds its DLLs beside it, or on PATH
+        from subprocess import list2cmdline as join
+
+        search = []
+    else:
+        join, search = shlex.join, [f"-Wl,-rpath,{library}"]
     options = {
-        "--cflags": ("compiler flags", shlex.join([f"-I{get_include()}"])),
-        "--libs": (
-            "linker flags",
-            shlex.join([f"-L{library}", f"-Wl,-rpath,{library}", "-ltilewise"]),
-        ),
+        "--cflags": ("compiler flags", join([f"-I{include}"])),
+        "--libs": ("linker flags", join([f"-L{library}", *search, "-ltilewise"])),
         "--pkgconfigdir": ("the folder for PKG_CONFIG_PATH", f"{library}/pkgconfig"),
         "--cmakedir": ("the folder for CMake's tilewise_DIR", f"{library}/cmake/tilewise"),
     }

@@ -63,12 +63,12 @@ def get_library_dir() -> str:
     Returns
     -------
     str
-        The folder that holds `libtilewise.so`.
+        The folder that holds `libtilewise.so`, `libtilewise.dylib` or `tilewise.dll`.
 
     Examples
     --------
     >>> import os
-    >>> "libtilewise.so" in os.listdir(tw.get_library_dir())
+    >>> any("tilewise" in name for name in os.listdir(tw.get_library_dir()))
     True
     """
     return str(Path(__file__).with_name("lib"))

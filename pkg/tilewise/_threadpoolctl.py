@@ -29,7 +29,7 @@ def _register(threadpoolctl: Any) -> None:
     class TilewiseController(threadpoolctl.LibController):  # type: ignore[misc]
         user_api = "openmp"
         internal_api = "tilewise"
-        filename_prefixes = ("libtilewise.so",)
+        filename_prefixes = ("libtilewise.so", "libtilewise.dylib", "tilewise.dll")
         check_symbols = ("tw_private_set_thread_ceiling",)
 
         def get_num_threads(self) -> Any:

@@ -5,11 +5,12 @@ import pytest
 
 import tilewise as tw
 from border.layouts import LAYOUTS
-from support import after_ctrl_c, run_python
+from support import after_ctrl_c, needs_linux, run_python
 
 each_layout = pytest.mark.parametrize("layout", LAYOUTS)
 
 
+@needs_linux
 @pytest.mark.parametrize(
     ("shape", "axes", "layout"),
     [

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tilewise as tw
-from support import FLOATS, assert_same_bits, run_python
+from support import FLOATS, assert_same_bits, needs_fork, run_python
 
 each_function = pytest.mark.parametrize("function", [tw.acosh, tw.ndtri, tw.ndtr])
 each_float = pytest.mark.parametrize("dtype", FLOATS, ids=str)
@@ -105,6 +105,7 @@ def test_flushing_subnormals_changes_nothing(torch):
         assert_same_bits(actual, wanted)
 
 
+@needs_fork
 def test_threads_and_forks_may_race_to_fill_the_16_bit_tables():
     run_python("""
         import os, threading

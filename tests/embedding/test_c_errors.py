@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tilewise as tw
-from c_library import HEADER, call
+from c_library import HEADER, LIBRARY, SONAME, call
 
 INVALID_ARGUMENT = 1
 KERNELS = [name for name in HEADER if name.endswith(("_f32", "gemm")) and "packed" not in name]
@@ -149,7 +149,7 @@ def test_the_message_belongs_to_the_thread():
         assert pool.submit(call, "tw_last_error").result() == b""
 
 
-@pytest.mark.parametrize("library", ["libtilewise.so", "libtilewise.so.1"])
+@pytest.mark.parametrize("library", sorted({LIBRARY, SONAME}))
 def test_c_and_python_share_their_settings(library):
     assert call("tw_version", library=library).decode() == tw.__version__
     assert call("tw_target", library=library).decode() == tw.target()

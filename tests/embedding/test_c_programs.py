@@ -12,7 +12,7 @@ import pytest
 import c_library
 import tilewise as tw
 from c_library import HEADER, LIBRARIES, check_c_example, compile_c, program
-from support import ROOT, assert_same_bits, run, run_python
+from support import ROOT, assert_same_bits, needs_linux, run, run_python
 
 C_EXAMPLE = ROOT / "examples/c/sample_normals.c"
 
@@ -22,6 +22,7 @@ def exported(library):
     return {line.split()[-1] for line in listing.splitlines()}
 
 
+@needs_linux
 def test_the_library_exports_the_header_and_needs_no_python():
     names = exported("libtilewise.so")
     assert {name for name in names if not name.startswith("tw_private_")} == set(HEADER)
@@ -31,6 +32,7 @@ def test_the_library_exports_the_header_and_needs_no_python():
     assert "Py" not in dynamic
 
 
+@needs_linux
 def test_blas_names_stay_in_their_own_library():
     assert exported("libtilewise_blas.so") == {"cblas_sgemm", "sgemm_", "cblas_dgemm", "dgemm_"}
     assert "tilewise_blas" not in run_python(
@@ -60,6 +62,7 @@ def hard_places(tmp_path_factory):
     return compile_c(source, tmp_path_factory.mktemp("hard_places"), "-fopenmp", "-lm")
 
 
+@needs_linux
 @pytest.mark.parametrize(
     "place", ["parallel_region", "forked", "forked_beside_a_team", "rounding_upward", "no_memory"]
 )
@@ -67,6 +70,7 @@ def test_hard_places(hard_places, place):
     assert run(hard_places, place) == ""
 
 
+@needs_linux
 def test_a_bad_target_is_a_status(hard_places):
     message = run(hard_places, "forked", TILEWISE_TARGET="sve9")
     assert (
@@ -78,6 +82,7 @@ def test_c_example_with_printed_flags(tmp_path):
     check_c_example(compile_c(C_EXAMPLE, tmp_path))
 
 
+@needs_linux
 def test_a_shipped_program_loads_its_own_copy(tmp_path):
     shipped = c_library.ship_without_python(sys.executable, tmp_path / "work")
     assert f"libtilewise.so.1 => {shipped.parent}/" in run(program("ldd"), shipped)

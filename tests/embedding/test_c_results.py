@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import tilewise as tw
-from c_library import HEADER, LIBRARIES, SUFFIXES, call
+from c_library import HEADER, LIBRARIES, SONAME, SUFFIXES, call
 from support import FLOATS, assert_same_bits
 from tilewise._gemm import Activation
 
@@ -226,7 +226,7 @@ def test_c_has_every_kernel_that_python_has():
     wanted = {f"tw_{name}_{suffix}" for name in kernels for suffix in SUFFIXES.values()}
     assert "tw_erf_f32" in wanted
     assert wanted - HEADER.keys() == set()
-    library = ctypes.CDLL(LIBRARIES / "libtilewise.so.1")
+    library = ctypes.CDLL(str(LIBRARIES / SONAME))
     assert [name for name in HEADER if not hasattr(library, name)] == []
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import tilewise as tw
 from bench.support import peak_memory
-from support import FLOATS, assert_same_bits, run_python
+from support import FLOATS, assert_same_bits, needs_linux, run_python
 
 RAGGED = [(1, 1, 1), (3, 5, 7), (9, 3, 9), (1, 131, 259), (1, 9, 771), (7, 135, 261), (51, 67, 263)]
 
@@ -58,6 +58,7 @@ def test_sgemm_stays_inside_its_operands(target, guarded, rng, dtype, m, n, k):
         assert_same_bits(tw.sgemm(2, guarded(a), guarded(b), 3, out, overwrite_c=True), expected)
 
 
+@needs_linux
 def test_no_operand_is_copied_whole():
     big, thin = np.ones((8192, 8192), np.float16), np.ones((20, 8192), np.float32)
     stack = np.broadcast_to(thin, (400, 20, 8192))
@@ -77,11 +78,11 @@ def test_no_operand_is_copied_whole():
 def test_ctrl_c_stops_a_huge_product(threads, operands):
     delay = run_python(
         f"""
-        import signal, time, numpy as np, tilewise as tw
+        import signal, threading, time, numpy as np, tilewise as tw
         ones = lambda *shape: np.broadcast_to(np.float32(1), shape)
         tw.set_num_threads({threads})
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
-        signal.setitimer(signal.ITIMER_REAL, 0.2)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
         start = time.thread_time()
         try:
             tw.matmul({operands})

@@ -14,9 +14,15 @@ from bench.plans.source import paths
 from gemm.routes import results_by_route
 from support import assert_same_bits, using_target
 
+
+def has_bf16():
+    listing = Path("/proc/cpuinfo")
+    return listing.exists() and "avx512_bf16" in listing.read_text()
+
+
 pytestmark = pytest.mark.skipif(
-    "avx512" not in tw.targets() or "avx512_bf16" not in Path("/proc/cpuinfo").read_text(),
-    reason="needs AVX512-BF16",
+    "avx512" not in tw.targets() or not has_bf16(),
+    reason="needs AVX512-BF16, and Linux to say so",
 )
 
 

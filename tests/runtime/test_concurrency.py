@@ -1,7 +1,6 @@
 """Threads, fork, signals and the floating-point mode change no result."""
 
 import json
-import os
 import signal
 import sys
 import threading
@@ -12,7 +11,7 @@ import numpy as np
 import pytest
 
 import tilewise as tw
-from support import ROOT, run_python
+from support import ROOT, needs_fork, needs_linux, needs_openmp, run_python
 from workload import digests, make_calls
 
 
@@ -58,11 +57,13 @@ def test_the_gil_is_released(name):
         other.join()
 
 
+@needs_openmp
 def test_fewer_threads_than_planned(serial):
     source = "tw.set_num_threads(7); print(json.dumps(digests()))"
     assert digests_from(source, OMP_THREAD_LIMIT=2) == serial
 
 
+@needs_fork
 def test_fork_after_a_threaded_call(serial):
     source = """
 import multiprocessing
@@ -75,6 +76,7 @@ print(json.dumps([before, *children, digests()]))
     assert digests_from(source) == [serial] * 4
 
 
+@needs_linux
 @pytest.mark.usefixtures("torch")
 def test_in_a_data_loader(serial):
     source = """
@@ -121,7 +123,7 @@ def test_ctrl_c_stops_a_call_within_a_second(prepare, threads, serial):
     tw.set_num_threads(threads)
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     started = time.monotonic()
-    threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
+    threading.Timer(0.5, signal.raise_signal, [signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
         call()
     signal.signal(signal.SIGINT, previous)

@@ -9,9 +9,9 @@ import threadpoolctl
 
 import tilewise as tw
 from c_library import program
-from support import run, run_python
+from support import needs_linux, needs_openmp, run, run_python
 
-CPUS = len(os.sched_getaffinity(0))
+CPUS = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
 PRINT_THREADS = "import tilewise as tw; print(tw.get_num_threads())"
 
 
@@ -93,6 +93,7 @@ def test_limits_that_overlap_in_two_threads_leave_no_trace():
     assert run_python(source, OMP_NUM_THREADS=3).split() == ["1", "1", "3"]
 
 
+@needs_openmp
 @pytest.mark.usefixtures("torch")
 def test_pytorchs_count_reaches_a_new_thread_and_lifts_no_other_limit():
     source = """
@@ -107,11 +108,19 @@ def test_pytorchs_count_reaches_a_new_thread_and_lifts_no_other_limit():
     assert run_python(source, OMP_NUM_THREADS=3).split() == ["2", "1"]
 
 
+@pytest.mark.usefixtures("torch")
+def test_the_default_follows_pytorch():
+    source = f"import torch; torch.set_num_threads(2); {PRINT_THREADS}"
+    assert int(run_python(source, OMP_NUM_THREADS=3)) == 2
+
+
+@needs_openmp
 def test_no_count_exceeds_omp_thread_limit():
     source = f"{PRINT_THREADS}; tw.set_num_threads(9); {PRINT_THREADS}"
     assert run_python(source, OMP_NUM_THREADS=5, OMP_THREAD_LIMIT=3).split() == ["3", "3"]
 
 
+@needs_linux
 def test_the_default_follows_the_affinity_mask(monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     source = """
@@ -123,6 +132,7 @@ def test_the_default_follows_the_affinity_mask(monkeypatch):
     assert int(run_python(source)) == 1
 
 
+@needs_linux
 @pytest.mark.skipif(CPUS < 2, reason="a quota shows only with two CPUs")
 @pytest.mark.parametrize(
     ("groups", "files", "limited"),

@@ -2,7 +2,6 @@
 
 import ctypes
 import gc
-import resource
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,8 +11,11 @@ import pytest
 
 import tilewise as tw
 from bench.support import peak_memory
-from support import FLOATS, ROOT, run_python
+from support import FLOATS, ROOT, needs_linux, run_python
 from workload import digests, make_calls
+
+pytestmark = needs_linux  # whose /proc measures memory
+resource = pytest.importorskip("resource", reason="needs Linux")
 
 
 def address_space():

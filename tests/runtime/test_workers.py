@@ -5,7 +5,9 @@ import textwrap
 
 import pytest
 
-from support import run_python
+from support import needs_linux, needs_openmp, run_python
+
+pytestmark = needs_linux  # whose /proc counts the threads
 
 PREAMBLE = """
 import os, re, resource, threading, time
@@ -104,6 +106,7 @@ def test_tensors_use_pytorchs_workers_and_arrays_our_own():
     assert printed(source) == ["True"] * 3 + ["0", "2"]
 
 
+@needs_openmp
 @pytest.mark.usefixtures("torch")
 def test_a_child_that_imports_us_after_the_fork_avoids_its_parents_dead_workers():
     run_python("""
@@ -137,8 +140,10 @@ def test_idle_workers_sleep_and_a_fork_dismisses_them():
     assert printed(source, OPENBLAS_NUM_THREADS=1) == ["3", "True", "0", "True"]
 
 
-@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
+@needs_openmp
 def test_bound_threads_keep_their_places():
+    if len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("needs two CPUs")
     source = """
         tw.acosh(x)
         print(len({min(os.sched_getaffinity(int(t))) for t in os.listdir("/proc/self/task")}))

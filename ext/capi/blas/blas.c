@@ -1,15 +1,16 @@
-/* libtilewise_blas.so: SGEMM and DGEMM under their Fortran and CBLAS names, with 32-bit integers. */
+/* libtilewise_blas: SGEMM and DGEMM under their Fortran and CBLAS names, with 32-bit integers. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "capi/blas_arguments.h"
+#include "os/program_symbols.h"
 #include "tilewise.h"
 
 /* BLAS reports bad arguments to a handler, which the program or another BLAS may define. */
-__attribute__((weak)) void xerbla_(const char *routine, const int *position, size_t name_length);
-__attribute__((weak)) void cblas_xerbla(int position, const char *routine, const char *form, ...);
-__attribute__((weak)) extern int RowMajorStrg;
+MAY_BE_ABSENT void xerbla_(const char *routine, const int *position, size_t name_length);
+MAY_BE_ABSENT void cblas_xerbla(int position, const char *routine, const char *form, ...);
+MAY_BE_ABSENT extern int RowMajorStrg;
 
 enum { ROW_MAJOR = 101, COLUMN_MAJOR = 102, NO_TRANS = 111, CONJ_NO_TRANS = 114 };
 
@@ -28,11 +29,13 @@ static void require(tw_status status) {
 static int fortran_accepts(const char *routine, char trans_a, char trans_b, int m, int n, int k,
                            int lda, int ldb, int ldc) {
     int position = bad_gemm_argument(trans_a, trans_b, m, n, k, lda, ldb, ldc);
-    if (position && xerbla_)
-        xerbla_(routine, &position, 6);
-    else if (position)
+    if (!position) return 1;
+    __auto_type handler = ADDRESS_IF_DEFINED(xerbla_);
+    if (handler)
+        handler(routine, &position, 6);
+    else
         report(routine, position);
-    return !position;
+    return 0;
 }
 
 /* The fourth is OpenBLAS's CblasConjNoTrans. */
@@ -51,9 +54,11 @@ static int cblas_accepts(const char *routine, int layout, char op_a, char op_b, 
         position++;
     if (!position) return 1;
     /* While this is set, Netlib's handler renumbers positions. Ours are the caller's already. */
-    if (&RowMajorStrg) RowMajorStrg = 0;
-    if (cblas_xerbla)
-        cblas_xerbla(position, routine, "");
+    int *renumbers = ADDRESS_IF_DEFINED(RowMajorStrg);
+    if (renumbers) *renumbers = 0;
+    __auto_type handler = ADDRESS_IF_DEFINED(cblas_xerbla);
+    if (handler)
+        handler(position, routine, "");
     else
         report(routine, position);
     return 0;

@@ -46,8 +46,9 @@ SHALLOW_GROUP = 256  # columns of a shallow b that are taken together
 TYPICAL_NC = 256
 BRIEF_COLUMN = 1024  # FMAs; with more, a very narrow result may well have a quicker path
 HURRIED_NC = 64  # for very few rows, so that a packed b is prefetched just before it is used
+PANEL_BYTES = 64  # in each row of a panel, as in ext/math/matrix.pxd
 # Blocks start on a panel of a packed b, which in a narrower type has more columns than the sum's.
-WIDEST_PANEL = CACHE_LINE // 4
+WIDEST_PANEL = PANEL_BYTES // 4
 
 
 class Prefetch(IntEnum):
@@ -196,7 +197,7 @@ def interleaved_plan(
         b=copied * p.n * step,
         sums=results * step,
         addend=results * step if p.has_addend else 0,
-        chains=results * CACHE_LINE,
+        chains=results * PANEL_BYTES,
         shared=results * chains * p.shape.real_size,
     )
     return GemmPlan(
@@ -292,8 +293,8 @@ def brief_plan(transposed: bool, p: Product, machine: Machine) -> GemmPlan:
     path = Path.TILES if can_take(Path.TILES, p, machine) else Path.PANELS
     if can_take(Path.STACK, p, machine):
         path = Path.STACK
-    panel_step, batch = odd_lines(p.k * CACHE_LINE), p.items if path == Path.STACK else 1
-    b = ceil_div(p.n * p.shape.real_size, CACHE_LINE) * panel_step if path == Path.PANELS else 0
+    panel_step, batch = odd_lines(p.k * PANEL_BYTES), p.items if path == Path.STACK else 1
+    b = ceil_div(p.n * p.shape.real_size, PANEL_BYTES) * panel_step if path == Path.PANELS else 0
     return GemmPlan(
         transposed, path, 1, Grid(1, 1, 1, p.shape.panel), Prefetch.NEITHER, False, False, False,
         batch, 0, p.m, p.n, p.k, p.m, 0, 0, panel_step, 0, Scratch(0, b, 0, 0, 0, 0),

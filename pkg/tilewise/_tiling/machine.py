@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-CACHE_LINE = 64
+CACHE_LINE = 64  # as plans count it on every machine; one of Apple's holds two
 # The work that repays a core for joining a call: it takes about this long to wake.
 WAKE_NANOSECONDS = 10_000
 SPINNING_WAKE_NANOSECONDS = 2_500  # for one of PyTorch's, which spin between its operators

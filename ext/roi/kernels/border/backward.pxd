@@ -1,6 +1,6 @@
 # The backward pass: checks the argmax, and adds the boxes to a band, one after another.
 
-from libc.stdlib cimport labs
+from libc.stdlib cimport llabs
 from libc.string cimport memset
 
 from math.convert cimport gather
@@ -48,7 +48,7 @@ cdef inline bint check_argmax_tile(const Tile* tile) noexcept nogil:
     if argmax.box == 4 * argmax.side and argmax.side == tile.channels * argmax.channel:
         source = border_address(tile, argmax, first)
         return all_in_range(tile, source, argmax.channel, borders * tile.channels)
-    if argmax.box == 4 * argmax.side and labs(argmax.side) <= labs(argmax.channel):
+    if argmax.box == 4 * argmax.side and llabs(argmax.side) <= llabs(argmax.channel):
         for i in range(tile.channels):
             source = border_address(tile, argmax, first) + i * argmax.channel
             if not all_in_range(tile, source, argmax.side, borders):

@@ -78,10 +78,10 @@ def pack_weights(model: torch.nn.Module) -> None:
     sizes = {key: packing.nbytes for key, packing in _packings.copy().items()}
     sizes |= {_C._storage_address(weight): weight.nbytes for _, weight, _ in weights}
     narrows = sum(sizes.values()) > runtime.machine().l3
-    checkpoints, unwatched = _mapped_checkpoints(), []
+    unwatched = []
     for name, weight, transposed in weights:
         is_unshared = _is_unshared(weight)
-        if is_unshared and any(_C._data_address(weight) in each for each in checkpoints):
+        if is_unshared and _is_in_mapped_checkpoint(weight):
             with torch.inference_mode(weight.is_inference()):  # mapped memory takes no mark
                 weight.data = weight.detach().clone()
         if not (is_unshared and _watch(weight, transposed, narrows)):
@@ -166,16 +166,15 @@ def _watch(weight: Tensor, transposed: bool, narrows: bool) -> bool:
     return True
 
 
-def _mapped_checkpoints() -> list[range]:
-    """The addresses at which safetensors or `torch.load` has mapped a file privately."""
-    found = []
-    for line in Path("/proc/self/maps").read_text(errors="surrogateescape").splitlines():
-        addresses, permissions, _, _, _, *path = line.split(maxsplit=5)
-        if permissions == "rw-p" and path and Path(path[0]).is_file():
-            with suppress(OSError), open(path[0], "rb") as file:
-                if (start := file.read(9)).endswith(b"{") or start.startswith(b"PK"):
-                    found.append(range(*(int(x, 16) for x in addresses.split("-"))))
-    return found
+def _is_in_mapped_checkpoint(weight: Tensor) -> bool:
+    """Whether it lies in a file that safetensors or `torch.load` has mapped privately."""
+    if weight.untyped_storage().resizable():  # the memory is PyTorch's own
+        return False
+    path = runtime.privately_mapped_file(_C._data_address(weight))
+    if path and Path(path).is_file():
+        with suppress(OSError), open(path, "rb") as file:
+            return (start := file.read(9)).endswith(b"{") or start.startswith(b"PK")
+    return False
 
 
 def _narrowest(b: Array) -> Array:

@@ -1,23 +1,25 @@
-/* Asks Linux for the cache sizes and for the CPUs that this process may use. */
+/* What Linux does better than plain POSIX: caches, cgroups, affinity, huge pages and futexes. */
 #define _GNU_SOURCE
+#include "os/system.h"
+
+#ifdef USES_LINUX_CALLS
+
 #include <limits.h>
+#include <linux/futex.h>
 #include <sched.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
-
-#include "os/resources.h"
 
 #define HUGE_PAGE (1 << 21)
 #define POPULATE_WRITE 23 /* MADV_POPULATE_WRITE, which headers before glibc 2.35 lack */
 #define FORKED_WITHOUT_EXEC 0x40 /* Linux's PF_FORKNOEXEC */
 
-/* Modest sizes, for the machines that report none. */
-static Caches caches = {32 << 10, 256 << 10, 4 << 20};
-static int quota, requested;
+static int quota;
 
 /* Returns the number of values read from folder/name. */
 static int scan_file(const char *folder, const char *name, const char *format, ...) {
@@ -33,15 +35,16 @@ static int scan_file(const char *folder, const char *name, const char *format, .
     return count;
 }
 
-__attribute__((constructor)) static void probe_caches(void) {
+Caches reported_caches(void) {
+    Caches caches = {0, 0, 0};
     for (int index = 0;; index++) {
         char folder[64], type;
         int level;
         ptrdiff_t kib;
         sprintf(folder, "/sys/devices/system/cpu/cpu0/cache/index%d", index);
-        if (scan_file(folder, "level", "%d", &level) != 1) return;
+        if (scan_file(folder, "level", "%d", &level) != 1) return caches;
         if (scan_file(folder, "type", "%c", &type) != 1 || type == 'I') continue;
-        if (scan_file(folder, "size", "%tdK", &kib) != 1 || kib < 16) continue;
+        if (scan_file(folder, "size", "%tdK", &kib) != 1) continue;
         if (level == 1) caches.l1 = kib << 10;
         if (level == 2) caches.l2 = kib << 10;
         if (level == 3) caches.l3 = kib << 10;
@@ -82,11 +85,6 @@ __attribute__((constructor)) static void probe_quota(void) {
     fclose(groups);
 }
 
-__attribute__((constructor)) static void probe_request(void) {
-    const char *count = getenv("OMP_NUM_THREADS");
-    requested = count ? atoi(count) : 0;
-}
-
 int was_forked(void) {
     unsigned flags = 0; /* the ninth field, after a name in brackets that may hold anything */
     char line[512] = "";
@@ -94,10 +92,6 @@ int was_forked(void) {
     sscanf(strrchr(line, ')') ?: "", ") %*c %*d %*d %*d %*d %*d %u", &flags);
     return (flags & FORKED_WITHOUT_EXEC) != 0;
 }
-
-int requested_threads(void) { return requested > 0 ? requested : 0; }
-
-const Caches *tw_private_caches(void) { return &caches; }
 
 int quota_cpus(void) { return quota; }
 
@@ -117,3 +111,43 @@ void fault_in(char *memory, ptrdiff_t size) {
     ptrdiff_t before = (size_t)memory % sysconf(_SC_PAGESIZE);
     madvise(memory - before, before + size, POPULATE_WRITE);
 }
+
+int find_private_mapping(const void *address, char path[PATH_BYTES]) {
+    FILE *maps = fopen("/proc/self/maps", "re");
+    if (!maps) return 0;
+    size_t start, stop = 0;
+    char line[PATH_BYTES], access[5];
+    int path_at = 0;
+    while (stop <= (size_t)address && fgets(line, sizeof line, maps))
+        sscanf(line, "%zx-%zx %4s %*s %*s %*s %n", &start, &stop, access, &path_at);
+    fclose(maps);
+    if (stop <= (size_t)address || start > (size_t)address) return 0;
+    return strcmp(access, "rw-p") == 0 && line[path_at] == '/' &&
+           sscanf(line + path_at, "%[^\n]", path) == 1;
+}
+
+int this_cpu(void) { return sched_getcpu(); }
+
+void leave_cpu(int cpu) {
+    cpu_set_t allowed, others;
+    if (sched_getcpu() != cpu || sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+    others = allowed;
+    CPU_CLR(cpu, &others);
+    if (sched_setaffinity(0, sizeof others, &others) == 0)
+        sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
+int64_t milliseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+void sleep_while(int *word, int value, int milliseconds) {
+    struct timespec patience = {0, milliseconds * 1000000};
+    syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, value, milliseconds ? &patience : NULL);
+}
+
+void wake(int *word, int threads) { syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, threads); }
+
+#endif
