@@ -5,6 +5,7 @@ import runpy
 FUNCTIONS = runpy.run_path("pkg/tilewise/_function_table.py")["FUNCTIONS"]
 TILES = {1: "unary", 2: "binary", 3: "ternary"}
 TILE_FUNCTIONS = [function for function in FUNCTIONS if function.arity in TILES]
+PUBLIC = {i: function for i, function in enumerate(TILE_FUNCTIONS) if function.is_public}
 INPUTS = ["x", "x2", "x3"]
 
 
@@ -40,7 +41,7 @@ def entry_points() -> list[str]:
         '#include "untyped.h"',
         "tw_status c_function(int, int, int, const void **, void *, ptrdiff_t);",
     ]
-    for i, (name, arity, *_) in enumerate(TILE_FUNCTIONS):
+    for i, (name, arity, *_) in PUBLIC.items():
         inputs = f"(const void *[]){{{', '.join(INPUTS[:arity])}}}"
         body = f"return c_function({i}, format, {arity}, {inputs}, y, n);"
         lines.append(f"tw_status c_{name}(int format, {parameters(arity, 'void')}) {{ {body} }}")
@@ -50,7 +51,7 @@ def entry_points() -> list[str]:
 def declarations() -> str:
     return "\n".join(
         f"/* {each.doc} */\ntw_status tw_{each.name}_$t({parameters(each.arity, '$T')});\n"
-        for each in TILE_FUNCTIONS
+        for each in PUBLIC.values()
     )
 
 

@@ -44,7 +44,7 @@ def without_marked_inlining(code: str) -> str:
     marked = [name for name, body in INLINE_FUNCTION.findall(code) if MARK.search(body)]
     for name in marked:
         code, count = re.subn(rf"CYTHON_INLINE(?= [^(\n]*\b{name}\()", "CYTHON_UNUSED", code)
-        if count < 2:
+        if count < 2 and code.count(f"{name}(") > 1:  # Cython declares only those that are called
             sys.exit(f"tilewise: {name} is out_of_line(), but its declaration was not found")
     if (marks := len(MARK.findall(code))) != len(marked):
         sys.exit(

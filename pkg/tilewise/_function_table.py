@@ -13,6 +13,7 @@ class Function(NamedTuple):
     float32_ps: int
     float64_ps: int
     doc: str  # for the C header
+    is_public: bool = True  # or else it serves only the PyTorch switch, and has no name in C
 
 
 # A function's place is its number in the library. The comparisons come last, isclose first.
@@ -39,6 +40,7 @@ FUNCTIONS = (
     Function("erfcinv", 1, 220, 450, "The inverse of erfc."),
     Function("log_ndtr", 1, 450, 1600, "log(ndtr(x)), accurate in both tails."),
     Function("ndtri_exp", 1, 700, 1800, "The inverse of log_ndtr."),
+    Function("sqrt", 1, 150, 500, "The square root.", is_public=False),
     Function("isclose", 4, 80, 160, "Where two arrays are close."),
     Function("allclose", 4, 80, 160, "Whether they are close everywhere."),
     Function("compare", 4, 200, 500, "Where and by how much they differ."),

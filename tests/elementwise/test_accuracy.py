@@ -12,7 +12,7 @@ from tools import oracle, samples
 
 INF, NAN = np.inf, np.nan
 WIDEST_VECTOR = 16
-UNARY = [function.name for function in FUNCTIONS if function.arity == 1]
+UNARY = [function.name for function in FUNCTIONS if function.arity == 1 and function.is_public]
 each_function = pytest.mark.parametrize("function", UNARY)
 each_dtype = pytest.mark.parametrize("dtype", FLOATS, ids=str)
 each_wide_dtype = pytest.mark.parametrize("dtype", FLOATS[2:], ids=str)

@@ -10,7 +10,7 @@ from c_library import SUFFIXES, call
 from support import FLOATS, assert_same_bits
 from tilewise._function_table import FUNCTIONS
 
-UNARY = [getattr(tw, function.name) for function in FUNCTIONS if function.arity == 1]
+UNARY = [getattr(tw, x.name) for x in FUNCTIONS if x.arity == 1 and x.is_public]
 pytestmark = pytest.mark.parametrize("function", UNARY)
 
 

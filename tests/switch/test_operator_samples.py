@@ -14,7 +14,7 @@ pytest.importorskip("expecttest", reason="PyTorch's samples need expecttest")
 SERVED = """
     acosh addbmm addmm addmv asinh atanh baddbmm bmm cos dot einsum erf erfc erfinv exp expm1 log
     log1p matmul mm mv nn.functional.gelu nn.functional.linear nn.functional.silu sigmoid sin
-    special.log_ndtr special.ndtr special.ndtri tanh vdot
+    special.log_ndtr special.ndtr special.ndtri sqrt tanh vdot
     log_softmax logsumexp mean native_layer_norm nn.functional.layer_norm nn.functional.rms_norm
     softmax sum
 """.split()  # noqa: SIM905

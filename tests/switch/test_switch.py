@@ -3,10 +3,11 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 import tilewise as tw
-from support import run_python
+from support import assert_same_bits, run_python
 from tilewise._function_table import FUNCTIONS
 
 torch = pytest.importorskip("torch", reason="needs PyTorch")
@@ -143,7 +144,7 @@ SPELLINGS = {
 }
 
 
-@pytest.mark.parametrize("name", [x.name for x in FUNCTIONS if x.arity == 1])
+@pytest.mark.parametrize("name", [x.name for x in FUNCTIONS if x.arity == 1 and x.is_public])
 def test_each_function_has_our_bits(name):
     function = SPELLINGS.get(name) or getattr(torch, name, getattr(torch.special, name, None))
     if name in ("erfcinv", "ndtri_exp"):
@@ -157,6 +158,19 @@ def test_each_function_has_our_bits(name):
             results.append(getattr(x.clone(), f"{name}_")())
         for result in results:
             torch.testing.assert_close(result, getattr(tw, name)(x), rtol=0, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_sqrt_is_correctly_rounded(dtype, target):
+    """A root in float64 can be rounded again to any narrower float without harm."""
+    integers = getattr(torch, f"int{8 * dtype.itemsize}")
+    x = torch.randint(-(2**62), 2**62, (20_001,)).mul(2).to(integers).view(dtype)
+    x[:3] = torch.tensor([0.0, -0.0, torch.inf])
+    with np.errstate(invalid="ignore"):
+        expected = torch.from_numpy(np.sqrt(x.double().numpy())).to(dtype)
+    assert twt.audit(x.sqrt) == []
+    with twt.enabled():
+        assert_same_bits(x.sqrt().double(), expected.double())
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
