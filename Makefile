@@ -6,10 +6,13 @@ PIP := $(RUN) -m pip install --quiet
 # the switch on Arm, so the comparisons with torchvision run on x86-64 alone.
 TORCH := $(if $(filter x86_64,$(shell uname -m)),torch==2.14.1 torchvision==0.29.1,torch==2.13.0)
 
-.PHONY: build demo test test-torch stress accuracy bench bench-compare lint docs reference clean
+.PHONY: build wheels demo test test-torch stress accuracy bench bench-compare lint docs reference clean
 
 build: $(VENV)/.tools
 	$(RUN) setup.py --quiet build_ext --inplace
+
+wheels: $(VENV)/.zig
+	$(RUN) -m toolchain.cross $(PLATFORMS) $(if $(FOR_PYTHON),--python $(FOR_PYTHON))
 
 demo: build $(VENV)/.with-demo
 	$(RUN) examples/demo.py
@@ -20,7 +23,7 @@ test: build $(VENV)/.with-test
 test-torch: build $(VENV)/.with-test $(VENV)/.with-models
 	$(RUN) -m pytest
 
-stress: build $(VENV)/.with-test
+stress: build $(VENV)/.with-test $(VENV)/.zig
 	$(RUN) -m pytest -m stress --durations=10
 
 accuracy: build $(VENV)/.with-test
@@ -54,6 +57,11 @@ $(VENV)/.tools: pyproject.toml
 	@$(PYTHON) toolchain/compiler.py
 	$(PYTHON) -m venv $(VENV)
 	$(PIP) 'setuptools>=77.0.1' 'Cython>=3.3,<3.4' 'numpy>=2.0'
+	@touch $@
+
+# One release, since the wheels' speed and their OpenMP calls depend on its clang.
+$(VENV)/.zig: $(VENV)/.tools
+	$(PIP) ziglang==0.17.1
 	@touch $@
 
 # The release that CI tests, unless one is installed already.

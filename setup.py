@@ -2,31 +2,39 @@
 
 CC, CFLAGS and LDFLAGS are honoured, but the flags below follow CFLAGS, since speed and bits depend
 on them. TILEWISE_BUILD_FLAGS comes last of all. TILEWISE_BUILD_TARGETS=avx2 builds only the targets
-it lists, which is quicker while tuning a kernel.
+it lists, which is quicker while tuning a kernel. TILEWISE_BUILD_PLATFORM asks for a cross build,
+which toolchain/cross.py describes.
 """
 
 import hashlib
 import os
+import re
 import runpy
 import shutil
 import sys
-import sysconfig
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy
 from setuptools import Extension, setup
+from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
 
 sys.path.insert(0, ".")
 from toolchain import c_api, functions, planners
-from toolchain.compiler import find_compiler
-from toolchain.steps import Step, run_steps, write_if_changed
+from toolchain.compiler import find_compiler, running_python
+from toolchain.cross import PLATFORMS, requested_cross
+from toolchain.linkers import LINKERS
+from toolchain.steps import Step, read, run_steps, write_if_changed
 
 # The folders of ext/ that have kernels, in the order of tilewise.h.
 FAMILIES = ["gemm", "roi", "elementwise", "rows"]
 
+CROSS = requested_cross()
+
 AVX2 = ["-mavx2", "-mfma", "-mf16c"]
+if CROSS:  # only zig does not infer it
+    AVX2.append("-mpopcnt")
 TARGETS: dict[str, dict[str, list[str]]] = {
     "x86_64": {
         "avx512": [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"],
@@ -35,14 +43,11 @@ TARGETS: dict[str, dict[str, list[str]]] = {
     },
     "aarch64": {"neon": [], "portable": []},
 }
+QUIET_CLANG = ["-Wno-unused-command-line-argument", "-Wno-unused-but-set-variable"]
+SYSTEM_FLAGS = {"linux": [], "macos": QUIET_CLANG, "windows": [*QUIET_CLANG, "-DMS_WIN64"]}
 
 EXT = Path("ext")
 GENERATED = Path("build/generated")
-# A linker looks for LIBRARY, and a program that it has linked looks for SONAME. A wheel can hold no
-# symbolic link, so the file named SONAME is an empty library that needs the real one.
-LIBRARY = "libtilewise.so"
-SONAME = "libtilewise.so.1"
-BLAS = "libtilewise_blas.so"
 VERSION: str = runpy.run_path("pkg/tilewise/_version.py")["VERSION"]
 
 CYTHON_FLAGS = [
@@ -60,17 +65,17 @@ LIBRARY_FLAGS = [
     *("-O3", "-falign-functions=64", "-ffunction-sections", "-fdata-sections"),
     *("-Wno-unused-variable", "-DTW_BUILDING_LIBRARY"),
 ]
-EXTENSION_FLAGS = [
-    *("-O2", "-Wno-unused-const-variable"),
-    *("-isystem", sysconfig.get_path("include"), "-isystem", numpy.get_include()),
+if CROSS:  # zig would hand -O3 on to clang as -O2
+    LIBRARY_FLAGS += ["-Xclang", "-O3"]
+NUMPY_FLAGS = [
     *("-DNPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION", "-DNPY_TARGET_VERSION=NPY_2_0_API_VERSION"),
 ]
-PLANNER_FLAGS = [*EXTENSION_FLAGS, "-DCYTHON_INLINE=inline __attribute__((always_inline))"]
+PLANNER_FLAGS = ["-DCYTHON_INLINE=inline __attribute__((always_inline))"]
 
 
 def header_template() -> str:
-    parts = "\n".join((EXT / family / "capi.h.in").read_text() for family in FAMILIES)
-    frame = (EXT / "capi/tilewise.h.in").read_text()
+    parts = "\n".join(read(EXT / family / "capi.h.in") for family in FAMILIES)
+    frame = read(EXT / "capi/tilewise.h.in")
     return frame.replace("$families\n", parts).replace("$functions\n", functions.declarations())
 
 
@@ -108,19 +113,30 @@ def cythonize(source: Path, module: str = "") -> Step:
     """With no `module`, for the library."""
     output = Path("build", "cython", f"{unit_name(source)}.c")
     arguments: list[str | Path] = [*CYTHON_FLAGS, "--module-name", module or output.stem, source]
+    packages = sorted(EXT.glob("*/__init__.pxd"))  # Cython's own list may leave these out
     if module:
-        return Step([sys.executable, "-m", "cython", *arguments, "-o", output], output)
+        command: list[str | Path] = [sys.executable, "-m", "cython", *arguments, "-o", output]
+        return Step(command, output, inputs=packages)
     tool = Path("toolchain/standalone.py")
-    return Step([sys.executable, tool, output, *arguments], output, inputs=[tool])
+    return Step([sys.executable, tool, output, *arguments], output, inputs=[tool, *packages])
 
 
-class NativeBuild:
+def exported_names() -> list[str]:
+    """The header's functions, and those through which the bindings reach the library."""
+    public = re.findall(r"\b(tw_\w+)\(", c_api.COMMENT.sub("", FILES["tilewise.h"]))
+    private = re.findall(r"\b(tw_private_\w+)\(", "".join(map(read, DRIVERS + GLUE)))
+    return sorted({*public, *private})
+
+
+class Build:
     """The steps for one compiler and its flags, which have a folder to themselves."""
 
     def __init__(self) -> None:
-        self.compiler = find_compiler()
-        if self.compiler.architecture not in TARGETS:
-            sys.exit(f"tilewise builds for {' and '.join(TARGETS)} only")
+        self.compiler = CROSS.compiler() if CROSS else find_compiler()
+        self.python = CROSS.python() if CROSS else running_python()
+        platform = f"{self.compiler.system}-{self.compiler.architecture}"
+        if platform not in PLATFORMS:
+            sys.exit(f"tilewise builds for {', '.join(PLATFORMS)}, not for {platform}")
         digest = hashlib.sha256(repr(self.compiler).encode()).hexdigest()[:8]
         self.folder = Path("build", f"{self.compiler.architecture}-{digest}")
         self.targets = TARGETS[self.compiler.architecture]
@@ -130,25 +146,16 @@ class NativeBuild:
             self.targets = {name: self.targets[name] for name in wanted.split(",")}
         for path, text in FILES.items():
             write_if_changed(GENERATED / path, text)
-        self.library = self.link_library()
-        # Whatever links to this needs the library by its file's name, and not by its SONAME.
-        write_if_changed(GENERATED / "empty.c", "")
-        self.nothing = self.compile(GENERATED / "empty.c", [])
-        self.file_name = self.link("file_name.so", [self.nothing], [f"-Wl,-soname,{LIBRARY}"])
+        linker = LINKERS[self.compiler.system]
+        self.linker = linker(self.compiler, self.folder, self.compile_library(), exported_names())
 
     def compile(self, source: Path | Step, flags: list[str], name: str = "") -> Step:
         path, after = (source.output, [source]) if isinstance(source, Step) else (source, [])
         output = self.folder / f"{name or unit_name(path)}.o"
         command = [*self.compiler.command, *self.compiler.compile_flags, *COMPILE_FLAGS, *flags]
-        command += [*self.compiler.final_flags, "-MMD", "-MF", f"{output}.dep"]
+        command += [*SYSTEM_FLAGS[self.compiler.system], *self.compiler.final_flags]
+        command += ["-MMD", "-MF", f"{output}.dep"]
         return Step([*command, "-c", path, "-o", output], output, after)
-
-    def link(self, name: str, parts: list[Step], flags: list[str], *inputs: Path) -> Step:
-        output = self.folder / name
-        command = [*self.compiler.command, "-shared", "-Wl,--no-as-needed"]
-        command += [str(part.output) for part in parts]
-        command += ["-o", str(output), "-Wl,--as-needed", *flags, *self.compiler.link_flags]
-        return Step(command, output, parts, inputs)
 
     def compile_kernels(self, family: str) -> Iterator[Step]:
         translated = cythonize(EXT / family / "kernels/table.pyx")
@@ -159,35 +166,40 @@ class NativeBuild:
                 flags = [*LIBRARY_FLAGS, *target_flags, *variant, f"-Dkernel_table={name}"]
                 yield self.compile(translated, flags, name)
 
-    def link_library(self) -> Step:
+    def compile_library(self) -> list[Step]:
+        glue = [*GLUE, EXT / "os/gomp/bridge.c"] if self.compiler.bundled_openmp else GLUE
         flags = [*LIBRARY_FLAGS, f'-DTW_VERSION="{VERSION}"']
         built = [f"-DTW_BUILT_{target}" for target in self.targets]
-        objects = [
+        return [
             *(step for family in FAMILIES for step in self.compile_kernels(family)),
             *(self.compile(cythonize(source), flags) for source in DRIVERS),
-            *(self.compile(source, flags + built) for source in GLUE),
+            *(self.compile(source, flags + built) for source in glue),
         ]
-        exports = EXT / "capi/tilewise.map"
-        flags = [f"-Wl,-soname,{SONAME},--version-script,{exports},--gc-sections,-z,defs"]
-        flags.append("-Wl,-z,nodelete")  # sleeping workers would outlive a dlclose
-        return self.link(LIBRARY, objects, [*flags, "-pthread", "-ldl", "-lm"], exports)
-
-    def link_forwarder(self) -> Step:
-        return self.link(SONAME, [self.nothing, self.file_name], ["-Wl,-rpath,$ORIGIN"])
-
-    def link_blas(self) -> Step:
-        parts = [self.compile(EXT / "capi/blas/blas.c", ["-O2"]), self.library]
-        return self.link(BLAS, parts, [f"-Wl,-soname,{BLAS},-rpath,$ORIGIN"])
 
     def c_libraries(self) -> list[Step]:
-        return [self.library, self.link_forwarder(), self.link_blas()]
+        blas = self.compile(EXT / "capi/blas/blas.c", ["-O2"])
+        return [self.linker.library, *self.linker.link_companions(blas)]
 
-    def link_extension(self, module: str) -> Step:
-        translated = cythonize(EXTENSIONS[module], module)
+    def extension(self, module: str) -> Step:
+        flags = ["-O2", "-Wno-unused-const-variable", "-isystem", str(self.python.headers)]
+        flags += ["-isystem", str(self.python.numpy_headers), *NUMPY_FLAGS]
+        if self.python.is_free_threaded:  # Windows has one pyconfig.h for both kinds of Python
+            flags.append("-DPy_GIL_DISABLED=1")
         if module not in BINDINGS:
-            return self.link(f"{module}.so", [self.compile(translated, PLANNER_FLAGS)], [])
-        parts = [self.compile(translated, EXTENSION_FLAGS), self.file_name]
-        return self.link(f"{module}.so", parts, ["-Wl,-rpath,$ORIGIN/../lib"])
+            flags += PLANNER_FLAGS
+        code = self.compile(cythonize(EXTENSIONS[module], module), flags)
+        return self.linker.link_extension(module, code, self.python, module in BINDINGS)
+
+    def install_c_libraries(self, libraries: list[Step], folder: Path, include: Path) -> None:
+        files = {library.output.name: library.output for library in libraries}
+        for name, path in (files | self.linker.other_files()).items():
+            install(path, Path(os.path.normpath(folder / name)))
+        install(GENERATED / "tilewise.h", include / "tilewise.h")
+        rpath = "" if self.compiler.system == "windows" else "-Wl,-rpath,${libdir} "
+        templates = EXT / "capi/package"
+        for template in filter(Path.is_file, templates.rglob("*")):
+            filled = read(template).replace("@VERSION@", VERSION).replace("@RPATH@", rpath)
+            write_if_changed(folder / template.relative_to(templates), filled)
 
 
 def install(source: Path, destination: Path) -> None:
@@ -196,39 +208,51 @@ def install(source: Path, destination: Path) -> None:
     shutil.copy(source, destination)
 
 
-def install_c_library(libraries: list[Step], folder: Path, include: Path) -> None:
-    for library in libraries:
-        install(library.output, folder / library.output.name)
-    install(GENERATED / "tilewise.h", include / "tilewise.h")
-    templates = EXT / "capi/package"
-    for template in filter(Path.is_file, templates.rglob("*")):
-        filled = template.read_text().replace("@VERSION@", VERSION)
-        write_if_changed(folder / template.relative_to(templates), filled)
-
-
 class BuildExtensions(build_ext):
     def run(self) -> None:
-        build = NativeBuild()
+        build = Build()
         libraries = build.c_libraries()
-        modules = {name: build.link_extension(name) for name in EXTENSIONS}
+        modules = {name: build.extension(name) for name in EXTENSIONS}
         run_steps([*libraries, *modules.values()])
         package = Path(self.get_ext_fullpath("tilewise._native.runtime")).parent.parent
-        install_c_library(libraries, package / "lib", package / "include")
+        build.install_c_libraries(libraries, package / "lib", package / "include")
         write_if_changed(package / "__init__.pxd", FILES["tilewise_c.pxd"])
         for name, module in modules.items():
-            install(module.output, Path(self.get_ext_fullpath(name)))
+            path = name.replace(".", "/") + build.python.extension_suffix
+            install(module.output, package.parent / path)
 
 
 class BuildLibrary(build_ext):
     description = "build only the C library, into --build-lib; CC may be a cross-compiler"
 
     def run(self) -> None:
-        libraries = NativeBuild().c_libraries()
+        build = Build()
+        libraries = build.c_libraries()
         run_steps(libraries)
-        install_c_library(libraries, Path(self.build_lib), Path(self.build_lib, "include"))
+        build.install_c_libraries(libraries, Path(self.build_lib), Path(self.build_lib, "include"))
+
+
+class BuildWheel(bdist_wheel):
+    def run(self) -> None:
+        # Staged afresh, so that no file from another platform's wheel ends up in this one.
+        with tempfile.TemporaryDirectory() as folder:
+            self.distribution.get_command_obj("build").build_lib = folder
+            super().run()
+
+    def get_tag(self) -> tuple[str, str, str]:
+        if CROSS:
+            return CROSS.wheel_tag()
+        python, abi, tag = super().get_tag()
+        if sys.platform == "darwin":  # Python's own tag may claim both architectures
+            tag = PLATFORMS[f"macos-{find_compiler().architecture}"].wheel
+        return python, abi, tag
 
 
 setup(
     ext_modules=[Extension(name, []) for name in EXTENSIONS],
-    cmdclass={"build_ext": BuildExtensions, "build_library": BuildLibrary},
+    cmdclass={
+        "build_ext": BuildExtensions,
+        "build_library": BuildLibrary,
+        "bdist_wheel": BuildWheel,
+    },
 )

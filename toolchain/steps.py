@@ -1,7 +1,7 @@
 """Runs build steps, in parallel and only when they are out of date."""
 
 import os
-import shlex
+import re
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -10,6 +10,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 PROGRESS_LINES = 8
+
+
+def read(path: Path) -> str:
+    return path.read_text("utf-8")
+
+
+def prerequisites(rule: str) -> list[Path]:
+    """Of a rule for make. A backslash that escapes no space or line is part of a Windows path."""
+    names = re.findall(r"(?:\\ |\S)+", rule.replace("\\\n", " "))[1:]
+    return [Path(name.replace("\\ ", " ")) for name in names]
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,9 +37,9 @@ class Step:
         inputs = [*self.inputs, *(step.output for step in self.after)]
         listing = Path(f"{self.output}.dep")
         if listing.exists():
-            inputs += map(Path, shlex.split(listing.read_text().replace("\\\n", " "))[1:])
+            inputs += prerequisites(read(listing))
         started = record.stat().st_mtime_ns
-        return record.read_text() == repr(self.command) and all(
+        return read(record) == repr(self.command) and all(
             path.exists() and path.stat().st_mtime_ns <= started for path in inputs
         )
 
@@ -41,7 +51,7 @@ class Step:
         self.output.parent.mkdir(parents=True, exist_ok=True)
         record.unlink(missing_ok=True)
         # Dated before the command reads anything, so that an edit made meanwhile is newer.
-        attempt.write_text(repr(self.command))
+        attempt.write_text(repr(self.command), "utf-8")
         if subprocess.run(self.command).returncode != 0:
             sys.exit(f"tilewise: could not build {self.output}")
         attempt.rename(record)
@@ -60,7 +70,8 @@ def run_steps(goals: Sequence[Step]) -> None:
     rounds = [list(goals)]
     while needed := [earlier for step in rounds[0] for earlier in step.after]:
         rounds.insert(0, needed)
-    pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+    pool = ThreadPoolExecutor(cores)
     try:
         for step in dict.fromkeys(step for steps in rounds for step in steps):
             futures[step] = pool.submit(run, step)
@@ -75,6 +86,6 @@ def run_steps(goals: Sequence[Step]) -> None:
 
 def write_if_changed(path: Path, text: str) -> None:
     """Leaves a current file's date alone, so that what is built from it stays current too."""
-    if not path.exists() or path.read_text() != text:
+    if not path.exists() or read(path) != text:
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text)
+        path.write_text(text, "utf-8", newline="\n")

@@ -99,12 +99,9 @@ def test_the_oldest_python_with_every_declared_minimum(sdist, tmp_path):
 
 
 def install_quickly(python, requirement, **environment):
-    """Returns what the kernels' check printed."""
     pip = python, "-m", "pip", "install", "--no-cache-dir"
     run(*pip, requirement, timeout=1800, **QUICK_BUILD, **environment)
-    printed = run(python, "-W", "error", EVERY_KERNEL)
-    assert str(python.parent.parent) in printed
-    return printed
+    assert str(python.parent.parent) in run(python, "-W", "error", EVERY_KERNEL)
 
 
 @pytest.mark.stress
@@ -134,8 +131,9 @@ def compiler_without_openmp(tmp_path):
 @pytest.mark.stress
 def test_a_python_between_without_openmp(sdist, compiler_without_openmp, tmp_path):
     python = conda_python(tmp_path, "python=3.13")
-    printed = install_quickly(python, sdist, CC=compiler_without_openmp)
-    assert "threads: 1 (built without OpenMP)" in printed
+    install_quickly(python, sdist, CC=compiler_without_openmp)
+    run(python, "-c", "from tilewise._native import runtime; assert not runtime.HAS_OPENMP")
+    assert "on 1 and 3 threads" in run(python, "-m", "tilewise", "--check")
 
 
 def test_the_build_says_what_to_install(compiler_without_openmp):
@@ -149,5 +147,4 @@ def test_the_build_says_what_to_install(compiler_without_openmp):
     assert "apt install build-essential" in message
     status, message = probe(str(compiler_without_openmp))
     assert status == 0
-    assert "runs on one thread" in message
-    assert "libomp-dev" in message
+    assert "OpenMP was not found" in message
