@@ -72,14 +72,14 @@ def costs_of(shape: KernelShape) -> Costs:
             column_fma=0.69, ragged_slice=9.4, short_line=0, scattered_value=4.5,
             interleaved_vector=0.8, interleaved_step=1.9, interleaved_batch=910,
         )  # fmt: skip
-    if vector_bytes == 64:  # AVX-512, fitted not to times but to choices that were tuned on a Xeon
+    if vector_bytes == 64:  # AVX-512, fitted on an Intel Xeon
         return Costs(
-            call=17, far_line=3.3, copied_row=2, copied_vector=2.8, transposed_vector=5.8, tile=44,
-            tile_room=0.033, tile_fma=0.19, widened_vector=0.92, partial_load=0, awaited_line=1.7,
-            reread_line=0.49, strided_line=4.2, narrow_line=1.1, finished_vector=4.9,
-            stream_load=0.64, stream_fma=0.244, column_load=1.9, column_fma=0.23, ragged_slice=20,
-            short_line=1.2, scattered_value=0.52, interleaved_vector=2, interleaved_step=2.8,
-            interleaved_batch=210,
+            call=13, far_line=3.3, copied_row=1.9, copied_vector=3.4, transposed_vector=4.3,
+            tile=16, tile_room=0.093, tile_fma=0.11, widened_vector=0.4, partial_load=0,
+            awaited_line=2.2, reread_line=0.52, strided_line=3.4, narrow_line=1.1,
+            finished_vector=12, stream_load=1.3, stream_fma=0.15, column_load=1.6, column_fma=0.17,
+            ragged_slice=15, short_line=0, scattered_value=3.1, interleaved_vector=5.1,
+            interleaved_step=2.3, interleaved_batch=0,
         )  # fmt: skip
     # AVX2, fitted on an AMD EPYC. NEON borrows them, but has the portable target's partial load.
     return Costs(
