@@ -29,6 +29,7 @@ nav:
       - api.md
       - matmul.md
       - rows.md
+      - statistics.md
       - elementwise.md
       - roi.md
       - pytorch.md
@@ -36,6 +37,7 @@ nav:
       - reference/index.md
       - reference/matmul.md
       - reference/rows.md
+      - reference/statistics.md
       - reference/elementwise.md
       - reference/comparing.md
       - reference/roi.md

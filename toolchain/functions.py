@@ -3,10 +3,10 @@
 import runpy
 
 FUNCTIONS = runpy.run_path("pkg/tilewise/_function_table.py")["FUNCTIONS"]
-TILES = {1: "unary", 2: "binary", 3: "ternary"}
+TILES = {1: "unary", 2: "binary"}
 TILE_FUNCTIONS = [function for function in FUNCTIONS if function.arity in TILES]
 PUBLIC = {i: function for i, function in enumerate(TILE_FUNCTIONS) if function.is_public}
-INPUTS = ["x", "x2", "x3"]
+INPUTS = ["x", "x2"]
 
 
 def enum() -> list[str]:
@@ -22,7 +22,7 @@ def enum() -> list[str]:
 
 
 def dispatch() -> list[str]:
-    imports = ["from elementwise.problem cimport BinaryTile, TernaryTile, Tile, UnaryTile"]
+    imports = ["from elementwise.problem cimport BinaryTile, Tile, UnaryTile"]
     lines = ["cdef inline void list_tiles(Tile* tiles) noexcept nogil:"]
     for i, function in enumerate(TILE_FUNCTIONS):
         name, kind = function.name, TILES[function.arity]

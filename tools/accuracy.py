@@ -17,9 +17,10 @@ from tqdm import tqdm
 import tilewise as tw
 from tools import samples
 from tools.definitions import Floats
-from tools.oracle import BOUNDS, Exact, exact
+from tools.oracle import BOUNDS, Exact, exact, exact_power
 from tools.sweep import BATCHES, Worst, results, sweep
 
+FLOAT32_POWERS = 20_000_000
 FLOAT64_REACH = 32
 FLOAT64_SCATTERED = 100_000
 
@@ -59,6 +60,14 @@ def checks(
         yield function, "float32", "every input", sweep(function, batches, targets)
 
 
+def power_errors(targets: list[str]) -> Iterator[tuple[str, str, float]]:
+    for dtype, count in ("float32", FLOAT32_POWERS), ("float64", FLOAT64_SCATTERED):
+        x, y = samples.power_pairs(dtype, count)
+        truth = exact_power(x, y)
+        for target, powers in results("pow", x, targets, y):
+            yield dtype, target, truth.errors(powers).max()
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--function", action="append", choices=BOUNDS, help="default: all")
@@ -78,6 +87,9 @@ def main() -> int:
                 f"at {worst.input!r:24}{'ok' if worst.error <= bound else f'PAST {bound}'}",
                 flush=True,
             )
+    for dtype, target, error in [] if chosen.function else power_errors(targets):
+        failed |= error > 1
+        print(f"{'pow':10}{dtype:9}{'scattered':14}{target:9}{error:.3f} ULP", flush=True)
     return int(failed)
 
 

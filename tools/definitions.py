@@ -86,6 +86,10 @@ def _sigmoid(x: Any) -> Any:
     return 1 / (1 + mp.exp(-_settled(x, 5000)))
 
 
+def _softplus(x: Any) -> Any:
+    return max(x, 0) + mp.log1p(mp.exp(-abs(_settled(x, 5000))))
+
+
 def _gelu_tanh_gate(x: Any) -> Any:
     return _sigmoid(mp.sqrt(8 / mp.pi) * (x + mp.mpf(GELU_CUBIC) * x**3))
 
@@ -107,6 +111,7 @@ DEFINITIONS = {
     "exp": Definition(np.exp, lambda x: mp.exp(_settled(x, 5000))),
     "expm1": Definition(np.expm1, lambda x: mp.expm1(_settled(x, 5000))),
     "log": Definition(np.log, mp.log),
+    "log2": Definition(np.log2, lambda x: mp.log(x, 2)),
     "log1p": Definition(np.log1p, mp.log1p),
     "tanh": Definition(np.tanh, lambda x: mp.tanh(_settled(x, 100))),
     "asinh": Definition(np.arcsinh, mp.asinh),
@@ -117,6 +122,7 @@ DEFINITIONS = {
     "gelu": _activation(special.ndtr, _ndtr),
     "gelu_tanh": _activation(_gelu_tanh_gate_in_float64, _gelu_tanh_gate),
     "silu": _activation(special.expit, _sigmoid),
+    "softplus": Definition(lambda x: np.logaddexp(0, x), _softplus),
     "erf": Definition(special.erf, lambda x: mp.erf(_settled(x, 100)), 1, 2),
     "erfc": Definition(special.erfc, lambda x: mp.erfc(_settled(x, 100)), 1, 2),
     "erfinv": Definition(special.erfinv, _erfinv, 1, 2),

@@ -62,7 +62,10 @@ def from_precise(values: list[Any], dtype: np.dtype[Any]) -> Exact:
 @np.errstate(all="ignore")
 def in_float64(function: str, x: Floats, dtype: np.dtype[Any]) -> Floats:
     """The function's values, but infinite where they would overflow `dtype`."""
-    near = DEFINITIONS[function].in_float64(x.astype(np.float64))
+    return _overflowing(DEFINITIONS[function].in_float64(x.astype(np.float64)), dtype)
+
+
+def _overflowing(near: Floats, dtype: np.dtype[Any]) -> Floats:
     info = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
     overflow = float(info.max) + 2.0 ** (info.maxexp - info.nmant - 2)
     return np.where(abs(near) >= overflow, near * np.inf, near)
@@ -95,3 +98,16 @@ def exact(function: str, x: Floats) -> Exact:
             sides = np.array([float(mp.sign(value - middle)) for value, middle in values])
         near[ties] = middles + 1e-6 * sides * ulp[ties]
     return Exact(near, ulp)
+
+
+@np.errstate(all="ignore")
+def exact_power(x: Floats, y: Floats) -> Exact:
+    """mpmath judges float64, and NumPy in float64 the rest."""
+    near = _overflowing(np.power(x.astype(np.float64), y.astype(np.float64)), x.dtype)
+    if x.dtype != np.float64:
+        return Exact(near, ulp_of(near, x.dtype))
+    is_plain = np.isfinite(near) & np.isfinite(x) & np.isfinite(y) & (near != 0)
+    with mp.workprec(WORKING_BITS):
+        triples = zip(x.tolist(), y.tolist(), near.tolist(), is_plain, strict=True)
+        values = [mp.power(a, b) if plain else mp.mpf(rough) for a, b, rough, plain in triples]
+        return from_precise(values, x.dtype)

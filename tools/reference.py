@@ -40,11 +40,17 @@ PAGES = (
         "sum softmax log_softmax layer_norm rms_norm attention",
     ),
     Page(
+        "statistics.md",
+        "Statistics",
+        "[Statistics](../statistics.md)",
+        "mean var norm logsumexp cumsum",
+    ),
+    Page(
         "elementwise.md",
         "Elementwise functions",
         "[Elementwise functions and comparisons](../elementwise.md)",
-        "exp expm1 log log1p sin cos tanh asinh acosh atanh sigmoid gelu gelu_tanh silu"
-        " erf erfc erfinv erfcinv ndtr ndtri log_ndtr ndtri_exp",
+        "exp expm1 log log1p log2 pow sin cos tanh asinh acosh atanh sigmoid gelu gelu_tanh silu"
+        " softplus erf erfc erfinv erfcinv ndtr ndtri log_ndtr ndtri_exp",
     ),
     Page(
         "comparing.md",

@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 from mpmath import mp
 from numpy.typing import DTypeLike
@@ -78,7 +79,10 @@ def branch_points(function: str, dtype: DTypeLike) -> Floats:
         case "exp" | "expm1" | "sigmoid" | "silu" | "gelu_tanh":
             groups = [exp_reductions, log_ends, [np.log(most), info.nmant, 8, 11, 22, 110, 753]]
             groups += [[elementary.expm1_moderate(precision)]]
-        case "log":
+        case "softplus":
+            steps = np.log(abs(np.outer([1, 2], elementary.log_edges()) - 1))
+            groups = [exp_reductions, log_ends, steps, [np.log(64), info.nmant]]
+        case "log" | "log2":
             groups = [log_reductions, log_reductions / 2**25]
         case "log1p":
             groups = [log_reductions - 1, log_reductions / 2**25 - 1, powers, 1 / powers]
@@ -150,11 +154,11 @@ def scattered(function: str, dtype: DTypeLike, count: int) -> Floats:
             groups = [uniform(-4, 4), uniform(-reach, reach), -powers(3, info.maxexp / 2), small]
         case "erfc":
             groups = [uniform(-6, 6), uniform(-1, 1), uniform(0, np.sqrt(-underflow)), small]
-        case "exp" | "expm1" | "sigmoid" | "silu":
+        case "exp" | "expm1" | "sigmoid" | "silu" | "softplus":
             groups = [uniform(-20, 20), uniform(-1, 1), uniform(underflow - 8, -underflow), small]
         case "gelu_tanh":
             groups = [uniform(-9, 9), uniform(-2, 2), uniform(np.cbrt(14 * underflow), 0), small]
-        case "log":
+        case "log" | "log2":
             groups = [uniform(0, 4), uniform(0.6, 1.5), 1 + small, abs(any_size)]
         case "log1p":
             groups = [uniform(-1, 3), -near_one, small, abs(any_size)]
@@ -176,6 +180,22 @@ def scattered(function: str, dtype: DTypeLike, count: int) -> Floats:
         case _:
             raise ValueError(f"no ranges are listed for {function}")
     return np.concatenate(groups).astype(dtype)
+
+
+@np.errstate(all="ignore")
+def power_pairs(dtype: DTypeLike, count: int) -> tuple[Floats, Floats]:
+    """Bases and exponents for pow, in no order, with results over the whole range of the dtype."""
+    rng, size = np.random.default_rng(0), count // 5
+    info = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
+    lowest, highest = info.minexp - info.nmant, info.maxexp - 0.01
+    near_one = 1 + rng.choice([-0.5, 1], size) * np.exp2(rng.uniform(-info.nmant, 0, size))
+    anywhere = np.exp2(rng.uniform(lowest, highest, size))
+    bases = np.concatenate([near_one, anywhere, rng.uniform(0.5, 2, size)]).astype(dtype)
+    powers = rng.uniform(lowest - 2, highest + 1, bases.size) / np.log2(bases.astype(float))
+    x = np.concatenate([bases.astype(float), rng.uniform(0, 10, size), rng.uniform(-9, 9, size)])
+    y = np.concatenate([powers, rng.uniform(-4, 4, size), rng.integers(-12, 13, size)])
+    order = rng.permutation(x.size)
+    return x[order].astype(dtype), y[order].astype(dtype)
 
 
 def _boost_table(path: Path) -> tuple[Floats, list[Any]]:

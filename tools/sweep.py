@@ -42,12 +42,14 @@ class Worst:
             self.error, self.input = float(errors[at]), float(x[at])
 
 
-def results(function: str, x: Floats, targets: Iterable[str]) -> Iterator[tuple[str, Floats]]:
+def results(
+    function: str, x: Floats, targets: Iterable[str], *others: Floats
+) -> Iterator[tuple[str, Floats]]:
     chosen = tw.target()
     for target in targets:
         runtime.use_target(target)
         try:
-            yield target, getattr(tw, function)(x)
+            yield target, getattr(tw, function)(x, *others)
         finally:
             runtime.use_target(chosen)
 

@@ -104,7 +104,7 @@ cdef class ElementwiseCall(Call):
         cdef int count = min(self.input_count, <int>REAL_INPUTS)
         shapes = ", ".join([str(shape_of(self.inputs[i])) for i in range(count)])
         names = "actual, expected" if self.function == COMPARE else "a, b"
-        names = "the operands" if self.function < ISCLOSE else f"{names}, rtol and atol"
+        names = "x and y" if self.function < ISCLOSE else f"{names}, rtol and atol"
         raise ValueError(f"{names} must broadcast, got shapes {shapes}")
 
     cdef Format promote(self, int count) noexcept:
@@ -165,7 +165,7 @@ cdef class ElementwiseCall(Call):
         self.state(&problem)
         # A Python number takes the other operand's float, so that float16(0.1) is close to 0.1.
         # The driver does the rounding to wider ones, and no complex type is narrower.
-        if self.input_count == REAL_INPUTS and is_half(self.promoted):
+        if self.input_count in (2, REAL_INPUTS) and is_half(self.promoted):
             for place in range(A, B + 1):
                 if self.is_number(place - FIRST):
                     round_number(&problem.operands[place], &half, self.promoted)

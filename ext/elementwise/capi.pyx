@@ -26,12 +26,12 @@ cdef inline tw_status run(const ElementwiseProblem* problem, Findings* findings)
 cdef extern tw_status c_function(
     Function function, Format format, int arity, const void** x, void* y, ptrdiff_t n
 ) noexcept nogil:
-    cdef const char* names[3]
-    cdef const View* inputs[3]
+    cdef const char* names[2]
+    cdef const View* inputs[2]
     cdef ElementwiseProblem problem
     cdef Arrays arrays
     cdef int i
-    names[:] = [b"x", b"x2", b"x3"]
+    names[:] = [b"x", b"x2"]
     arrays.count = 0
     for i in range(arity):
         inputs[i] = add_array(&arrays, names[i], REPLACEABLE, x[i], format, 1, &n)

@@ -19,8 +19,8 @@ cdef enum:
     REAL_INPUTS = 4
     COMPLEX_INPUTS = 6
 
-# One input of isclose: a contiguous run, or a single element that stands for them all. Elements
-# are reals, but in float32 a and b may both be of one 16-bit format.
+# One of several inputs: a contiguous run, or a single element that stands for them all. Elements
+# are reals, but in float32 a comparison's a and b may both be of one 16-bit format.
 cdef struct Values:
     const char* data
     Format format

@@ -78,7 +78,7 @@ cdef inline Values read(
     cdef Format format = tile.problem.operands[operand].format
     cdef char* own = slot(job, scratch, operand)
     cdef char* staged = own if format == wanted else scratch
-    cdef bint is_single = compares(tile.problem) and advances_by(tile, operand, 0)
+    cdef bint is_single = tile.problem.inputs > 1 and advances_by(tile, operand, 0)
     cdef const char* data = staged
     if is_single or advances_by(tile, operand, item_size(format)):
         data = address(tile.problem, tile.index, operand)
@@ -187,17 +187,13 @@ cdef void apply_function(
     cdef Format result = problem.operands[OUT].format
     cdef Tile kernel = job.kernels.tiles[<int>problem.function]
     cdef char* reals = y if result == real else slot(job, scratch, FIRST)
-    cdef const char* x[3]
-    cdef int i
-    x[0] = read(job, tile, FIRST, real, scratch).data
-    for i in range(1, problem.inputs):
-        x[i] = read(job, tile, FIRST + i, real, scratch).data
+    cdef Values x[2]
+    x[0] = read(job, tile, FIRST, real, scratch)
     if problem.inputs == 1:
-        kernel.unary(x[0], reals, tile.count)
-    elif problem.inputs == 2:
-        kernel.binary(x[0], x[1], reals, tile.count)
+        kernel.unary(x[0].data, reals, tile.count)
     else:
-        kernel.ternary(x[0], x[1], x[2], reals, tile.count)
+        x[1] = read(job, tile, FIRST + 1, real, scratch)
+        kernel.binary(x, reals, tile.count)
     if result != real:
         job.kernels.scatter(y, reals, tile.count, result)
 

@@ -41,17 +41,14 @@ cdef struct ElementwiseProblem:
     int ndim
     Axis axes[MAX_AXES]
 
-# A function's kernel maps n contiguous reals of each input to y, which may be one of them.
+# A function's kernel maps n contiguous reals of each input to y, which may be one of them. Either
+# of two inputs may instead be a single real.
 ctypedef void (*UnaryTile)(const void* x, void* y, Py_ssize_t n) noexcept nogil
-ctypedef void (*BinaryTile)(const void* x, const void* x2, void* y, Py_ssize_t n) noexcept nogil
-ctypedef void (*TernaryTile)(
-    const void* x, const void* x2, const void* x3, void* y, Py_ssize_t n
-) noexcept nogil
+ctypedef void (*BinaryTile)(const Values* inputs, void* y, Py_ssize_t n) noexcept nogil
 
 cdef union Tile:
     UnaryTile unary
     BinaryTile binary
-    TernaryTile ternary
 
 cdef struct ElementwiseKernels:
     Tile tiles[<int>TILE_FUNCTIONS]

@@ -8,9 +8,10 @@ from libc.stdlib cimport llabs
 
 from rows.call cimport RowViews, state_attention, state_rows
 from rows.problem cimport (
-    LAYER_NORM, LOG_SOFTMAX, LOG_SUMS, MASK, MAX_HEAD_SIZE, MAX_KEYS, MEAN, MOST_INNER, NORM,
-    OPERANDS, OUT, RMS_NORM, SOFTMAX, SUM, AttentionProblem, K, Q, RowFunction, RowProblem, V,
-    attention_sizes, reduces, row_sizes, run_attention, run_rows,
+    CUMSUM, LAYER_NORM, LOG_SOFTMAX, LOG_SUMS, LOGSUMEXP, MASK, MAX_HEAD_SIZE, MAX_KEYS, MEAN,
+    MOST_INNER, NORM, OPERANDS, OUT, RMS_NORM, SOFTMAX, STD, SUM, VAR, AttentionProblem, K, Q,
+    RowFunction, RowProblem, V, attention_sizes, is_summed, reduces, row_sizes, run_attention,
+    run_rows,
 )
 from runtime cimport Status, Watch, allocate_aligned, free_aligned
 from runtime.formats cimport BOOL, Format, float_for, is_float, item_size, widened
@@ -35,8 +36,9 @@ cdef enum:
     HOLD_GIL_BELOW = 4096
 
 cdef dict FUNCTIONS = {
-    "sum": SUM, "mean": MEAN, "norm": NORM, "softmax": SOFTMAX, "log_softmax": LOG_SOFTMAX,
-    "layer_norm": LAYER_NORM, "rms_norm": RMS_NORM,
+    "sum": SUM, "mean": MEAN, "norm": NORM, "var": VAR, "std": STD, "logsumexp": LOGSUMEXP,
+    "cumsum": CUMSUM, "softmax": SOFTMAX, "log_softmax": LOG_SOFTMAX, "layer_norm": LAYER_NORM,
+    "rms_norm": RMS_NORM,
 }
 
 
@@ -49,9 +51,10 @@ cdef inline int last_of(uint64_t axes) noexcept:
     return 63 - leading_zeros(axes)
 
 
-cdef int checked_axis(axis, int ndim) except -1:
+cdef int checked_axis(axis, int ndim, RowFunction function) except -1:
     if type(axis) is bool or not PyIndex_Check(axis):
-        raise TypeError(f"axis must be an integer, got {reprlib.repr(axis)}")
+        others = ", a tuple of integers or None" if reduces(function) else ""
+        raise TypeError(f"axis must be an integer{others}, got {reprlib.repr(axis)}")
     cdef Py_ssize_t number = PyNumber_AsSsize_t(axis, NULL)  # clipped if it is too large
     if not -ndim <= number < ndim:
         raise ValueError(f"axis must be from {-ndim} to {ndim - 1}, got {axis}")
@@ -107,31 +110,28 @@ cdef class RowCall(Call):
     The work is done in float64 for a result of that dtype, and otherwise in float32. A norm also
     writes each row's mean and `1 / sqrt(variance + eps)`, if it is given both arrays.
 
-    With `several`, a reduction's `axis` is a sequence. There is a pass for each axis, from the last
-    to the first, so that zeros at the end of any change no bit. Then `sizes` is a list, with an
-    entry for each pass, and so must the plan be.
+    A reduction's `axis` may be a tuple or a list, or None for all. A sum, mean or norm of several
+    has a pass for each, from the last to the first, so that zeros at the end of any change no bit.
+    Then `sizes` is a list, with an entry for each pass, and so must the plan be.
     """
 
     cdef RowViews views
     cdef uint64_t axes
-    cdef bint several
+    cdef bint has_passes
 
     def __cinit__(
         self, str function, x, axis, bint keepdims=False, weight=None, bias=None, double eps=0,
-        cnp.dtype dtype=None, bint several=False, means=None, scales=None,
+        cnp.dtype dtype=None, double ddof=0, means=None, scales=None,
     ):
         cdef RowViews* views = &self.views
         views.function, views.eps = <RowFunction><int>FUNCTIONS[function], eps
-        views.x, self.several = self.read("x", x), several and reduces(views.function)
+        views.x, views.ddof = self.read("x", x), ddof
         if views.x.ndim == 0:
             raise ValueError("x must have at least 1 dimension, got a scalar")
-        if self.several:
-            for each in axis:
-                self.take_axis(each)
+        if reduces(views.function) and (axis is None or isinstance(axis, (tuple, list))):
+            self.take_axes(range(views.x.ndim) if axis is None else axis)
         else:
             self.take_axis(axis)
-        if not self.axes:
-            raise ValueError("axis must not be empty")
         views.weight, views.bias = self.parameter("weight", weight), self.parameter("bias", bias)
         self.infer_shape(keepdims)
         cdef Format format = float_for(views.x.format if dtype is None else format_of_dtype(dtype))
@@ -145,11 +145,34 @@ cdef class RowCall(Call):
                 raise ValueError("means and scales must have one layout, and be of the last axis")
 
     cdef int take_axis(self, axis) except -1:
-        self.views.axis = checked_axis(axis, self.views.x.ndim)
+        self.views.axis = checked_axis(axis, self.views.x.ndim, self.views.function)
         if self.axes & bit(self.views.axis):
             raise ValueError(f"axis must name no axis twice, got {axis} again")
         self.axes |= bit(self.views.axis)
         return 0
+
+    cdef int take_axes(self, axes) except -1:
+        cdef RowViews* views = &self.views
+        for axis in axes:
+            self.take_axis(axis)
+        if not self.axes:
+            raise ValueError("axis must not be empty")
+        cdef uint64_t long_axes = self.long_axes()
+        if is_summed(views.function) and long_axes & (long_axes - 1):
+            self.has_passes = True
+        else:
+            views.axis = last_of(long_axes & -long_axes)
+            views.inner = long_axes ^ bit(views.axis)
+        return 0
+
+    cdef uint64_t long_axes(self) noexcept:
+        """Those to reduce whose size is not 1, or any one if there is no such axis."""
+        cdef uint64_t axes = 0
+        cdef int axis
+        for axis in range(self.views.x.ndim):
+            if self.views.x.shape[axis] != 1:
+                axes |= self.axes & bit(axis)
+        return axes or bit(self.views.axis)
 
     cdef const View* parameter(self, str name, operand) except? NULL:
         cdef const View* view = self.read_optional(name, operand)
@@ -184,19 +207,15 @@ cdef class RowCall(Call):
         return room
 
     cdef list each_pass(self, plans, Watch* watch):
-        """Runs the passes, or with no plans gives their sizes. An axis of size 1 needs none."""
+        """Runs the passes, or with no plans gives their sizes."""
         cdef RowViews views = self.views
         cdef RowProblem problem
         cdef View room
         cdef View[2] partials  # a pass reads one and writes the other
         cdef View* partial
-        cdef uint64_t left = 0
-        cdef int axis, number = 0
+        cdef uint64_t left = self.long_axes()
+        cdef int number = 0
         cdef list sizes = []
-        for axis in range(views.x.ndim):
-            if views.x.shape[axis] != 1:
-                left |= self.axes & bit(axis)
-        left = left or bit(views.axis)
         partials[0].data = partials[1].data = NULL
         try:
             while left:
@@ -228,14 +247,14 @@ cdef class RowCall(Call):
     @property
     def sizes(self):
         cdef RowProblem problem
-        if self.several:
+        if self.has_passes:
             return self.each_pass(None, NULL)
         self.state(&problem, NULL)
         return box_RowSizes(row_sizes(&problem))
 
     cdef compute(self, plan, Watch* watch):
         cdef RowProblem problem
-        if self.several:
+        if self.has_passes:
             self.each_pass(<list?>plan, watch)
         else:
             self.state(&problem, watch)

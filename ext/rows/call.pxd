@@ -5,7 +5,7 @@ from libc.stdint cimport uint64_t
 from math.matrix cimport Matrix
 from rows.problem cimport (
     CHAINS, LAYER_NORM, LOG_SUMS, OPERANDS, OUT, AttentionProblem, K, Q, RowAxis, RowFunction,
-    RowProblem, V, Vector, distance, reduces,
+    RowProblem, V, Vector, distance, is_summed, reduces, whole_length,
 )
 from runtime cimport Watch
 from runtime.formats cimport item_size
@@ -26,7 +26,7 @@ cdef struct RowViews:
     const View* bias
     const View* means  # laid out like the scales
     const View* scales
-    double eps
+    double eps, ddof
     uint64_t inner  # a bit for each axis that is reduced within the same pass, before `axis`
 
 
@@ -77,8 +77,8 @@ cdef inline void choose_sheets(RowProblem* problem) noexcept nogil:
     """Picks the two axes along which a tile extends."""
     cdef bint keeps_neighbours = False
     # Rows that are neighbours in memory share a sheet however few they are, except in a short
-    # softmax, whose arithmetic needs full vectors more than its loads do.
-    if problem.ndim and (reduces(problem.function) or problem.length > CHAINS):
+    # softmax or its like, whose arithmetic needs full vectors more than its loads do.
+    if problem.ndim and (is_summed(problem.function) or whole_length(problem) > CHAINS):
         keeps_neighbours = (
             distance(problem.axes[problem.ndim - 1].x) < distance(problem.x.column_step)
         )
@@ -105,7 +105,8 @@ cdef inline void state_rows(
     cdef const View* x = views.x
     cdef const View* out = views.out
     cdef int axis
-    problem.function, problem.eps, problem.watch = views.function, views.eps, watch
+    problem.function, problem.watch = views.function, watch
+    problem.eps, problem.ddof = views.eps, views.ddof
     problem.x = Matrix(x.data, 0, x.steps[views.axis], x.format)
     problem.out = Matrix(out.data, 0, out.steps[views.axis], out.format)
     problem.length, problem.ndim = x.shape[views.axis], 0

@@ -9,9 +9,9 @@ from capi.checks cimport (
 )
 from rows.call cimport RowViews, state_attention, state_rows
 from rows.problem cimport (
-    LAYER_NORM, LOG_SOFTMAX, LOG_SUMS, MASK, MAX_HEAD_SIZE, MAX_KEYS, OPERANDS, OUT, RMS_NORM,
-    SOFTMAX, SUM, AttentionProblem, K, Q, RowFunction, RowProblem, V, attention_sizes, row_sizes,
-    run_attention, run_rows,
+    CUMSUM, LAYER_NORM, LOG_SOFTMAX, LOG_SUMS, LOGSUMEXP, MASK, MAX_HEAD_SIZE, MAX_KEYS, MEAN, NORM,
+    OPERANDS, OUT, RMS_NORM, SOFTMAX, SUM, VAR, AttentionProblem, K, Q, RowFunction, RowProblem, V,
+    attention_sizes, reduces, row_sizes, run_attention, run_rows,
 )
 from runtime cimport this_machine
 from runtime.formats cimport BOOL, Format
@@ -25,15 +25,17 @@ from tiling.rows cimport RowPlan, plan_rows
 
 cdef tw_status check_and_run(
     Format format, RowFunction function, const void* x, const void* weight, const void* bias,
-    void* y, ptrdiff_t outer, ptrdiff_t length, ptrdiff_t inner, double eps,
+    void* y, ptrdiff_t outer, ptrdiff_t length, ptrdiff_t inner, double eps, double ddof,
 ) noexcept nogil:
     cdef ptrdiff_t[3] shape = [outer, length, inner]
-    cdef RowViews views = RowViews(function, 1, NULL, NULL, NULL, NULL, NULL, NULL, eps, 0)
+    cdef RowViews views = RowViews(function, 1, NULL, NULL, NULL, NULL, NULL, NULL, eps, ddof, 0)
     cdef RowProblem problem
     cdef Arrays arrays
     arrays.count = 0
-    views.x = add_array(&arrays, "x", READ if function == SUM else REPLACEABLE, x, format, 3, shape)
-    shape[1] = 1 if function == SUM else length
+    views.x = add_array(
+        &arrays, "x", READ if reduces(function) else REPLACEABLE, x, format, 3, shape
+    )
+    shape[1] = 1 if reduces(function) else length
     views.out = add_array(&arrays, "y", WRITTEN, y, format, 3, shape)
     if weight != NULL:
         views.weight = add_array(&arrays, "weight", READ, weight, format, 1, &length)
@@ -49,12 +51,12 @@ cdef tw_status check_and_run(
 
 cdef tw_status along_axis(
     Format format, RowFunction function, const void* x, void* y, ptrdiff_t outer, ptrdiff_t length,
-    ptrdiff_t inner,
+    ptrdiff_t inner, double ddof,
 ) noexcept nogil:
     return (
         check_target() or check_size("outer", outer) or check_size("length", length)
         or check_size("inner", inner)
-        or check_and_run(format, function, x, NULL, NULL, y, outer, length, inner, 0)
+        or check_and_run(format, function, x, NULL, NULL, y, outer, length, inner, 0, ddof)
     )
 
 
@@ -66,26 +68,59 @@ cdef tw_status norm(
         return fail(TW_INVALID_ARGUMENT, "eps must be finite and at least 0, got %g", eps)
     return (
         check_target() or check_size("rows", rows) or check_size("length", length)
-        or check_and_run(format, function, x, weight, bias, y, rows, length, 1, eps)
+        or check_and_run(format, function, x, weight, bias, y, rows, length, 1, eps, 0)
     )
 
 
 cdef extern tw_status c_sum(
     Format format, const void* x, void* y, ptrdiff_t outer, ptrdiff_t length, ptrdiff_t inner
 ) noexcept nogil:
-    return along_axis(format, SUM, x, y, outer, length, inner)
+    return along_axis(format, SUM, x, y, outer, length, inner, 0)
+
+
+cdef extern tw_status c_mean(
+    Format format, const void* x, void* y, ptrdiff_t outer, ptrdiff_t length, ptrdiff_t inner
+) noexcept nogil:
+    return along_axis(format, MEAN, x, y, outer, length, inner, 0)
+
+
+cdef extern tw_status c_norm(
+    Format format, const void* x, void* y, ptrdiff_t outer, ptrdiff_t length, ptrdiff_t inner
+) noexcept nogil:
+    return along_axis(format, NORM, x, y, outer, length, inner, 0)
+
+
+cdef extern tw_status c_logsumexp(
+    Format format, const void* x, void* y, ptrdiff_t outer, ptrdiff_t length, ptrdiff_t inner
+) noexcept nogil:
+    return along_axis(format, LOGSUMEXP, x, y, outer, length, inner, 0)
+
+
+cdef extern tw_status c_var(
+    Format format, const void* x, void* y, ptrdiff_t outer, ptrdiff_t length, ptrdiff_t inner,
+    double ddof,
+) noexcept nogil:
+    if not isfinite(ddof):
+        return fail(TW_INVALID_ARGUMENT, "ddof must be finite, got %g", ddof)
+    return along_axis(format, VAR, x, y, outer, length, inner, ddof)
+
+
+cdef extern tw_status c_cumsum(
+    Format format, const void* x, void* y, ptrdiff_t outer, ptrdiff_t length, ptrdiff_t inner
+) noexcept nogil:
+    return along_axis(format, CUMSUM, x, y, outer, length, inner, 0)
 
 
 cdef extern tw_status c_softmax(
     Format format, const void* x, void* y, ptrdiff_t outer, ptrdiff_t length, ptrdiff_t inner
 ) noexcept nogil:
-    return along_axis(format, SOFTMAX, x, y, outer, length, inner)
+    return along_axis(format, SOFTMAX, x, y, outer, length, inner, 0)
 
 
 cdef extern tw_status c_log_softmax(
     Format format, const void* x, void* y, ptrdiff_t outer, ptrdiff_t length, ptrdiff_t inner
 ) noexcept nogil:
-    return along_axis(format, LOG_SOFTMAX, x, y, outer, length, inner)
+    return along_axis(format, LOG_SOFTMAX, x, y, outer, length, inner, 0)
 
 
 cdef extern tw_status c_layer_norm(

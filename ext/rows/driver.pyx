@@ -1,7 +1,10 @@
-"""Runs the plans of sums, softmax and norms: each share walks tiles of rows."""
+"""Runs the plans of the row functions: each share walks tiles of rows."""
 
 from math.matrix cimport starting_at
-from rows.problem cimport RowAxis, RowProblem, Vector, real_bytes, reduces, stack_count
+from rows.problem cimport (
+    CUMSUM, RowAxis, RowProblem, Vector, inner_length, is_summed, reduces, stack_count,
+    working_bytes,
+)
 from rows.tile cimport RowKernels, RowTile, row_kernels
 from runtime cimport (
     OK, OUT_OF_MEMORY, Status, borrow_scratch, interrupted, return_scratch, run_shares,
@@ -76,11 +79,15 @@ cdef void walk_share(void* context, Py_ssize_t share, Py_ssize_t core) noexcept 
             tile.x = starting_at(tile.x, 0, start)
             tile.length = min(plan.segment, tile.length - start)
             job.kernels.sum_segment(&tile, job.sums + unit * job.sum_bytes)
-        elif reduces(tile.problem.function):
+        elif is_summed(tile.problem.function):
             job.kernels.reduce(&tile)
+        elif reduces(tile.problem.function):
+            job.kernels.statistics(&tile)
+        elif tile.problem.function == CUMSUM:
+            job.kernels.cumsum(&tile)
         else:
             job.kernels.normalise(&tile)
-        unpolled += tile.sheets * tile.rows * (tile.length + 1)
+        unpolled += tile.sheets * tile.rows * (tile.length * inner_length(tile.problem) + 1)
         if unpolled >= POLL_ELEMENTS:
             unpolled = 0
             if interrupted(tile.problem.watch):
@@ -103,7 +110,7 @@ cdef void stage_parameters(void* context, Py_ssize_t share, Py_ssize_t core) noe
 
 
 cdef extern Status tw_private_rows(const RowProblem* problem, const RowPlan* plan) noexcept nogil:
-    cdef Py_ssize_t size = real_bytes(problem.out.format)
+    cdef Py_ssize_t size = working_bytes(problem)
     cdef Format real = FLOAT64 if size == 8 else FLOAT32
     cdef size_t weight_bytes = staged_bytes(&problem.weight, real, problem.length)
     cdef size_t bias_bytes = staged_bytes(&problem.bias, real, problem.length)

@@ -14,12 +14,16 @@ cdef enum:
     # These fix the order of summation, and so the bits: see kernels/sums.pxd.
     SUM_BLOCK = 1024
     CHAINS = 32
-    MOST_INNER = 4  # elements along a reduction's inner axes, so there are at most two
+    MOST_INNER = 4  # elements along a sum's inner axes, so there are at most two
 
 cdef enum RowFunction:
     SUM
     MEAN
     NORM
+    VAR
+    STD
+    LOGSUMEXP
+    CUMSUM
     SOFTMAX
     LOG_SOFTMAX
     LAYER_NORM
@@ -37,7 +41,7 @@ cdef struct Vector:
 # A sheet is the rows along one axis, and a stack is the sheets along a second. The matrices are the
 # first sheet, and `axes` lead to the other stacks. Inputs are in any format.
 # `out` is a float in this machine's byte order, with one column if the function reduces. The work
-# is done in float64 if that is its format, and otherwise in float32.
+# is done in float64 if that is its format or the function is CUMSUM, and otherwise in float32.
 cdef struct RowProblem:
     RowFunction function
     Matrix x, out
@@ -45,12 +49,12 @@ cdef struct RowProblem:
     RowAxis rows, sheets
     int ndim
     RowAxis axes[MAX_AXES]
-    # A long row's terms may themselves be reductions, along these axes in turn.
+    # A reduction may also span these axes, the last first. A sum takes at most two.
     int inner_axes
-    RowAxis inner[2]
+    RowAxis inner[MAX_AXES]
     const char* x_end  # just past the element of x with the highest address
     Vector weight, bias
-    double eps
+    double eps, ddof
     char* means  # a real for each row, or NULL
     char* scales  # the same, for 1 / sqrt(variance + eps)
     Watch* watch
@@ -94,8 +98,29 @@ cdef inline Py_ssize_t real_bytes(Format out) noexcept nogil:
     return 8 if out == FLOAT64 else 4
 
 
+cdef inline Py_ssize_t working_bytes(const RowProblem* problem) noexcept nogil:
+    return 8 if problem.function == CUMSUM else real_bytes(problem.out.format)
+
+
 cdef inline bint reduces(RowFunction function) noexcept nogil:
+    return function <= LOGSUMEXP
+
+
+cdef inline bint is_summed(RowFunction function) noexcept nogil:
+    """Whether it reads a row once, so that it can take the row in parts, or an axis at a time."""
     return function <= NORM
+
+
+cdef inline Py_ssize_t inner_length(const RowProblem* problem) noexcept nogil:
+    cdef Py_ssize_t length = 1
+    cdef int i
+    for i in range(problem.inner_axes):
+        length *= problem.inner[i].extent
+    return length
+
+
+cdef inline Py_ssize_t whole_length(const RowProblem* problem) noexcept nogil:
+    return problem.length * inner_length(problem)
 
 
 cdef inline Py_ssize_t distance(Py_ssize_t step) noexcept nogil:
@@ -116,21 +141,18 @@ cdef inline Py_ssize_t stack_count(const RowProblem* problem) noexcept nogil:
 
 
 cdef inline RowSizes row_sizes(const RowProblem* problem) noexcept nogil:
-    cdef Py_ssize_t real = real_bytes(problem.out.format), rows = problem.rows.extent
-    cdef bint is_reduction = reduces(problem.function)
-    cdef bint side_by_side = (
-        is_side_by_side(&problem.x) or (not is_reduction and is_side_by_side(&problem.out))
-    )
-    cdef Py_ssize_t size = item_size(problem.x.format)
-    cdef Py_ssize_t even_rows = rows, inner = 1
-    cdef int i
-    for i in range(problem.inner_axes):
-        inner *= problem.inner[i].extent
+    cdef Py_ssize_t rows = problem.rows.extent, even_rows = rows, size = item_size(problem.x.format)
+    cdef bint side_by_side = is_side_by_side(&problem.x)
+    if problem.function > CUMSUM:
+        side_by_side |= is_side_by_side(&problem.out)
+    elif problem.inner_axes and not is_summed(problem.function):
+        side_by_side &= distance(problem.rows.x) < distance(problem.inner[0].x)
     if problem.sheets.x == rows * problem.rows.x:
         even_rows *= problem.sheets.extent
     return RowSizes(
-        stack_count(problem), problem.sheets.extent, rows, even_rows, problem.length, inner,
-        SUM_BLOCK, real, is_reduction, side_by_side,
+        stack_count(problem), problem.sheets.extent, rows, even_rows, problem.length,
+        inner_length(problem), SUM_BLOCK, working_bytes(problem), is_summed(problem.function),
+        problem.function == CUMSUM, side_by_side,
         problem.rows.x == size and problem.x.column_step == even_rows * size,
     )
 

@@ -48,6 +48,8 @@ cdef struct RowKernels:
     # Long rows are reduced in two steps. Each segment's sums take a real for each of a tile's rows.
     void (*sum_segment)(const RowTile* segment, char* sums) noexcept nogil
     void (*join)(const RowTile* tile, char* sums, Py_ssize_t segments, size_t step) noexcept nogil
+    void (*statistics)(const RowTile* tile) noexcept nogil
+    void (*cumsum)(const RowTile* tile) noexcept nogil
     void (*normalise)(const RowTile* tile) noexcept nogil
     size_t (*attention_scratch)(const QueryTile* largest) noexcept nogil
     RowSpan (*find_span)(const Vector* mask, Py_ssize_t keys, char* scratch) noexcept nogil

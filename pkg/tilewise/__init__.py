@@ -5,7 +5,8 @@ or float64. To run a whole PyTorch model on them, see `tilewise.torch`.
 
 - Matrix multiply: `matmul`, `pack` and `sgemm`.
 - Along an axis: `sum`, `softmax`, `log_softmax`, `layer_norm`, `rms_norm` and `attention`.
-- Elementwise: `exp`, `log`, `tanh`, `gelu`, `erf`, `ndtr`, `ndtri` and their relatives.
+- Statistics: `mean`, `var`, `norm`, `logsumexp` and `cumsum`.
+- Elementwise: `exp`, `log`, `pow`, `tanh`, `gelu`, `erf`, `ndtr`, `ndtri` and their relatives.
 - Comparing arrays: `isclose`, `allclose`, `compare` and `assert_close`.
 - Pooling over boxes: `roi_align`, `roi_align_rotated` and `border_align`, and their gradients.
 - Threads and diagnostics: `num_threads`, `set_num_threads`, `show_config` and `show_plan`.
@@ -40,11 +41,14 @@ from tilewise._functions import (
     gelu_tanh,
     log,
     log1p,
+    log2,
     log_ndtr,
     ndtri_exp,
+    pow,
     sigmoid,
     silu,
     sin,
+    softplus,
     tanh,
 )
 from tilewise._gemm import PackedMatrix, matmul, pack, sgemm
@@ -56,6 +60,7 @@ from tilewise._roi import (
     roi_align_rotated_backward,
 )
 from tilewise._rows import layer_norm, log_softmax, rms_norm, softmax, sum
+from tilewise._statistics import cumsum, logsumexp, mean, norm, var
 from tilewise._threads import get_num_threads, num_threads, set_num_threads
 from tilewise._version import VERSION as _VERSION
 
@@ -76,6 +81,7 @@ __all__ = [
     "compare",
     "config",
     "cos",
+    "cumsum",
     "erf",
     "erfc",
     "erfcinv",
@@ -91,14 +97,19 @@ __all__ = [
     "layer_norm",
     "log",
     "log1p",
+    "log2",
     "log_ndtr",
     "log_softmax",
+    "logsumexp",
     "matmul",
+    "mean",
     "ndtr",
     "ndtri",
     "ndtri_exp",
+    "norm",
     "num_threads",
     "pack",
+    "pow",
     "rms_norm",
     "roi_align",
     "roi_align_backward",
@@ -112,8 +123,10 @@ __all__ = [
     "silu",
     "sin",
     "softmax",
+    "softplus",
     "sum",
     "tanh",
     "target",
     "targets",
+    "var",
 ]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 class Function(NamedTuple):
     name: str  # of the Python function, and of its file in ext/elementwise/kernels/
-    arity: int  # 1 to 3, or a comparison's 4
+    arity: int  # 1, 2, or a comparison's 4
     # Picoseconds for each value on a fast core. They decide when threads start: guess low.
     float32_ps: int
     float64_ps: int
@@ -18,6 +18,9 @@ class Function(NamedTuple):
 
 # A function's place is its number in the library. The comparisons come last, isclose first.
 FUNCTIONS = (
+    Function("pow", 2, 100, 200, "x to the power x2, with the special values of C's pow."),
+    Function("log2", 1, 170, 450, "The logarithm to base 2."),
+    Function("softplus", 1, 350, 800, "log(1 + exp(x))."),
     Function("acosh", 1, 400, 1200, "The inverse hyperbolic cosine."),
     Function("ndtri", 1, 400, 1500, "The standard normal distribution's quantile function."),
     Function("ndtr", 1, 500, 1800, "The standard normal distribution's cumulative function."),

@@ -48,6 +48,59 @@ def log(x: Any, /, out: Any = None) -> Any:
 
 
 @_elementwise
+def log2(x: Any, /, out: Any = None) -> Any:
+    """Compute the logarithm to base 2.
+
+    The result is -inf at 0, NaN below 0, and exact at a power of two. The error is at most 1 ULP.
+
+    Examples
+    --------
+    >>> tw.log2([0.125, 1.0, 1024.0])
+    array([-3.,  0., 10.])
+    """
+    return _apply(log2, (x,), out)
+
+
+@_elementwise
+def pow(x: Any, y: Any, /, out: Any = None) -> Any:
+    """Raise `x` to the power `y`.
+
+    The error is at most 1 ULP, and the powers 2, 0.5 and -1 are correctly rounded. The special
+    values are those of C. For example, `pow(1, y)` and `pow(x, 0)` are 1 even for NaN, and a
+    negative `x` gives NaN unless `y` is a whole number.
+
+    Parameters
+    ----------
+    x, y : array_like
+        Real numbers, which broadcast and promote as in NumPy 2. So a Python number is first
+        rounded to the other operand's float.
+    out : ndarray or Tensor, optional
+        Where to write the result. It must have exactly the result's shape and dtype. It may be `x`
+        or `y`.
+
+    Returns
+    -------
+    ndarray or scalar
+        The result for each pair. Integers become float64. Labelled, masked and lazy arrays give
+        their own kind.
+
+    Raises
+    ------
+    TypeError
+        If an operand is not real or has a unit, or if `out` has the wrong dtype.
+    ValueError
+        If the shapes do not broadcast, or `out` has the wrong shape.
+
+    Examples
+    --------
+    >>> tw.pow([[4.0], [-2.0]], [0.5, 3.0])
+    array([[ 2., 64.],
+           [nan, -8.]])
+    """
+    return _apply(pow, (x, y), out)
+
+
+@_elementwise
 def log1p(x: Any, /, out: Any = None) -> Any:
     """Compute `log(1 + x)`, without losing accuracy near 0.
 
@@ -175,6 +228,20 @@ def gelu_tanh(x: Any, /, out: Any = None) -> Any:
     array([-0.15880801,  0.84119199])
     """
     return _apply(gelu_tanh, (x,), out)
+
+
+@_elementwise
+def softplus(x: Any, /, out: Any = None) -> Any:
+    """Compute `log(1 + exp(x))`, without overflow, and accurately far below 0.
+
+    The error is at most 1 ULP.
+
+    Examples
+    --------
+    >>> tw.softplus([-100.0, 0.0, 1000.0])
+    array([3.72007598e-44, 6.93147181e-01, 1.00000000e+03])
+    """
+    return _apply(softplus, (x,), out)
 
 
 @_elementwise

@@ -13,25 +13,26 @@ from tilewise._operands.arrays import Array, as_real_array
 from tilewise._operands.inputs import as_float
 from tilewise._operands.tensors import breaks_graph
 from tilewise._plans import describe_with, run, run_for
-from tilewise._tiling.rows import RowPlan, plan_rows
+from tilewise._tiling.machine import Machine
+from tilewise._tiling.rows import RowPlan, RowSizes, plan_rows
 
 _PLAIN = np.ndarray, type(None)  # operands that need no conversion
 
 
-def sum(x: Any, axis: int = -1, *, keepdims: bool = False, out: Any = None) -> Any:
-    """Sum along one axis, in an order that depends on neither the layout nor the threads.
+def sum(x: Any, axis: Any = -1, *, keepdims: bool = False, out: Any = None) -> Any:
+    """Sum along axes, in an order that depends on neither the layout nor the threads.
 
     Unlike `numpy.sum`, this sums the last axis by default, not the whole array. Zeros after the
-    end of a row do not change its sum by a bit.
+    end of an axis do not change a sum by a bit. Several axes are summed from the last to the first.
 
     Parameters
     ----------
     x : array_like
         Real numbers, in at least one dimension.
-    axis : int, default -1
-        The axis to sum. To sum everything, pass `x.ravel()`.
+    axis : int, tuple of int or None, default -1
+        The axes to sum, or None for all.
     keepdims : bool, default False
-        Whether the result keeps that axis, with length 1.
+        Whether the result keeps those axes, with length 1.
     out : ndarray or Tensor, optional
         Where to write the result. It must have exactly the result's shape and dtype.
 
@@ -44,9 +45,9 @@ def sum(x: Any, axis: int = -1, *, keepdims: bool = False, out: Any = None) -> A
     Raises
     ------
     TypeError
-        If `x` is not real, or `axis` is not one integer.
+        If `x` is not real, or `axis` is not made of integers.
     ValueError
-        If `x` has no such axis.
+        If `x` has no such axis, or `axis` is empty or names an axis twice.
 
     Examples
     --------
@@ -55,11 +56,12 @@ def sum(x: Any, axis: int = -1, *, keepdims: bool = False, out: Any = None) -> A
     array([ 6., 15.])
     >>> tw.sum(x, axis=0)
     array([5., 7., 9.])
-    >>> print(tw.sum(x.ravel()))
+    >>> print(tw.sum(x, axis=None))
     21.0
     """
     if type(x) is np.ndarray and out is None:
-        return run(plan_rows, RowCall("sum", x, axis, keepdims))
+        planner = plan_rows if type(axis) is int else plan_passes
+        return run(planner, RowCall("sum", x, axis, keepdims))
     return _compute(out, "sum", x, axis, keepdims)
 
 
@@ -235,7 +237,7 @@ def _compute(
     out: Any,
     function: str,
     x: Any,
-    axis: int = -1,
+    axis: Any = -1,
     keepdims: bool = False,
     weight: Any = None,
     bias: Any = None,
@@ -244,7 +246,7 @@ def _compute(
     array = as_real_array("x", x)
     weight, bias = _parameter("weight", weight, x), _parameter("bias", bias, x)
     call = RowCall(function, array, axis, keepdims, weight, bias, checked_number("eps", eps, 0))
-    return run_for(x, plan_rows, call, out)
+    return run_for(x, plan_passes, call, out)
 
 
 def _parameter(name: str, value: Any, x: Any) -> Array | None:
@@ -256,15 +258,31 @@ def _parameter(name: str, value: Any, x: Any) -> Array | None:
     return labels.follow(array, labels.axes_of(value), labels.axes_of(x), {0: -1}, f"x and {name}")
 
 
-def _describe(call: RowCall, plan: RowPlan) -> str:
-    sizes = call.sizes
+def plan_passes(sizes: RowSizes | list[RowSizes], machine: Machine) -> RowPlan | list[RowPlan]:
+    """Plan any `RowCall`, even one that has a pass for each of several axes."""
+    if not isinstance(sizes, list):
+        return plan_rows(sizes, machine)
+    plans = [plan_rows(sizes[0], machine)]
+    if plans[0].cores > 1:  # the cores whose caches hold a pass's input should also read it
+        wake = machine.wake_nanoseconds // 4
+        machine = Machine(machine.cores, machine.l1, machine.l2, machine.l3, wake)
+    return plans + [plan_rows(each, machine) for each in sizes[1:]]
+
+
+def plan_text(call: RowCall, plan: RowPlan | list[RowPlan]) -> str:
+    if isinstance(plan, list):
+        return "\nthen ".join(map(_pass_text, call.sizes, plan))
+    return _pass_text(call.sizes, plan)
+
+
+def _pass_text(sizes: RowSizes, plan: RowPlan) -> str:
     cut = f", in segments of {plan.segment:,}" if plan.segments > 1 else ""
     return (
-        f"{sizes.stacks * sizes.sheets * sizes.rows:,} rows of {sizes.length:,} "
+        f"{sizes.stacks * sizes.sheets * sizes.rows:,} rows of {sizes.length * sizes.inner:,} "
         f"in float{8 * sizes.real_bytes}{', side by side' * sizes.side_by_side}\n"
         f"  threads: {plan.cores}, taking {plan.shares} shares\n"
         f"  tiles: up to {plan.sheets * plan.rows:,} rows{cut}"
     )
 
 
-describe_with(_describe, RowCall, sum, softmax, log_softmax, layer_norm, rms_norm)
+describe_with(plan_text, RowCall, sum, softmax, log_softmax, layer_norm, rms_norm)

@@ -9,8 +9,8 @@ from tools import fit_coefficients, oracle, sweep
 
 
 def test_the_generator_reproduces_the_committed_coefficients():
-    committed = fit_coefficients.HEADER.read_text()
-    assert fit_coefficients.header().splitlines() == committed.splitlines()
+    for path, text in fit_coefficients.headers().items():
+        assert text.splitlines() == path.read_text().splitlines()
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])

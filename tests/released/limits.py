@@ -30,6 +30,15 @@ def exact_and_bound(name, arguments):
         case "log_softmax", x:
             y = rows.log_softmax(x)
             return y, 3 * abs(y) + depth + np.log(length) + 8
+        case "var", x, _:
+            y = rows.variance(x)
+            return y, (2 * depth + 8) * y
+        case "norm", *_:
+            y = np.sqrt((first * first).sum(-1))
+            return y, (depth / 2 + 2) * y
+        case "logsumexp", x, _:
+            y = rows.logsumexp(x)
+            return y, abs(y) + depth + 3 * np.log(length) + 4
         case "layer_norm", x:
             y = rows.standardised(x, 1e-5)
             return y, (depth + 8) * (abs(y) + 1)
@@ -58,11 +67,14 @@ def inward(limit, dtype, direction):
 
 @np.errstate(all="ignore")
 def limits(name, arguments, dtype):
-    if name in elementwise.BOUNDS:
-        exact = elementwise.exact(name, *arguments)
+    if name in elementwise.BOUNDS or name == "pow":
+        if name == "pow":
+            exact, ulps = elementwise.exact_power(*arguments), 1
+        else:
+            exact, ulps = elementwise.exact(name, *arguments), elementwise.BOUNDS[name][dtype.name]
         is_finite, ulp = np.isfinite(exact.near), rows.wide(exact.ulp)
         middle = exact.near + np.where(is_finite, exact.rest * ulp, 0)
-        allowed = np.where(is_finite, elementwise.BOUNDS[name][dtype.name] * ulp, 0)
+        allowed = np.where(is_finite, ulps * ulp, 0)
     else:
         dtype = FLOAT32 if name == "sgemm" else dtype
         middle, bound = exact_and_bound(name, arguments)

@@ -3,10 +3,6 @@
 import ml_dtypes
 import numpy as np
 
-from tilewise._native.rows import RowCall
-from tilewise._plans import run
-from tilewise._tiling.rows import plan_rows
-
 WIDE = np.longdouble
 
 
@@ -57,6 +53,16 @@ def log_softmax(x):
     return shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))
 
 
+def logsumexp(x):
+    largest = wide(x).max(-1)
+    return largest + np.log(np.exp(wide(x) - largest[..., None]).sum(-1))
+
+
+def variance(x, ddof=0):
+    x = wide(x)
+    return (x - x[..., :1]).var(-1, ddof=ddof)
+
+
 def standardised(x, eps, centred=True):
     x = wide(x)
     if centred:
@@ -100,8 +106,3 @@ def layouts(x):
         yield x.swapaxes(-2, -3).copy().swapaxes(-2, -3)
     if x.dtype != ml_dtypes.bfloat16:
         yield x.astype(x.dtype.newbyteorder())
-
-
-def reduce_into(function, x, axis, out):
-    """Also the reductions that only the switch offers."""
-    run(plan_rows, RowCall(function, x, axis, out.ndim == x.ndim), out)

@@ -5,20 +5,15 @@ from itertools import combinations, permutations
 import numpy as np
 import pytest
 
+import tilewise as tw
 from rows import oracle
 from support import FLOATS, assert_same_bits, on_machine
-from tilewise._native.rows import RowCall
-from tilewise._plans import run
-from tilewise._tiling.rows import plan_rows
 
 each_float = pytest.mark.parametrize("dtype", FLOATS, ids=str)
 
 
 def reduce(function, x, axes):
-    def plan_passes(passes, machine):
-        return [plan_rows(sizes, machine) for sizes in passes]
-
-    return np.asarray(run(plan_passes, RowCall(function, x, axes, several=True)))
+    return np.asarray(getattr(tw, function)(x, axes))
 
 
 def one_axis_at_a_time(function, x, axes):

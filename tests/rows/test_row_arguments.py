@@ -85,7 +85,7 @@ WIDE = np.broadcast_to(np.float32(1), (1, 2**17))
     [
         (lambda: tw.sum(1.0), ValueError, "x must have at least 1 dimension"),
         (lambda: tw.sum(X, 3), ValueError, "axis must be from -3 to 2"),
-        (lambda: tw.sum(X, None), TypeError, "axis must be an integer"),
+        (lambda: tw.sum(X, 1.0), TypeError, "axis must be an integer"),
         (lambda: tw.softmax(X * 1j), TypeError, "x must hold"),
         (lambda: tw.softmax(X, out=X[0]), ValueError, "out must have shape"),
         (lambda: tw.softmax(X, out=np.float64(X)), TypeError, "out must have dtype"),

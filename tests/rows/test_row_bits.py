@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tilewise as tw
-from rows.oracle import layouts, reduce_into
+from rows.oracle import layouts
 from support import FLOATS, FMA_TARGETS, assert_same_bits, using_target
 
 ALONG_ANY_AXIS = [tw.sum, tw.softmax, tw.log_softmax]
@@ -91,9 +91,9 @@ def test_short_and_narrow_reductions(target, function, dtype, guarded, rng):
         x[1] = -0.0
         expected, actual = np.empty((2, len(x)), dtype)
         for i, row in enumerate(x):
-            reduce_into(function, np.pad(row, (0, 40)), 0, expected[i : i + 1])
+            getattr(tw, function)(np.pad(row, (0, 40)), 0, keepdims=True, out=expected[i : i + 1])
         for view in (guarded(x), guarded(x.T.copy()).T, np.tile(x, 2)[:, : shape[1]]):
-            reduce_into(function, view, 1, actual)
+            getattr(tw, function)(view, 1, out=actual)
             assert_same_bits(actual, expected)
 
 

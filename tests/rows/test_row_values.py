@@ -52,12 +52,12 @@ def test_mean_and_euclidean_norm(target, dtype, rng):
     for length in [*LENGTHS, 40_000]:
         x = rng.standard_normal((5, length)).astype(dtype)
         means, norms, again = np.empty((3, 5), dtype)
-        oracle.reduce_into("mean", x, 1, means)
-        oracle.reduce_into("norm", x, 1, norms)
+        tw.mean(x, 1, out=means)
+        tw.norm(x, 1, out=norms)
         assert_same_bits(means, (oracle.ordered_sum(x) / length).astype(dtype))
         exact = np.sqrt((wide(x) ** 2).sum(-1))
         assert_within(norms, exact, (depth(length) / 2 + 2) * exact)
-        oracle.reduce_into("norm", x.T.copy(), 0, again)
+        tw.norm(x.T.copy(), 0, out=again)
         assert_same_bits(again, norms)
 
 

@@ -17,9 +17,8 @@ F = torch.nn.functional
 REPEATED = torch.tensor([1, -3])
 NAMED = [
     ("aten::convolution", lambda x: F.conv1d(x, x[:, :, None])),
-    ("aten::cumsum", lambda x: x.cumsum(0)),
+    ("aten::cumprod", lambda x: x.cumprod(0)),
     ("aten::add", lambda x: torch.add(x, x, alpha=0.3)),
-    ("aten::pow", lambda x: x**1.7),
     ("aten::rsqrt", lambda x: x.bfloat16().rsqrt()),
     ("aten::arange", lambda x: torch.arange(0, 1, 0.01)),
     ("aten::index_put_", lambda x: x.clone().index_put_((torch.tensor([0]),), x[0], True)),
@@ -163,9 +162,9 @@ def test_the_function_runs_once_and_the_names_are_sorted():
 
     def work(function):
         calls.append(function)
-        x.tan(), x.cumsum(0), x.tan()
+        x.tan(), x.cumprod(0), x.tan()
 
-    assert twt.audit(work, function=1) == ["aten::cumsum", "aten::tan"]
+    assert twt.audit(work, function=1) == ["aten::cumprod", "aten::tan"]
     assert calls == [1]
     with pytest.raises(ZeroDivisionError):
         twt.audit(lambda: 1 / 0)

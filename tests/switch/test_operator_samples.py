@@ -16,10 +16,10 @@ SERVED = """
     log1p matmul mm mv nn.functional.gelu nn.functional.linear nn.functional.silu sigmoid sin
     special.log_ndtr special.ndtr special.ndtri sqrt tanh vdot
     log_softmax logsumexp mean native_layer_norm nn.functional.layer_norm nn.functional.rms_norm
-    softmax sum
+    softmax sum cumsum log2 nn.functional.softplus pow
 """.split()  # noqa: SIM905
 PARTLY_SERVED = """
-    __rpow__ linalg.vector_norm norm nn.functional.normalize
+    std std_mean var var_mean __rpow__ linalg.vector_norm norm nn.functional.normalize
     nn.functional.scaled_dot_product_attention torch.ops.aten._safe_softmax.default
 """.split()  # noqa: SIM905
 DTYPES = [torch.float32, torch.bfloat16, torch.float64, torch.float16, torch.int64, torch.complex64]

@@ -141,6 +141,7 @@ SPELLINGS = {
     "gelu": F.gelu,
     "gelu_tanh": lambda x, **out: F.gelu(x, approximate="tanh", **out),
     "silu": torch._C._nn.silu,
+    "softplus": F.softplus,
 }
 
 

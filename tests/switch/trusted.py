@@ -125,7 +125,8 @@ EXPRESSIONS = """
     torch.stack([torch.stack([row.sum(), row.mean(), row.max(), row.min()]) for row in tame(x)])
     F.scaled_dot_product_attention(tame(x), tame(y), tame(y), is_causal=True)
     aten._scaled_dot_product_flash_attention_for_cpu(tame(x)[:, None], *[tame(y)[:, None]] * 2)
-    F.gelu(x, approximate="tanh"), 10000 ** x.float()
+    F.gelu(x, approximate="tanh"), 10000 ** x.float(), x ** y, x ** 1.7, x ** -0.5, 0.3 ** x
+    tame(x).var((1, 2)), tame(x).std(1), tame(x).cumsum(1), F.softplus(x, 0.7, 3)
 """
 
 

@@ -7,6 +7,7 @@ from math.copy cimport load_square
 from math.exp_nonpositive cimport exp_nonpositive
 from math.matrix cimport Matrix, starting_at
 from rows.kernels.softmax cimport RealRows, log_of_sum, result_row, source_row
+from rows.kernels.sums cimport fold_lanes
 from rows.problem cimport CHAINS, SOFTMAX
 from rows.tile cimport RowTile
 from runtime.inlining cimport out_of_line
@@ -21,19 +22,15 @@ cdef inline void softmax_lanes(vec* held, Py_ssize_t length, bint is_log) noexce
     """In place, with one of each row's elements in each vector."""
     cdef vec chains[CHAINS]
     cdef vec largest = splat(-INFINITY), last
-    cdef Py_ssize_t used = length, half = CHAINS // 2, i
-    chains[0] = splat(0)
+    cdef Py_ssize_t i
     for i in range(length):
         largest = maximum(held[i], largest)
     largest = largest + splat(0)  # never -0
     for i in range(length):
         chains[i] = exp_nonpositive(held[i] - largest)
         held[i] = held[i] - largest if is_log else chains[i]
-    while used > 1:
-        for i in range(used - half):
-            chains[i] = chains[i] + chains[i + half]
-        used, half = min(used, half), half // 2
-    last = log_of_sum(chains[0]) if is_log else splat(1) / chains[0]
+    last = fold_lanes(chains, length)
+    last = log_of_sum(last) if is_log else splat(1) / last
     for i in range(length):
         held[i] = held[i] - last if is_log else held[i] * last
 

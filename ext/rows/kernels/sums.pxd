@@ -69,6 +69,16 @@ cdef inline real fold_chains(vec* chains) noexcept nogil:
     return sum_lanes(chains[0])
 
 
+cdef inline vec fold_lanes(vec* chains, Py_ssize_t used) noexcept nogil:
+    """The same fold for a row in each lane, whose first `used` chains are in these vectors."""
+    cdef Py_ssize_t half = CHAINS // 2, i
+    while used > 1:
+        for i in range(used - half):
+            chains[i] = chains[i] + chains[i + half]
+        used, half = min(used, half), half // 2
+    return chains[0] if used else splat(0)
+
+
 cdef inline void add_terms(
     Term term, vec* terms, vec* squares, const char* x, Format format, real* to, vec shift,
     Py_ssize_t count, bint is_tail,

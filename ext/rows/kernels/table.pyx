@@ -1,12 +1,15 @@
-"""The kernels of sums, softmax, norms and attention."""
+"""The kernels of sums, statistics, softmax, norms and attention."""
 
 from math.convert cimport gather
 from rows.kernels.attention cimport attend_tile
+from rows.kernels.batches cimport batch_scratch
+from rows.kernels.cumsum cimport cumsum_scratch, cumsum_tile
 from rows.kernels.masks cimport find_span
 from rows.kernels.normalise cimport normalise_scratch, normalise_tile
 from rows.kernels.reduce cimport join_tile, reduce_scratch, reduce_tile, sum_segment
+from rows.kernels.statistics cimport statistics_tile
 from rows.kernels.workspace cimport attention_scratch
-from rows.problem cimport Vector, reduces
+from rows.problem cimport CUMSUM, Vector, is_summed, reduces
 from rows.tile cimport RowKernels, RowTile
 from simd cimport real
 
@@ -14,8 +17,12 @@ cdef RowKernels table
 
 
 cdef size_t row_scratch(const RowTile* largest) noexcept nogil:
-    if reduces(largest.problem.function):
+    if is_summed(largest.problem.function):
         return reduce_scratch(largest)
+    if reduces(largest.problem.function):
+        return batch_scratch(largest)
+    if largest.problem.function == CUMSUM:
+        return cumsum_scratch(largest)
     return normalise_scratch(largest)
 
 
@@ -29,6 +36,8 @@ cdef extern const void* kernel_table() noexcept nogil:
     table.reduce = reduce_tile
     table.sum_segment = sum_segment
     table.join = join_tile
+    table.statistics = statistics_tile
+    table.cumsum = cumsum_tile
     table.normalise = normalise_tile
     table.attention_scratch = attention_scratch
     table.find_span = find_span

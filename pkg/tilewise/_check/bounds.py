@@ -15,13 +15,14 @@ from tilewise._check.cases import UNARY, rois, scene
 from tilewise._check.inputs import FLOATS, Dtype, everywhere, floats, hashed
 
 LIMITS = Path(__file__).with_name("limits.npz")
+EXACT = "allclose", "assert_close", "compare", "isclose", "sum", "mean", "cumsum"
 
 
 def is_exact(case: str, dtype: str) -> bool:
     """Whether it has no product to fuse, or is correctly rounded. Its digest then always holds."""
     if case in UNARY:
         return dtype in ("float16", "bfloat16")
-    return case.split()[0] in ("allclose", "assert_close", "compare", "isclose", "sum")
+    return case.split()[0] in EXACT
 
 
 def samples(dtype: Dtype) -> dict[str, tuple[Any, ...]]:
@@ -34,6 +35,8 @@ def samples(dtype: Dtype) -> dict[str, tuple[Any, ...]]:
     return {
         **{name: (everywhere(dtype)[::811],) for name in UNARY if not is_exact(name, dtype.name)},
         **dict.fromkeys(["softmax", "log_softmax", "layer_norm", "rms_norm"], (a[:2],)),
+        **dict.fromkeys(["var", "norm", "logsumexp"], (a, -1)),
+        "pow": (abs(a[0]), a[1]),
         "matmul": (a, b),
         "sgemm": (1.0, a, b),
         "attention": (b[:5], b, b[::-1]),

@@ -190,6 +190,21 @@ def along_an_axis(function: Function, dtype: Dtype) -> Results:
     ]
 
 
+def statistic(function: Function, dtype: Dtype) -> Results:
+    block = floats((5, 67, 35), dtype, 60)
+    several = [] if function is tw.cumsum else [(0, 2), (1, 2), None]
+    return [
+        *(function(x, 1) for x in rows(dtype)[::3]),
+        *(function(block, axes) for axes in [0, 1, 2, *several]),
+    ]
+
+
+def power(dtype: Dtype) -> Results:
+    x = everywhere(dtype)[::5]
+    y = floats(x.shape, dtype, 61, range(-4, 5))
+    return [tw.pow(x, y), tw.pow(y, x), *(tw.pow(x, power) for power in (2, 0.5, -1, 3, 2.25))]
+
+
 def norm(function: Function, parameters: int, dtype: Dtype) -> Results:
     results = []
     for x in rows(dtype):
@@ -217,12 +232,13 @@ def packed_products(dtype: Dtype) -> Results:
 
 
 UNARY = """
-    acosh asinh atanh cos erf erfc erfcinv erfinv exp expm1 gelu gelu_tanh log log1p log_ndtr ndtr
-    ndtri ndtri_exp sigmoid silu sin tanh
+    acosh asinh atanh cos erf erfc erfcinv erfinv exp expm1 gelu gelu_tanh log log1p log2 log_ndtr
+    ndtr ndtri ndtri_exp sigmoid silu sin softplus tanh
 """.split()  # noqa: SIM905
 LAYER = (67, 600), (600, 83)
 CASES: dict[str, Case] = {
     **{name: partial(unary, getattr(tw, name)) for name in UNARY},
+    "pow": power,
     "isclose": isclose,
     "allclose": allclose,
     "allclose long": long_allclose,
@@ -262,6 +278,10 @@ CASES: dict[str, Case] = {
     "roi_align_rotated": partial(roi, tw.roi_align_rotated),
     "roi_align_rotated_backward": partial(roi, tw.roi_align_rotated_backward),
     "sum": partial(along_an_axis, tw.sum),
+    **{
+        name: partial(statistic, getattr(tw, name))
+        for name in ("mean", "var", "norm", "logsumexp", "cumsum")
+    },
     "softmax": partial(along_an_axis, tw.softmax),
     "log_softmax": partial(along_an_axis, tw.log_softmax),
     "layer_norm": partial(norm, tw.layer_norm, 2),

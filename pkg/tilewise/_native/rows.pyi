@@ -12,7 +12,7 @@ class RowCall(Call):
         bias: object = None,
         eps: float = 0,
         dtype: DType | None = None,
-        several: bool = False,
+        ddof: float = 0,
         means: object = None,
         scales: object = None,
     ) -> None: ...

@@ -1,4 +1,4 @@
-"""Cuts a sum, softmax or norm into tiles of rows, and shares those among the cores."""
+"""Cuts a function of rows into tiles of rows, and shares those among the cores."""
 
 from typing import NamedTuple
 
@@ -21,7 +21,8 @@ class RowSizes(NamedTuple):
     inner: int  # elements that are first reduced to each of those
     block: int  # a row may be cut only at this length times a power of two
     real_bytes: int
-    reduces: bool  # to one number for each row
+    reduces: bool  # to one number for each row, in one reading, which may be cut
+    scans: bool  # it keeps a running total for each row
     side_by_side: bool  # neighbours in memory belong to neighbouring rows
     dense: bool  # and the even rows leave no gap between one element of theirs and the next
 
@@ -48,7 +49,7 @@ def should_sweep(sizes: RowSizes, machine: Machine) -> bool:
 
 def tile_rows(sizes: RowSizes, machine: Machine, cores: int) -> int:
     """Over all the sheets of a tile."""
-    row_bytes = max(sizes.length, 1) * sizes.inner * sizes.real_bytes
+    row_bytes = min(max(sizes.length * sizes.inner, 1), machine.l3 + 1) * sizes.real_bytes
     if should_sweep(sizes, machine):  # a few levels of partial sums stay in L1
         tiles = ceil_div(sizes.even_rows, max(machine.l1 // 6 // sizes.real_bytes, 1))
         if sizes.length < sizes.block * cores:
@@ -56,6 +57,11 @@ def tile_rows(sizes: RowSizes, machine: Machine, cores: int) -> int:
             tiles = round_up(tiles, ceil_div(cores, max(groups, 1)))
         rows = round_up(ceil_div(sizes.even_rows, max(tiles, 1)), CACHE_LINE)
         return min(rows, sizes.even_rows)
+    if sizes.scans and sizes.side_by_side:  # the totals stay in L1, and each core gets some
+        tiles = ceil_div(sizes.rows, max(machine.l1 // 4 // sizes.real_bytes, 1))
+        tiles = round_up(tiles, ceil_div(cores, max(sizes.stacks * sizes.sheets, 1)))
+        rows = round_up(ceil_div(sizes.rows, max(tiles, 1)), TILE_ROWS)
+        return max(rows, machine.l1 // 4 // row_bytes // TILE_ROWS * TILE_ROWS)
     fitting = machine.l1 // (2 if sizes.reduces else 4) // row_bytes
     if fitting >= TILE_ROWS:
         return fitting // TILE_ROWS * TILE_ROWS

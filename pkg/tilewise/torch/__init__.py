@@ -29,8 +29,10 @@ from tilewise.torch._layers.roi import RoIAlign, RoIAlignRotated, roi_align, roi
 from tilewise.torch._operators import (  # noqa: F401 (overrides)
     attention,
     functions,
+    powers,
     products,
     rows,
+    statistics,
     transformer,
     vision,
 )

@@ -10,7 +10,14 @@ from tilewise._function_table import FUNCTIONS
 from tilewise._native.elementwise import ElementwiseCall
 from tilewise._plans import run
 from tilewise._tiling.elementwise import plan_elementwise
-from tilewise.torch._operators.results import FLOATS, HALVES, accepted, computed, delivered
+from tilewise.torch._operators.results import (
+    FLOATS,
+    HALVES,
+    accepted,
+    computed,
+    delivered,
+    working_dtype,
+)
 from tilewise.torch._switch.registry import Unsupported, overrides, overrides_composite
 
 _GELUS = {"none": "gelu", "tanh": "gelu_tanh"}
@@ -18,19 +25,26 @@ _TORCH_NAMES = {"ndtri": "special_ndtri", "log_ndtr": "special_log_ndtr"}
 _WIDE_FLOATS = FLOATS - HALVES  # all that PyTorch takes for those two
 
 
-def _apply(name: str, x: Tensor, out: Tensor | None = None) -> Tensor:
-    if x.dtype not in (_WIDE_FLOATS if name in _TORCH_NAMES else FLOATS):
-        raise Unsupported
-    call = accepted(ElementwiseCall, name, (x,))
+def apply_function(name: str, operands: tuple[Any, ...], out: Tensor | None = None) -> Tensor:
+    """Of tensors of one float, and Python floats. A new result has the first tensor's layout."""
+    call = accepted(ElementwiseCall, name, operands)
     if out is None:
-        return computed(plan_elementwise, call, None if x.is_contiguous() else torch.empty_like(x))
+        x = operands[type(operands[0]) is float]
+        is_plain = x.is_contiguous() or x.shape != call.shape
+        return computed(plan_elementwise, call, None if is_plain else torch.empty_like(x))
     if not out.numel():
-        return delivered(_apply(name, x), out)
+        return delivered(apply_function(name, operands), out)
     accepted(call.write_to, out)
     if call.is_staged:  # PyTorch has an error for a partial overlap
         raise Unsupported
     run(plan_elementwise, call)
     return out
+
+
+def _apply(name: str, x: Tensor, out: Tensor | None = None) -> Tensor:
+    if x.dtype not in (_WIDE_FLOATS if name in _TORCH_NAMES else FLOATS):
+        raise Unsupported
+    return apply_function(name, (x,), out)
 
 
 def _apply_in_place(name: str, x: Tensor) -> Tensor:
@@ -39,7 +53,7 @@ def _apply_in_place(name: str, x: Tensor) -> Tensor:
 
 # Some, such as erfcinv, have no operator in PyTorch, and the switch passes over them.
 for _function in FUNCTIONS:
-    if _function.arity == 1 and _function.name not in ("ndtr", *_GELUS.values()):
+    if _function.arity == 1 and _function.name not in ("ndtr", "softplus", *_GELUS.values()):
         _operator = f"aten::{_TORCH_NAMES.get(_function.name, _function.name)}"
         overrides(_operator, f"{_operator}.out")(partial(_apply, _function.name))
         overrides(f"{_operator}_")(partial(_apply_in_place, _function.name))
@@ -64,13 +78,13 @@ def ndtr(x: Tensor, *, out: Tensor | None = None) -> Tensor:
     return delivered(_apply("ndtr", x), out)
 
 
-@overrides("aten::pow.Scalar")
-def power_of_number(base: Any, exponent: Tensor) -> Tensor:
-    """Rotary and sinusoidal frequencies. PyTorch's last bit depends on the place in the tensor."""
-    if exponent.dtype is not torch.float32 or isinstance(base, complex):
+@overrides("aten::softplus", "aten::softplus.out")
+def softplus(x: Tensor, beta: Any = 1, threshold: Any = 20, *, out: Tensor | None = None) -> Tensor:
+    if x.dtype not in FLOATS or isinstance(beta + threshold, complex):
         raise Unsupported
-    if not 2.0**-126 < base < 2.0**127 or abs(base - 1) < 2.0**-23:
-        raise Unsupported
-    rounded = torch.tensor(base, dtype=torch.float32, device="cpu").double()
-    # In float64 the product is good to 2⁻⁴⁴ wherever float32 can hold its exponential.
-    return _apply("exp", exponent.double() * _apply("log", rounded)).float().contiguous()
+    if beta == 1 and threshold >= (40 if x.dtype is torch.float64 else 20):  # there it rounds to x
+        return _apply("softplus", x, out)
+    wide = x.to(working_dtype(x.dtype))
+    scaled = wide * beta
+    result = torch.where(scaled > threshold, wide, _apply("softplus", scaled) / beta)
+    return delivered(result.to(x.dtype), out)

@@ -10,8 +10,8 @@ from torch._prims_common import suggest_memory_format
 
 from tilewise._native.dlpack import view_tensor
 from tilewise._native.rows import RowCall
-from tilewise._tiling.machine import Machine
-from tilewise._tiling.rows import RowPlan, RowSizes, plan_rows
+from tilewise._rows import plan_passes
+from tilewise._tiling.rows import plan_rows
 from tilewise.torch._operators.results import (
     FLOATS,
     HALVES,
@@ -24,16 +24,7 @@ from tilewise.torch._operators.results import (
 from tilewise.torch._switch.registry import PREPARED, Unsupported, overrides, overrides_composite
 
 
-def _plan_passes(passes: list[RowSizes], machine: Machine) -> list[RowPlan]:
-    """A pass's input lies in the caches of the cores that made it, so they should also read it."""
-    plans = [plan_rows(passes[0], machine)]
-    if plans[0].cores > 1:
-        wake = machine.wake_nanoseconds // 4
-        machine = Machine(machine.cores, machine.l1, machine.l2, machine.l3, wake)
-    return plans + [plan_rows(sizes, machine) for sizes in passes[1:]]
-
-
-def _reduce(
+def reduce_axes(
     function: str,
     x: Tensor,
     dim: Sequence[int] | None,
@@ -41,6 +32,7 @@ def _reduce(
     *,
     dtype: torch.dtype | None = None,
     out: Tensor | None = None,
+    ddof: float = 0,
 ) -> Tensor:
     own, result_dtype = x.dtype, None
     if (dtype or own) not in FLOATS or own.is_complex:
@@ -55,15 +47,12 @@ def _reduce(
         result_dtype = view_tensor(empty((), dtype)).dtype
     if not x.ndim:  # in PyTorch, a scalar has one axis
         x, keepdim = x[None], False
-    axes = dim or range(x.ndim)
-    several = len(axes) > 1
-    axis = axes if several else axes[0]
-    call = accepted(RowCall, function, x, axis, keepdim, None, None, 0.0, result_dtype, several)
-    return computed(_plan_passes if several else plan_rows, call, out)
+    call = accepted(RowCall, function, x, dim or None, keepdim, None, None, 0.0, result_dtype, ddof)
+    return computed(plan_rows if dim and len(dim) == 1 else plan_passes, call, out)
 
 
-overrides("aten::sum.dim_IntList", "aten::sum.IntList_out")(partial(_reduce, "sum"))
-overrides("aten::mean.dim", "aten::mean.out")(partial(_reduce, "mean"))
+overrides("aten::sum.dim_IntList", "aten::sum.IntList_out")(partial(reduce_axes, "sum"))
+overrides("aten::mean.dim", "aten::mean.out")(partial(reduce_axes, "mean"))
 
 
 @overrides("aten::linalg_vector_norm", "aten::linalg_vector_norm.out")
@@ -81,8 +70,8 @@ def vector_norm(
     if dtype is not None and torch.promote_types(x.dtype, dtype) is not dtype:
         raise Unsupported
     if order == 1:
-        return _reduce("sum", x.abs(), dim, keepdim, dtype=dtype, out=out)
-    return _reduce("norm", x, dim, keepdim, dtype=dtype, out=out)
+        return reduce_axes("sum", x.abs(), dim, keepdim, dtype=dtype, out=out)
+    return reduce_axes("norm", x, dim, keepdim, dtype=dtype, out=out)
 
 
 def _softmax(
@@ -119,9 +108,7 @@ def _normalise(
     if not x.numel() or (bias is not None and bias.dtype is not theirs):
         raise Unsupported
     if len(row_shape) == 1:
-        call = accepted(
-            RowCall, function, x, -1, False, weight, bias, eps, None, False, means, scales
-        )
+        call = accepted(RowCall, function, x, -1, False, weight, bias, eps, None, 0, means, scales)
         if x.shape[-1] != row_shape[0]:
             raise Unsupported
         return computed(plan_rows, call)

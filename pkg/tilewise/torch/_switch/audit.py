@@ -164,8 +164,8 @@ def audit(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> list[st
     --------
     >>> twt.audit(torch.nn.Linear(8, 4), torch.ones(2, 8))
     []
-    >>> twt.audit(torch.cumsum, torch.ones(8), dim=0)
-    ['aten::cumsum']
+    >>> twt.audit(torch.cumprod, torch.ones(8), dim=0)
+    ['aten::cumprod']
     """
     if not callable(function):
         raise TypeError(f"function must be callable, got {type(function).__name__}")

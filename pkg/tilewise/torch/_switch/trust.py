@@ -49,10 +49,8 @@ def is_exact(name: str, given: dict[str, Any], dtypes: set[torch.dtype]) -> bool
             return given.get("rounding_mode") is None
         case "round":
             return not given.get("decimals")
-        case "pow":  # these become multiplications and a division, except in float16
-            exponent = given["exponent"]
-            is_simple = isinstance(exponent, int | float) and exponent in (-2, -1, 0, 1, 2, 3)
-            return is_simple and torch.float16 not in dtypes
+        case "pow":
+            return is_simple_power(given["exponent"], dtypes)
         case "rsqrt":  # 1 / sqrt, but the last few of 16-bit floats are rounded twice
             return not dtypes & HALVES
         case "linalg_vector_norm":
@@ -74,6 +72,12 @@ def is_exact(name: str, given: dict[str, Any], dtypes: set[torch.dtype]) -> bool
         case "scatter":
             return "reduce" not in given
     return name in _EXACT
+
+
+def is_simple_power(exponent: Any, dtypes: set[torch.dtype]) -> bool:
+    """These become multiplications and a division, except in float16."""
+    is_simple = isinstance(exponent, int | float) and exponent in (-2, -1, 0, 1, 2, 3)
+    return is_simple and torch.float16 not in dtypes
 
 
 def _rounds_integers(name: str, other: Any) -> bool:
