@@ -22,6 +22,7 @@ nav:
       - installing.md
       - guides/first-steps.md
       - guides/embeddings.md
+      - guides/sampling.md
       - guides/numpy-pipeline.md
       - guides/c.md
       - guides/tracking-speed.md
@@ -33,6 +34,7 @@ nav:
       - elementwise.md
       - roi.md
       - pytorch.md
+      - pytorch-operators.md
   - Reference:
       - reference/index.md
       - reference/matmul.md

@@ -72,6 +72,27 @@ def functions(dtype):
     yield 10000.0 ** x.float()
 
 
+def random_numbers(dtype):
+    from switch import seeded
+
+    for name in "uniform_", "normal_", "exponential_", "bernoulli_", "normal", "linspace":
+        yield from seeded.drawn(name, getattr(torch, dtype.name))
+
+
+def recurrent(dtype):
+    x, h, c, *weights = tensors(dtype, (7, 3, 9), (1, 3, 5), (1, 3, 5), (20, 9), (20, 5), (20,))
+    weights, options = [each / 8 for each in (*weights, weights[2])], (True, 1, 0, *[False] * 3)
+    yield from torch.lstm(x, [h, c], weights, *options)
+    yield from torch.gru(x, h, [each[:15] for each in weights], *options)
+
+
+def distances_and_losses(dtype):
+    a, b = tensors(dtype, (40, 300), (9, 300))
+    yield from (torch.cdist(a, b), torch.cdist(a, a + 2**-10), torch.cdist(a, b, 1))
+    yield F.cross_entropy(a, torch.arange(40), b[0].abs(), ignore_index=3)
+    yield from torch.linalg.qr(a.T.to(torch.promote_types(a.dtype, torch.float32)))
+
+
 def published_model(name, dtype):
     from switch import batches, published
 
@@ -92,6 +113,9 @@ UNDER_THE_SWITCH = {
     "rows": rows,
     "attention": attention,
     "functions": functions,
+    "random numbers": random_numbers,
+    "recurrent": recurrent,
+    "distances and losses": distances_and_losses,
 }
 OPERATORS = Pinned(
     ROOT / "tests/released/torch_digests.json",

@@ -15,6 +15,7 @@ WIDE = {"intermediate_size": 304}
 GROUPED = WIDE | {"num_key_value_heads": 2, "head_dim": 16}
 SLIDING = GROUPED | {"sliding_window": 64}
 EXPERTS = {"num_local_experts": 4, "num_experts_per_tok": 2}
+SHARED_EXPERT = {"moe_intermediate_size": 48, "shared_expert_intermediate_size": 304}
 ENCODERS = {
     "albert": WIDE,
     "bert": WIDE,
@@ -36,6 +37,7 @@ DECODERS = {
     "gpt_oss": SLIDING | EXPERTS,
     "gptj": {"rotary_dim": 8},
     "llama": GROUPED,
+    "mamba": {"state_size": 8},
     "mistral": SLIDING,
     "mixtral": GROUPED | EXPERTS,
     "mpt": {},
@@ -44,6 +46,7 @@ DECODERS = {
     "phi": WIDE,
     "phi3": WIDE,
     "qwen2": GROUPED,
+    "qwen2_moe": GROUPED | SHARED_EXPERT | {"num_experts": 6, "num_experts_per_tok": 3},
     "qwen3": GROUPED,
 }
 FAMILIES = ENCODERS | DECODERS

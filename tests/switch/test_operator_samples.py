@@ -21,6 +21,7 @@ SERVED = """
 PARTLY_SERVED = """
     std std_mean var var_mean __rpow__ linalg.vector_norm norm nn.functional.normalize
     nn.functional.scaled_dot_product_attention torch.ops.aten._safe_softmax.default
+    histc index_add nn.functional.cosine_similarity nn.functional.nll_loss
 """.split()  # noqa: SIM905
 DTYPES = [torch.float32, torch.bfloat16, torch.float64, torch.float16, torch.int64, torch.complex64]
 # Relative to the largest value of a result. They allow for PyTorch's rounding of partial results.

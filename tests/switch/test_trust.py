@@ -19,11 +19,11 @@ each_capability = pytest.mark.parametrize("capability", CAPABILITIES)
 
 WITH_CONDITIONS = """
     add sub rsub div round pow rsqrt linalg_vector_norm arange index_put _index_put_impl index_copy
-    scatter
+    scatter histc
 """
 NEVER_TRUSTED = {
-    "torch.float16": {"pow", "rsqrt"},
-    "torch.bfloat16": {"rsqrt"},
+    "torch.float16": {"pow", "rsqrt", "histc"},
+    "torch.bfloat16": {"histc", "rsqrt"},
 }
 
 

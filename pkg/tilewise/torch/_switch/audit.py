@@ -21,7 +21,7 @@ from tilewise.torch._switch.registry import (
     install,
     witness,
 )
-from tilewise.torch._switch.trust import MADE_OF_OURS, is_exact
+from tilewise.torch._switch.trust import DRAWN_BY_OURS, MADE_OF_OURS, is_exact, shares_stream
 
 _FLUSHING = "torch.set_flush_denormal"
 # The standard library's ways to give work to another thread or process, or to wait for it.
@@ -82,9 +82,11 @@ def _doubts(operator: Any, args: Any, kwargs: Any, result: Any, declined: list[s
     given = dict(zip((x.name for x in operator._schema.arguments), args, strict=False)) | kwargs
     if is_aten and is_exact(name.removesuffix("_"), given, dtypes):
         return []
+    if is_aten and shares_stream(name.removesuffix("_"), given):
+        return [operator.name()]
     is_ours = operator.name() in INSTALLED or namespace == "tilewise"
     is_served = all(_reaches_override(operator.name(), x) for x in tensors)
-    if (is_ours or (is_aten and name in MADE_OF_OURS)) and is_served:
+    if (is_ours or (is_aten and name in MADE_OF_OURS | DRAWN_BY_OURS)) and is_served:
         return declined
     return [operator.name()]
 

@@ -24,6 +24,10 @@ class Unsupported(Exception):
     """Leaves this call to PyTorch."""
 
 
+class Harmless(Unsupported):
+    """The same, where PyTorch's kernel keeps the promise too. So `audit` does not name it."""
+
+
 class _Witness(threading.local):
     """Tells `audit`, while it listens in this thread, what was left to PyTorch."""
 
@@ -261,10 +265,11 @@ def _below_autograd(name: str, kernel: Kernel, key: str) -> Kernel:
         try:
             if _is_on:
                 return kernel(*args, **kwargs)
-        except (Unsupported, BufferError):  # the second: NumPy cannot view a tensor
-            pass
-        if witness.declined is not None:
-            witness.declined.append(name)
+            if witness.declined is not None:  # the audited function has turned the switch off
+                witness.declined.append(name)
+        except (Unsupported, BufferError) as reason:  # the second: NumPy cannot view a tensor
+            if witness.declined is not None and not isinstance(reason, Harmless):
+                witness.declined.append(name)
         return original.call_boxed(keys, *args, **kwargs)
 
     return hidden_from_compile(call)

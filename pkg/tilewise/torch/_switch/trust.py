@@ -21,7 +21,7 @@ _MOVING = """
     ones ones_like pixel_shuffle pixel_unshuffle reflection_pad1d reflection_pad2d repeat
     replication_pad1d replication_pad2d resize roll scalar_tensor select_scatter set slice_scatter
     stack take tril triu unsafe_split unsafe_split_with_sizes where zero zeros zeros_like
-    _nested_tensor_from_mask _nested_tensor_from_mask_left_aligned to_padded_tensor
+    diagonal_copy _nested_tensor_from_mask _nested_tensor_from_mask_left_aligned to_padded_tensor
 """
 _COMPARING = """
     _assert_async _assert_tensor_metadata all amax amin aminmax any argmax argmin bucketize clamp
@@ -34,6 +34,18 @@ _EXACT = frozenset(f"{_MOVING} {_COMPARING} {_CORRECTLY_ROUNDED}".split())
 
 # PyTorch makes these from our operators and exact ones. A part that we leave to it is named itself.
 MADE_OF_OURS = frozenset({"logsumexp", "mean", "mv", "sum"})
+# The same for random numbers, which tests/switch/test_random.py puts to the test.
+DRAWN_BY_OURS = frozenset({"linspace", "multinomial", "normal", "rand", "randn"})
+
+
+def shares_stream(name: str, given: dict[str, Any]) -> bool:
+    """Whether it draws for the rows of a batch from one stream, so that their places matter."""
+    match name:
+        case "multinomial":
+            return bool(given["self"].numel() > given["self"].size(-1))
+        case "normal":
+            return any(isinstance(given.get(x), Tensor) for x in ("mean", "std"))
+    return name == "bernoulli"
 
 
 def is_exact(name: str, given: dict[str, Any], dtypes: set[torch.dtype]) -> bool:
@@ -69,6 +81,12 @@ def is_exact(name: str, given: dict[str, Any], dtypes: set[torch.dtype]) -> bool
             return _fits(given["self"], given.get("dtype") or given["self"].dtype)
         case "copy":
             return _fits(given["src"], given["self"].dtype)
+        case "histc":  # no product feeds a sum, so nothing is fused, and the counts are exact
+            return not dtypes & HALVES and (
+                torch.float64 in dtypes or given["self"].numel() <= 2**24
+            )
+        case "cumsum":  # the terms are cast first
+            return given.get("dtype") in (torch.int32, torch.int64)
         case "scatter":
             return "reduce" not in given
     return name in _EXACT
