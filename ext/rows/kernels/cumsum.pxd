@@ -8,9 +8,12 @@ from math.convert cimport (
 from math.matrix cimport Matrix, starting_at, transposed
 from rows.problem cimport is_side_by_side
 from rows.tile cimport RowTile
-from runtime.formats cimport FLOAT32, FLOAT64, Format, is_half, item_size
+from runtime.formats cimport FLOAT32, FLOAT64, NO_FORMAT, Format, is_half, item_size
 from runtime.inlining cimport out_of_line
 from simd cimport real
+
+cdef enum:
+    LEAST_ACROSS = 6  # fewer rows than this are quicker one by one, though they lie side by side
 
 
 cdef inline size_t cumsum_scratch(const RowTile* largest) noexcept nogil:
@@ -47,7 +50,7 @@ cdef inline void accumulate(
 
 
 cdef inline void accumulate_staged(
-    real* totals, const Matrix* x, const Matrix* out, Py_ssize_t count, bint is_across
+    real* totals, Matrix x, Matrix out, Py_ssize_t count, bint is_across
 ) noexcept nogil:
     """For the first rows of matrices in any format."""
     out_of_line()
@@ -68,37 +71,47 @@ cdef inline void accumulate_staged(
 
 
 cdef inline void accumulate_runs(
-    real* totals, Matrix x, Matrix out, Py_ssize_t runs, Py_ssize_t count, bint is_across
+    real* totals, Matrix x, Matrix out, Py_ssize_t runs, Py_ssize_t count, Format format,
+    bint is_across,
 ) noexcept nogil:
     """Each of these matrices' rows is a run: one element of every sum, or else all of one."""
     cdef Py_ssize_t _run, i
+    cdef real alone
     for i in range(count if is_across else 0):
         totals[i] = -0.0  # adding it changes nothing
     for _run in range(runs):
-        if not is_across:
-            totals[0] = -0.0
-        if x.format != out.format or is_half(x.format):
-            accumulate_staged(totals, &x, &out, count, is_across)
-        elif x.format == FLOAT32:
-            accumulate(
-                totals, x.data, x.column_step, out.data, out.column_step, count, FLOAT32, is_across
-            )
+        alone = -0.0
+        if format == NO_FORMAT:
+            accumulate_staged(totals if is_across else &alone, x, out, count, is_across)
         else:
             accumulate(
-                totals, x.data, x.column_step, out.data, out.column_step, count, FLOAT64, is_across
+                totals if is_across else &alone, x.data, x.column_step, out.data, out.column_step,
+                count, format, is_across,
             )
         x, out = starting_at(x, 1, 0), starting_at(out, 1, 0)
 
 
-cdef inline void cumsum_tile(const RowTile* tile) noexcept nogil:
-    out_of_line()
+cdef inline void cumsum_sheets(const RowTile* tile, Format format) noexcept nogil:
+    """`format` is that of both x and the result, or NO_FORMAT if they need converting."""
     cdef real* totals = <real*>tile.scratch
     cdef Matrix x = tile.x, out = tile.out
-    cdef Py_ssize_t _sheet
-    for _sheet in range(tile.sheets if sizeof(real) == 8 else 0):
-        if tile.rows > 1 and is_side_by_side(&x):
-            accumulate_runs(totals, transposed(x), transposed(out), tile.length, tile.rows, True)
+    cdef Py_ssize_t _sheet, rows = tile.rows, length = tile.length
+    for _sheet in range(tile.sheets):
+        if rows >= LEAST_ACROSS and is_side_by_side(&x):
+            accumulate_runs(totals, transposed(x), transposed(out), length, rows, format, True)
         else:
-            accumulate_runs(totals, x, out, tile.rows, tile.length, False)
+            accumulate_runs(totals, x, out, rows, length, format, False)
         x.data += tile.problem.sheets.x
         out.data += tile.problem.sheets.out
+
+
+cdef inline void cumsum_tile(const RowTile* tile) noexcept nogil:
+    out_of_line()
+    if sizeof(real) == 4:
+        return
+    if tile.x.format == tile.out.format == FLOAT32:
+        cumsum_sheets(tile, FLOAT32)
+    elif tile.x.format == tile.out.format == FLOAT64:
+        cumsum_sheets(tile, FLOAT64)
+    else:
+        cumsum_sheets(tile, NO_FORMAT)

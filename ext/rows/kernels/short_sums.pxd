@@ -3,11 +3,15 @@
 # Every load is a whole vector or block, so it may reach past the terms: see `end_of_loads`.
 
 from math.convert cimport load_as, real_format
+from rows.kernels.sums cimport CHAIN_VECTORS
 from rows.kernels.terms cimport Terms
 from rows.problem cimport CHAINS
 from runtime.formats cimport BFLOAT16, FLOAT16, Format, item_size
 from runtime.inlining cimport out_of_line
-from simd cimport BLOCK_LANES, LANES, fma, load_transposed_blocks, opaque, real, splat, store, vec
+from simd cimport (
+    BLOCK_LANES, LANES, first_lanes, fma, load, load_transposed_blocks, opaque, real, splat, store,
+    transpose, vec, where,
+)
 from tiling.arithmetic cimport ceil_div, round_up
 
 cdef enum:
@@ -20,6 +24,15 @@ cdef struct Variant:
     bint squares
     bint transposes  # the rows are contiguous reals; otherwise they lie side by side
     int chains  # the least power of two that holds a row, from 2 to CHAINS
+
+
+cdef inline vec fold_halves(vec* sums, int count) noexcept nogil:
+    cdef int half = count // 2, i
+    while half:
+        for i in range(half):
+            sums[i] = sums[i] + sums[i + half]
+        half //= 2
+    return sums[0]
 
 
 cdef inline vec sum_group(
@@ -39,11 +52,7 @@ cdef inline vec sum_group(
             if i < count:
                 v, x = load_as(variant.format, x), opaque(x + step)
                 sums[i] = fma(v, v, sums[i]) if variant.squares else sums[i] + v
-    while half:
-        for i in range(half):
-            sums[i] = sums[i] + sums[i + half]
-        half //= 2
-    return sums[0]
+    return fold_halves(sums, chains)
 
 
 cdef inline vec sum_columns(
@@ -63,12 +72,32 @@ cdef inline vec sum_columns(
     return (sums[0] + sums[1] if groups > 1 else sums[0]) + splat(0)  # never -0
 
 
+cdef inline vec fold_row(const char* x, Py_ssize_t length, Variant variant) noexcept nogil:
+    """Folds the chains of a row that is longer than a vector, until one vector holds them."""
+    cdef vec chains[CHAIN_VECTORS]
+    cdef vec v
+    cdef int vectors = variant.chains // LANES, i
+    for i in range(vectors):
+        v = splat(0)
+        if 2 * i < vectors:
+            v = load(x + i * sizeof(vec))
+        elif 2 * i == vectors or i * LANES < length:
+            v = where(first_lanes(length - i * LANES), load(x + i * sizeof(vec)), v)
+        chains[i] = v * v if variant.squares else v
+    return fold_halves(chains, vectors)
+
+
 cdef inline vec sum_vector(const Terms* terms, const char* x, Variant variant) noexcept nogil:
     """The sums of LANES rows."""
     cdef vec columns[CHAINS]
     cdef int i
     if not variant.transposes:
         return sum_columns(x, terms.x.column_step, terms.length, variant)
+    if variant.chains > LANES:  # folding first leaves less to transpose
+        for i in range(LANES):
+            columns[i], x = fold_row(x, terms.length, variant), opaque(x + terms.x.row_step)
+        transpose(columns)
+        return fold_halves(columns, LANES) + splat(0)
     for i in range(ceil_div(variant.chains, BLOCK_LANES)):
         if 2 * i * BLOCK_LANES < variant.chains or i * BLOCK_LANES < terms.length:
             load_transposed_blocks(columns + i * BLOCK_LANES, x + 16 * i, terms.x.row_step, 1)
@@ -123,7 +152,9 @@ cdef inline void sum_short(const Terms* terms, real* sums, bint transposes) noex
 
 cdef inline const char* end_of_loads(const Terms* terms, bint transposes) noexcept nogil:
     """Just past the last byte that `sum_short` reads, if the step between rows is positive."""
-    cdef Py_ssize_t length = round_up(terms.length, BLOCK_LANES) if transposes else terms.length
+    cdef Py_ssize_t length = terms.length
+    if transposes:
+        length = round_up(length, LANES if length > LANES else BLOCK_LANES)
     return (
         terms.x.data + max((terms.sheets - 1) * terms.sheet_step, 0) + item_size(terms.x.format)
         + (round_up(terms.rows, LANES) - 1) * terms.x.row_step
