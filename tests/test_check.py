@@ -26,6 +26,7 @@ def test_several_threads_share_the_work_of(name):
         if event == "call" and frame.f_code is tw._plans.run.__code__:
             planner, call = frame.f_locals["planner"], frame.f_locals["call"]
             plan = planner(call.sizes, runtime.machine())
+            plan = plan[0] if isinstance(plan, list) else plan  # of several passes
             cores.append(getattr(plan, "sharing", plan).cores)
 
     cases = (run for case, run in FUNCTIONS.cases.items() if case.split()[0] == name)
