@@ -93,6 +93,18 @@ def distances_and_losses(dtype):
     yield from torch.linalg.qr(a.T.to(torch.promote_types(a.dtype, torch.float32)))
 
 
+def maps(dtype):
+    x, (weight, bias, mean) = tensors(dtype, (2, 18, 13, 21), (3, 18))
+    yield F.batch_norm(x, mean, weight.abs(), weight, bias)
+    yield from (F.group_norm(x, 3, weight, bias), F.instance_norm(x), x.abs().sqrt())
+    yield torch._weight_norm(x[0], weight[:, None, None])
+    yield from (F.avg_pool2d(x, 3, 2, 1, True, False), F.adaptive_avg_pool2d(x, (4, 9)))
+    yield from (F.interpolate(x, (9, 50), mode=mode) for mode in ("nearest", "nearest-exact"))
+    for mode, antialias in itertools.product(("bilinear", "bicubic"), (False, True)):
+        yield F.interpolate(x, (9, 50), mode=mode, antialias=antialias)
+        yield F.interpolate(x, None, 0.7, mode, align_corners=True, antialias=antialias)
+
+
 def published_model(name, dtype):
     from switch import batches, published
 
@@ -116,6 +128,7 @@ UNDER_THE_SWITCH = {
     "random numbers": random_numbers,
     "recurrent": recurrent,
     "distances and losses": distances_and_losses,
+    "maps": maps,
 }
 OPERATORS = Pinned(
     ROOT / "tests/released/torch_digests.json",

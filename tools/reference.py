@@ -37,7 +37,7 @@ PAGES = (
         "rows.md",
         "Sums, softmax, norms and attention",
         "[Sums, softmax, norms and attention](../rows.md)",
-        "sum softmax log_softmax layer_norm rms_norm attention",
+        "sum softmax log_softmax layer_norm rms_norm group_norm attention",
     ),
     Page(
         "statistics.md",

@@ -6,6 +6,7 @@ or float64. To run a whole PyTorch model on them, see `tilewise.torch`.
 - Matrix multiply: `matmul`, `pack` and `sgemm`.
 - Along an axis: `sum`, `softmax`, `log_softmax`, `layer_norm`, `rms_norm` and `attention`.
 - Statistics: `mean`, `var`, `norm`, `logsumexp` and `cumsum`.
+- Over the channels of feature maps: `group_norm`.
 - Elementwise: `exp`, `log`, `pow`, `tanh`, `gelu`, `erf`, `ndtr`, `ndtri` and their relatives.
 - Comparing arrays: `isclose`, `allclose`, `compare` and `assert_close`.
 - Pooling over boxes: `roi_align`, `roi_align_rotated` and `border_align`, and their gradients.
@@ -52,6 +53,7 @@ from tilewise._functions import (
     tanh,
 )
 from tilewise._gemm import PackedMatrix, matmul, pack, sgemm
+from tilewise._maps import group_norm
 from tilewise._plans import show_plan
 from tilewise._roi import (
     roi_align,
@@ -93,6 +95,7 @@ __all__ = [
     "get_include",
     "get_library_dir",
     "get_num_threads",
+    "group_norm",
     "isclose",
     "layer_norm",
     "log",

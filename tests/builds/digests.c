@@ -170,6 +170,9 @@ static const ptrdiff_t heads[][4] = { /* queries, keys, key_size, value_size */
         print_digest("layer_norm", T, y, n);                                                      \
         CHECK(tw_rms_norm_##T(x, weight, y, rows, s[1], 1e-6));                                   \
         print_digest("rms_norm", T, y, n);                                                        \
+        CHECK(tw_group_norm_##T(x, weight, bias, y, s[0], s[1], s[2], s[1] % 5 ? 1 : 5, 1e-5,     \
+                                i % 2 ? TW_NHWC : TW_NCHW));                                      \
+        print_digest("group_norm", T, y, n);                                                      \
     }
 
 #define ATTENTION(T)                                                                              \

@@ -47,6 +47,7 @@ check("softmax", row, expected=[0.25, 0.75])
 check("log_softmax", row, expected=np.log([0.25, 0.75]))
 check("layer_norm", row, eps=0, expected=[-1, 1])
 check("rms_norm", row, eps=0, expected=[0, math.sqrt(2)])
+check("group_norm", [row], 1, eps=0, expected=[[-1, 1]])
 check("attention", [[1.0]], row[:, None], [[4.0], [8.0]], expected=[[7]])
 
 cells, box = np.arange(16.0).reshape(1, 4, 2, 2), [[[0, 0, 1, 1]]]

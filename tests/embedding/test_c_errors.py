@@ -18,6 +18,8 @@ BAD_VALUES = {
     **{size: [-1, 2**62] for size in SIZES},
     **{leading: [1, 0, -1] for leading in ("lda", "ldb", "ldc")},
     "pool_size": [0, 65537],
+    "pixels": [-1, 2**62],
+    "groups": [0, 3],
     "roi_count": [-1, 2**31],
     "output_height": [0, 4097],
     "output_width": [0, 4097],

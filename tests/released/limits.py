@@ -42,6 +42,9 @@ def exact_and_bound(name, arguments):
         case "layer_norm", x:
             y = rows.standardised(x, 1e-5)
             return y, (depth + 8) * (abs(y) + 1)
+        case "group_norm", x, groups:
+            y = rows.standardised(x.reshape(len(x), groups, -1), 1e-5).reshape(x.shape)
+            return y, (depth + 8) * (abs(y) + 1)
         case "rms_norm", x:
             y = rows.standardised(x, 1e-6, centred=False)
             return y, (depth + 8) * abs(y)

@@ -28,8 +28,13 @@ NAMED = [
     ("aten::addmv_", lambda x: torch.mv(x.cfloat(), x[0].cfloat())),
     ("aten::linalg_vector_norm", lambda x: torch.linalg.vector_norm(x, 2.5)),
     ("aten::div", lambda x: x.bfloat16() / (x > 0).sum(1, keepdim=True)),
+    ("aten::floor_divide", lambda x: x.bfloat16() // x[:, :1].bfloat16()),
     ("aten::mul_", lambda x: x.half().mul_(torch.arange(4))),
-    ("aten::upsample_bilinear2d", lambda x: F.interpolate(x[None, None], 9, mode="bilinear")),
+    ("aten::native_batch_norm", lambda x: torch.native_batch_norm(x, *[None] * 4, True, 0.1, 0.1)),
+    (
+        "aten::grid_sampler_2d",
+        lambda x: torch.grid_sampler(x[None, None], x.view(1, 2, 4, 2), 0, 0, True),
+    ),
     (
         "aten::scaled_dot_product_attention",
         lambda x: F.scaled_dot_product_attention(x, x, x, None, 0.5),

@@ -17,11 +17,14 @@ SERVED = """
     special.log_ndtr special.ndtr special.ndtri sqrt tanh vdot
     log_softmax logsumexp mean native_layer_norm nn.functional.layer_norm nn.functional.rms_norm
     softmax sum cumsum log2 nn.functional.softplus pow
+    nn.functional.adaptive_avg_pool2d nn.functional.adaptive_avg_pool3d nn.functional.avg_pool2d
+    nn.functional.avg_pool3d nn.functional.upsample_bilinear nn.functional.upsample_nearest
 """.split()  # noqa: SIM905
 PARTLY_SERVED = """
     std std_mean var var_mean __rpow__ linalg.vector_norm norm nn.functional.normalize
     nn.functional.scaled_dot_product_attention torch.ops.aten._safe_softmax.default
     histc index_add nn.functional.cosine_similarity nn.functional.nll_loss
+    nn.functional.group_norm nn.functional.instance_norm
 """.split()  # noqa: SIM905
 DTYPES = [torch.float32, torch.bfloat16, torch.float64, torch.float16, torch.int64, torch.complex64]
 # Relative to the largest value of a result. They allow for PyTorch's rounding of partial results.
@@ -145,7 +148,7 @@ def test_in_place_out_and_errors(name):
         lambda y: y.double(),
         lambda y: y.long(),
     ]
-    if name != "nn.functional.gelu":  # PyTorch's own fills a strided `out` wrongly
+    if not name.endswith((".gelu", ".avg_pool3d")):  # PyTorch's own fill a strided `out` wrongly
         outs.append(lambda y: y.new_zeros((*y.shape, 2))[..., 0])
     if info.supports_out:
         chosen = samples[:: len(samples) // 8 + 1]

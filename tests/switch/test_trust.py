@@ -19,7 +19,7 @@ each_capability = pytest.mark.parametrize("capability", CAPABILITIES)
 
 WITH_CONDITIONS = """
     add sub rsub div round pow rsqrt linalg_vector_norm arange index_put _index_put_impl index_copy
-    scatter histc
+    scatter histc floor_divide
 """
 NEVER_TRUSTED = {
     "torch.float16": {"pow", "rsqrt", "histc"},
@@ -68,6 +68,11 @@ def test_trusted_arithmetic_is_what_ieee_754_prescribes(capability):
             ("rsqrt", {}, lambda x, y: x.rsqrt(), lambda x, y: 1 / np.sqrt(x)),
             ("leaky_relu", {}, lambda x, y: torch._C._nn.leaky_relu(-x),
                 lambda x, y: wide(x) * -0.01),
+            ("hardsigmoid", {}, lambda x, y: torch._C._nn.hardsigmoid(x - y),
+                lambda x, y: (wide(x - y) + 3).clip(0, 6) / 6),
+            ("hardswish", {}, lambda x, y: torch._C._nn.hardswish(x - y),
+                lambda x, y: wide(x - y) * (wide(x - y) + 3).clip(0, 6) / 6),
+            ("floor_divide", {}, lambda x, y: x // 0.125, lambda x, y: np.floor(8 * wide(x))),
             ("pow", {"exponent": 2}, lambda x, y: x**2, lambda x, y: x * x),
             ("pow", {"exponent": 3}, lambda x, y: x**3, lambda x, y: x * x * x),
             ("pow", {"exponent": -1}, lambda x, y: x**-1, lambda x, y: 1 / x),

@@ -72,6 +72,9 @@ EXPRESSIONS = """
     x.to(torch.uint8)
     x.add(y, alpha=-1), x.sub(y, alpha=-1)
     x.clamp(-0.3, 0.7), x.clamp(y, y.abs()), F.hardtanh(x), F.relu6(x)
+    F.hardswish(x), F.hardsigmoid(x), F.hardswish(x.clone(), inplace=True)
+    x // 0.3, x.div(2, rounding_mode="floor"), x.div(0.3, rounding_mode="trunc"), x // torch.tensor(0.3)
+    x // y, x.div(y, rounding_mode="floor"), x.div(y, rounding_mode="trunc"), tame(x) // tame(y)[:, :1, 5:6]
     F.threshold(x, 0.3, 0.7), F.leaky_relu(x, 0.3)
     x.where(y > 0, y), x.where(y > 0, 0.3), x.masked_fill(y > 0, 0.3)
     x.sort(1), x.sort(2, descending=True), x.sort(dim=2, stable=True)

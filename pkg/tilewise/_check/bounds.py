@@ -37,6 +37,7 @@ def samples(dtype: Dtype) -> dict[str, tuple[Any, ...]]:
         **dict.fromkeys(["softmax", "log_softmax", "layer_norm", "rms_norm"], (a[:2],)),
         **dict.fromkeys(["var", "norm", "logsumexp"], (a, -1)),
         "pow": (abs(a[0]), a[1]),
+        "group_norm": (a[:2], 2),
         "matmul": (a, b),
         "sgemm": (1.0, a, b),
         "attention": (b[:5], b, b[::-1]),

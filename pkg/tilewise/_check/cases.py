@@ -213,6 +213,16 @@ def norm(function: Function, parameters: int, dtype: Dtype) -> Results:
     return results
 
 
+def group_norm(dtype: Dtype) -> Results:
+    results = []
+    for shape, groups in ((2, 38, 5, 7), 19), ((3, 6, 700), 2), ((5, 20), 4), ((1, 3, 2, 3, 4), 3):
+        x, (weight, bias) = floats(shape, dtype, 40), floats((2, shape[1]), dtype, 41)
+        last = np.ascontiguousarray(np.moveaxis(x, 1, -1))
+        results.append(tw.group_norm(x, groups))
+        results.append(tw.group_norm(last, groups, weight, bias, 0.01, layout="NHWC"))
+    return results
+
+
 def attention(queries: int, keys: int, dtype: Dtype) -> Results:
     q = floats((2, 4, queries, 24), dtype, 32)
     k, v = floats((2, 2, keys, 24), dtype, 33), floats((2, 2, keys, 19), dtype, 34)
@@ -286,6 +296,7 @@ CASES: dict[str, Case] = {
     "log_softmax": partial(along_an_axis, tw.log_softmax),
     "layer_norm": partial(norm, tw.layer_norm, 2),
     "rms_norm": partial(norm, tw.rms_norm, 1),
+    "group_norm": group_norm,
     "attention": partial(attention, 37, 300),
     "attention short": partial(attention, 9, 9),
     "attention one query": partial(attention, 1, 1100),

@@ -32,6 +32,7 @@ from tilewise.torch._operators import (  # noqa: F401 (overrides)
     experts,
     functions,
     losses,
+    maps,
     powers,
     products,
     qr,

@@ -5,8 +5,11 @@ A box that names no image raises here, since torchvision's kernel would read out
 
 from typing import Any
 
+import torch
 from torch import Tensor
 
+from tilewise._native import switch
+from tilewise._native.maps import SuppressionCall
 from tilewise._native.roi import RoiCall
 from tilewise._operands.feature_maps import checked_input_shape
 from tilewise._roi import checked_output_size, checked_sampling
@@ -37,3 +40,16 @@ def roi_align_backward(grad: Tensor, rois: Tensor, scale: float, *others: Any) -
     if grad.shape[2:] != bins:
         raise Unsupported
     return _run(True, grad, rois, input_shape, scale, *options)
+
+
+@overrides("torchvision::nms")
+def nms(boxes: Tensor, scores: Tensor, threshold: float) -> Tensor:
+    """Whether torchvision's own kernel fuses a product into the overlap is up to its compiler."""
+    if boxes.dtype not in (torch.float32, torch.float64) or scores.dtype is not boxes.dtype:
+        raise Unsupported
+    if boxes.ndim != 2 or scores.shape != boxes.shape[:1]:
+        raise Unsupported
+    order = scores.argsort(stable=True, descending=True)
+    call = accepted(SuppressionCall, boxes.index_select(0, order), threshold)
+    is_kept: Tensor = switch.into_new_tensor(call).run(None)
+    return order[is_kept]

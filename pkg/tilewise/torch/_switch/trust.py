@@ -30,7 +30,8 @@ _COMPARING = """
     relu searchsorted sign signbit sort threshold topk
 """
 _CORRECTLY_ROUNDED = "abs ceil copysign floor leaky_relu mul nan_to_num neg reciprocal trunc"
-_EXACT = frozenset(f"{_MOVING} {_COMPARING} {_CORRECTLY_ROUNDED}".split())
+_WITH_NOTHING_TO_FUSE = "hardsigmoid hardswish"  # a sum, a clamp, perhaps a product, and a division
+_EXACT = frozenset(f"{_MOVING} {_COMPARING} {_CORRECTLY_ROUNDED} {_WITH_NOTHING_TO_FUSE}".split())
 
 # PyTorch makes these from our operators and exact ones. A part that we leave to it is named itself.
 MADE_OF_OURS = frozenset({"logsumexp", "mean", "mv", "sum"})
@@ -57,8 +58,10 @@ def is_exact(name: str, given: dict[str, Any], dtypes: set[torch.dtype]) -> bool
     match name:
         case "add" | "sub" | "rsub":  # any other factor is fused on some CPUs and at some places
             return given.get("alpha", 1) in (1, -1)
-        case "div":
-            return given.get("rounding_mode") is None
+        case "div" if given.get("rounding_mode") is None:
+            return True
+        case "div" | "floor_divide":  # in 16 bits, a divisor of one element gets wider arithmetic
+            return not dtypes & HALVES or getattr(given["other"], "ndim", 0) == 0
         case "round":
             return not given.get("decimals")
         case "pow":
