@@ -29,6 +29,7 @@ nav:
   - Topics:
       - api.md
       - matmul.md
+      - conv.md
       - rows.md
       - statistics.md
       - elementwise.md
@@ -38,6 +39,7 @@ nav:
   - Reference:
       - reference/index.md
       - reference/matmul.md
+      - reference/conv.md
       - reference/rows.md
       - reference/statistics.md
       - reference/elementwise.md

@@ -28,7 +28,7 @@ from toolchain.linkers import LINKERS
 from toolchain.steps import Step, read, run_steps, write_if_changed
 
 # The folders of ext/ that have kernels, in the order of tilewise.h.
-FAMILIES = ["gemm", "roi", "elementwise", "rows", "maps"]
+FAMILIES = ["gemm", "roi", "elementwise", "rows", "maps", "conv"]
 
 CROSS = requested_cross()
 

@@ -6,7 +6,7 @@ import re
 import shlex
 import subprocess
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -36,18 +36,29 @@ def jax_jit(function: Callable[..., Any], *arrays: Any) -> Call:
 
 
 def onnx_operator(
-    name: str, inputs: Mapping[str, Any], opset: int, domain: str = "", **attributes: object
+    name: str,
+    inputs: Mapping[str, Any],
+    opset: int,
+    domain: str = "",
+    *,
+    constants: Sequence[str] = (),
+    **attributes: object,
 ) -> Callable[[], Any]:
-    """One operator in ONNX Runtime, on these arrays. Its result has the dtype of the first."""
+    """One operator in ONNX Runtime, on these arrays. Its result has the dtype of the first.
+
+    The inputs named in `constants` are part of the model, as weights are.
+    """
     import onnxruntime
-    from onnx import helper
+    from onnx import helper, numpy_helper
 
     node = helper.make_node(name, list(inputs), ["result"], domain=domain, **attributes)
+    held = [numpy_helper.from_array(inputs[key], key) for key in constants]
+    inputs = {key: array for key, array in inputs.items() if key not in constants}
     *declared, result = (
         helper.make_tensor_value_info(key, helper.np_dtype_to_tensor_dtype(array.dtype), None)
         for key, array in [*inputs.items(), ("result", next(iter(inputs.values())))]
     )
-    graph = helper.make_graph([node], name, declared, [result])
+    graph = helper.make_graph([node], name, declared, [result], held)
     opsets = [helper.make_opsetid(domain, opset)]
     model = helper.make_model(graph, opset_imports=opsets, ir_version=10)
     options = onnxruntime.SessionOptions()

@@ -15,8 +15,8 @@ from tilewise._check.cases import FUNCTIONS
 
 # The public names that return no computed number.
 NOTHING_TO_PIN = """
-    Comparison PackedMatrix config get_include get_library_dir get_num_threads num_threads
-    set_num_threads show_config show_plan target targets
+    Comparison PackedConv PackedMatrix config get_include get_library_dir get_num_threads
+    num_threads set_num_threads show_config show_plan target targets
 """
 PINNED_NAMES = {case.split()[0] for case in FUNCTIONS.cases}
 
@@ -37,7 +37,8 @@ def test_every_public_function_has_a_case():
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 def test_every_function_that_rounds_has_a_sample(dtype):
-    inexact = {name for name in PINNED_NAMES - {"pack"} if not is_exact(name, dtype.name)}
+    functions = PINNED_NAMES - {"pack", "pack_conv"}
+    inexact = {name for name in functions if not is_exact(name, dtype.name)}
     assert samples(dtype).keys() == inexact
 
 

@@ -34,6 +34,12 @@ PAGES = (
         "matmul pack PackedMatrix sgemm",
     ),
     Page(
+        "conv.md",
+        "Convolution",
+        "[Convolution](../conv.md)",
+        "conv conv_transpose pack_conv PackedConv",
+    ),
+    Page(
         "rows.md",
         "Sums, softmax, norms and attention",
         "[Sums, softmax, norms and attention](../rows.md)",

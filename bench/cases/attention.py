@@ -61,7 +61,7 @@ def attention(sizes: Heads) -> Work:
 
         return jax_jit(attend, *(x.swapaxes(1, 2) for x in (q, k, v)), mask)
 
-    def with_onnx(operator: str, opset: int, domain: str, **attributes: object) -> Call:
+    def with_onnx(operator: str, opset: int, domain: str, **attributes: Any) -> Call:
         """It gets the operands as they lie in memory."""
         inputs = {"q": q, "k": k, "v": v}
         if queries > 1:

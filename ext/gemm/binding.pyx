@@ -30,7 +30,7 @@ cdef dict ACTIVATIONS = {  # as `tw_activation` numbers them
 cdef str FLOAT_NAMES = "float16, bfloat16, float32 or float64"
 
 
-cdef int activation_number(activation) except -1:
+cpdef int activation_number(activation) except -1:
     number = ACTIVATIONS.get(activation) if isinstance(activation, str) else None
     if number is None:
         names = ", ".join(map(repr, ACTIVATIONS))

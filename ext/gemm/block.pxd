@@ -17,6 +17,10 @@ cdef struct Ahead:
     const char* start
     Py_ssize_t runs, length, step
 
+# Where one step along k finds its values: this many bytes after a row of a, and a column of b.
+cdef struct TermPlaces:
+    Py_ssize_t a, b
+
 # out = partial + a @ b, and then, if `finishes`, alpha * out + beta * addend, through `relu`.
 #
 # All but b hold `real`, in contiguous rows unless it is the tiles' a. partial and addend are left
@@ -35,6 +39,11 @@ cdef struct Block:
     Py_ssize_t group  # columns that advance along k together
     void* chains  # scratch for those of a group
     Matrix totals  # scratch like `partial`, and maybe the same, if the depth exceeds CHAIN
+    # For tiles that gather, as a convolution's do. Tables stand for the steps of a and b, and an
+    # addend with a column_step of 0 has one value for each row.
+    const Py_ssize_t* row_places  # in bytes from the start of a
+    const TermPlaces* places
+    bint fetches_out  # out is not in the cache
 
 ctypedef void (*Multiply)(const Block* block) noexcept nogil
 

@@ -40,12 +40,17 @@ cdef inline Matrix matrix_at(const View* view, int row_place, int column_place) 
     return Matrix(view.data, step_at(view, row_place), step_at(view, column_place), view.format)
 
 
-cdef inline void arrange_views(
-    Arranged* arranged, const ProductViews* views, Watch* watch
-) noexcept nogil:
+cdef inline int activation_of(int number) noexcept nogil:
+    """A problem's activation, from a `tw_activation`."""
     cdef int[7] activations = [
         NO_ACTIVATION, RELU, <int>GELU, <int>GELU_TANH, <int>SILU, <int>TANH, <int>SIGMOID
     ]
+    return activations[number]
+
+
+cdef inline void arrange_views(
+    Arranged* arranged, const ProductViews* views, Watch* watch
+) noexcept nogil:
     cdef Places places = places_of(views)
     cdef const View* out = views.out
     cdef StackAxis stack[MAX_STACK_AXES]
@@ -58,7 +63,7 @@ cdef inline void arrange_views(
     if views.addend != NULL:
         p.addend = matrix_at(views.addend, places.m_in_out, places.n_in_out)
     p.packed, p.alpha, p.beta = views.packed, views.alpha, views.beta
-    p.activation, p.watch = activations[views.activation], watch
+    p.activation, p.watch = activation_of(views.activation), watch
     p.stack, p.stack_rank = stack, 0
     for depth in range(out.ndim - places.matrix_axes, 0, -1):
         if size_at(out, places.matrix_axes + depth) != 1:

@@ -4,6 +4,7 @@ The functions take NumPy arrays, lists and CPU tensors, and compute in float16, 
 or float64. To run a whole PyTorch model on them, see `tilewise.torch`.
 
 - Matrix multiply: `matmul`, `pack` and `sgemm`.
+- Convolution: `conv`, `conv_transpose` and `pack_conv`.
 - Along an axis: `sum`, `softmax`, `log_softmax`, `layer_norm`, `rms_norm` and `attention`.
 - Statistics: `mean`, `var`, `norm`, `logsumexp` and `cumsum`.
 - Over the channels of feature maps: `group_norm`.
@@ -27,6 +28,7 @@ from tilewise._attention import attention
 from tilewise._border import border_align, border_align_backward, border_samples
 from tilewise._compare import Comparison, assert_close, compare
 from tilewise._config import config, get_include, get_library_dir, show_config, target, targets
+from tilewise._conv import PackedConv, conv, conv_transpose, pack_conv
 from tilewise._elementwise import acosh, allclose, isclose, ndtr, ndtri
 from tilewise._functions import (
     asinh,
@@ -70,6 +72,7 @@ __version__ = _VERSION
 
 __all__ = [
     "Comparison",
+    "PackedConv",
     "PackedMatrix",
     "acosh",
     "allclose",
@@ -82,6 +85,8 @@ __all__ = [
     "border_samples",
     "compare",
     "config",
+    "conv",
+    "conv_transpose",
     "cos",
     "cumsum",
     "erf",
@@ -112,6 +117,7 @@ __all__ = [
     "norm",
     "num_threads",
     "pack",
+    "pack_conv",
     "pow",
     "rms_norm",
     "roi_align",

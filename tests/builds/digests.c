@@ -112,6 +112,29 @@ static const ptrdiff_t maps[][5] = { /* channels, height, width, boxes, pool_siz
         print_digest("matmul_packed", T, c, m * n);                                               \
     }
 
+static const tw_conv_shape layers[] = { /* axes, layout, images, channels in and out, groups */
+    {2, 0, 2, 70, 37, 1, {7, 9}, {3, 3}, {1, 1}, {1, 1}, {1, 1}},
+    {2, 0, 1, 33, 5, 1, {6, 23}, {1, 1}, {1, 1}, {0, 0}, {1, 1}},
+    {2, 0, 2, 19, 19, 19, {9, 40}, {5, 5}, {2, 2}, {2, 2}, {1, 1}, {1, 0}},
+    {1, 0, 1, 12, 6, 3, {290}, {7}, {2}, {0}, {2}},
+    {3, 0, 1, 3, 18, 1, {4, 5, 6}, {2, 3, 3}, {1, 2, 2}, {1, 1, 1}, {1, 1, 1}},
+};
+
+#define CONV(T)                                                                                   \
+    for (size_t i = 0; i < 4 * COUNT(layers); i++) {                                              \
+        tw_conv_shape s = layers[i / 4];                                                          \
+        ptrdiff_t size[3], cells = s.images * s.in_channels, n = s.images * s.out_channels;       \
+        ptrdiff_t weights = s.in_channels * s.out_channels / s.groups;                            \
+        s.layout = i & 1;                                                                         \
+        CHECK(tw_conv_output_size(&s, i & 2, size));                                              \
+        for (int a = 0; a < s.axes; a++) cells *= s.size[a], n *= size[a], weights *= s.kernel[a]; \
+        void *x = filled(0, T, cells, 3000), *weight = filled(1, T, weights, 0);                  \
+        void *out = blank(2, T, n), *bias = filled(3, T, s.out_channels, 0);                      \
+        CHECK(i & 2 ? tw_conv_transpose_##T(&s, x, weight, bias, out)                             \
+                    : tw_conv_##T(&s, x, weight, bias, out, i % 3));                              \
+        print_digest("conv", T, out, n);                                                          \
+    }
+
 #define BORDER(T, Position)                                                                       \
     for (size_t i = 0; i < 2 * COUNT(maps); i++) {                                                \
         const ptrdiff_t *s = maps[i / 2], cells = 8 * s[0] * s[1] * s[2], n = 8 * s[0] * s[3];    \
@@ -187,7 +210,7 @@ static const ptrdiff_t heads[][4] = { /* queries, keys, key_size, value_size */
     }
 
 #define EVERY_KERNEL(T, Position) \
-    ROWS(T) ATTENTION(T) ELEMENTWISE(T) MATMUL(T) BORDER(T, Position) ROIS(T, Position)
+    ROWS(T) ATTENTION(T) ELEMENTWISE(T) MATMUL(T) CONV(T) BORDER(T, Position) ROIS(T, Position)
 
 int main(void) {
     for (int slot = 0; slot < SLOTS; slot++) {

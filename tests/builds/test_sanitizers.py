@@ -12,7 +12,7 @@ SANITIZE = "-fsanitize=address,undefined -fno-sanitize-recover=all"
 SHORTER_CODE = "--param asan-instrumentation-with-call-threshold=500"  # compiles much sooner
 # Tests that start other programs, or that measure memory, cannot run with the runtime preloaded.
 SUITES = [
-    *("tests/gemm", "tests/border", "tests/roi", "tests/rows", "tests/elementwise"),
+    *("tests/gemm", "tests/conv", "tests/border", "tests/roi", "tests/rows", "tests/elementwise"),
     *("tests/embedding/test_c_results.py", "tests/embedding/test_c_errors.py"),
 ]
 

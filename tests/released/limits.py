@@ -6,6 +6,7 @@ Run `PYTHONPATH=.:tests python -m released.limits`, where long double is wider t
 import numpy as np
 
 from border import oracle as border
+from conv import oracle as conv
 from roi import oracle as roi
 from rows import oracle as rows
 from tilewise._check.bounds import LIMITS, samples
@@ -24,6 +25,12 @@ def exact_and_bound(name, arguments):
         case ("matmul", a, b) | ("sgemm", 1.0, a, b):
             a, b = (rows.wide(x.astype(FLOAT32) if name == "sgemm" else x) for x in (a, b))
             return a @ b, 2 * (len(b) + 2) * (abs(a) @ abs(b))
+        case "conv" | "conv_transpose", _, weight:
+            weight, extra = rows.wide(weight), None if name == "conv" else 0
+            channels = 1, first.shape[1], weight.shape[name != "conv"]
+            layer = conv.layer(channels, first.shape[2:], 3, 1, 0, 1, extra, len(first))
+            sizes = conv.by_scattering(layer, abs(first), abs(weight))
+            return conv.by_scattering(layer, first, weight), 2 * (9 * layer.inputs + 2) * sizes
         case "softmax", x:
             y = np.exp(rows.log_softmax(x))
             return y, (first.max(-1, keepdims=True) - first + depth + np.log(length) + 8) * y

@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tilewise as tw
+from conv.oracle import random_layer
 from roi.scenes import functions_for, random_rois
 from support import FLOATS, assert_same_bits, on_machine
 from tilewise import _tiling
@@ -41,6 +42,11 @@ def products(rng, dtype):
         tw.matmul(a.astype(np.float32), tw.pack(b)),
         tw.matmul(a, np.broadcast_to(b, (*stack, k, n)).copy()),
     ]
+
+
+def convolutions(rng, dtype):
+    layer = random_layer(rng)
+    return [layer.function(*layer.operands(rng, dtype), **layer.options)]
 
 
 def borders(rng, dtype):
@@ -118,9 +124,9 @@ def test_any_machines_plan_gives_the_same_bits(target, workload, machine, dtype,
 @pytest.fixture(scope="module")
 def interpreted():
     """Each planner's source, run as the plain Python that it is."""
-    modules, borrowed_from = {}, ["machine", "slabs", "gemm_paths", "gemm_costs"]
+    modules, borrowed_from = {}, ["machine", "slabs", "gemm_paths", "gemm_costs", "gemm"]
     with mock.patch.dict(sys.modules):
-        for name in *borrowed_from, "elementwise", "border", "roi", "gemm", "rows", "attention":
+        for name in *borrowed_from, "elementwise", "border", "roi", "conv", "rows", "attention":
             source = Path(_tiling.__file__).with_name(f"{name}.py")
             spec = importlib.util.spec_from_file_location(f"tilewise._tiling.{name}", source)
             modules[name] = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
@@ -140,6 +146,7 @@ def as_tuple(record, modules):
     ("workload", "caller", "name", "planner"),
     [
         (products, "_gemm", "gemm", "plan_gemm"),
+        (convolutions, "_conv", "conv", "plan_conv"),
         (borders, "_border", "border", "plan_forward"),
         (borders, "_border", "border", "plan_backward"),
         (rois, "_roi", "roi", "plan_roi_align"),

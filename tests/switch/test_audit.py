@@ -16,7 +16,6 @@ F = torch.nn.functional
 
 REPEATED = torch.tensor([1, -3])
 NAMED = [
-    ("aten::convolution", lambda x: F.conv1d(x, x[:, :, None])),
     ("aten::cumprod", lambda x: x.cumprod(0)),
     ("aten::add", lambda x: torch.add(x, x, alpha=0.3)),
     ("aten::rsqrt", lambda x: x.bfloat16().rsqrt()),

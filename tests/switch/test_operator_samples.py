@@ -19,6 +19,8 @@ SERVED = """
     softmax sum cumsum log2 nn.functional.softplus pow
     nn.functional.adaptive_avg_pool2d nn.functional.adaptive_avg_pool3d nn.functional.avg_pool2d
     nn.functional.avg_pool3d nn.functional.upsample_bilinear nn.functional.upsample_nearest
+    nn.functional.conv1d nn.functional.conv2d nn.functional.conv3d nn.functional.conv_transpose1d
+    nn.functional.conv_transpose2d nn.functional.conv_transpose3d
 """.split()  # noqa: SIM905
 PARTLY_SERVED = """
     std std_mean var var_mean __rpow__ linalg.vector_norm norm nn.functional.normalize

@@ -55,7 +55,7 @@ cdef inline void store_ragged(
 
 cdef inline void finish(
     const Block* block, vec* sums, int rows, int vectors, Py_ssize_t row, Py_ssize_t column,
-    Py_ssize_t tail, Py_ssize_t back,
+    Py_ssize_t tail, Py_ssize_t back, bint gathers,
 ) noexcept nogil:
     """Stores a tile of chains as `Block` describes, reading all before it writes any.
 
@@ -75,7 +75,11 @@ cdef inline void finish(
                 for j in range(vectors):
                     sums[i * vectors + j] *= splat(<real>block.alpha)
         term = &block.addend
-        if term.data != NULL:
+        if gathers and term.data != NULL and term.column_step == 0:
+            for i in range(rows):
+                for j in range(vectors):
+                    sums[i * vectors + j] += broadcast(address(term, row + i, 0))
+        elif term.data != NULL:
             add_scaled(
                 sums, rows, vectors, tail, back, address(term, row, column), term.row_step,
                 <real>block.beta,
@@ -103,9 +107,9 @@ cdef inline void finish_vector(
     const Block* block, vec* sums, int rows, Py_ssize_t row, Py_ssize_t column
 ) noexcept nogil:
     if block.columns - column >= LANES:
-        finish(block, sums, rows, 1, row, column, LANES, 0)
+        finish(block, sums, rows, 1, row, column, LANES, 0, False)
     else:
-        finish(block, sums, rows, 1, row, column, block.columns - column, 0)
+        finish(block, sums, rows, 1, row, column, block.columns - column, 0, False)
 
 
 cdef inline void finish_columns(
@@ -120,7 +124,7 @@ cdef inline void finish_columns(
     while block.rows == 1 and column + 4 * LANES <= stop:
         for i in range(4):
             sums[i] = chains[i]
-        finish(&block, sums, 1, 4, 0, column, LANES, 0)
+        finish(&block, sums, 1, 4, 0, column, LANES, 0, False)
         chains += 4
         column += 4 * LANES
     while column < stop:

@@ -39,9 +39,10 @@ cdef inline void stacked_tile(
     for _item in range(steps.size):
         prefetch_next_batch(&block, &steps, start, stop)
         run_chains(
-            &block, &idle, sums, rows, vectors, row, column, tail, back, real_format(), False
+            &block, &idle, sums, rows, vectors, row, column, tail, back, real_format(), False,
+            False,
         )
-        finish(&block, sums, rows, vectors, row, column, tail, back)
+        finish(&block, sums, rows, vectors, row, column, tail, back, False)
         block.a.data += steps.a_step
         block.b.data += steps.b_step
         block.out.data += steps.out_step

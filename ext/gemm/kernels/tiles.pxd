@@ -4,8 +4,11 @@
 # b is in panels of `real`, or of 16-bit floats if it was packed ahead and `real` is float. The
 # depth is at most CHAIN. A strip of a's rows stays in L1 while it meets every panel. Edges, and
 # blocks of a few rows or columns, get tiles of their own size.
+#
+# With the constant `gathers`, a and b hold `real`, and the block's tables say where. That is how a
+# convolution reads its patches.
 
-from gemm.block cimport Ahead, Block
+from gemm.block cimport Ahead, Block, TermPlaces
 from gemm.kernels.finish cimport address, broadcast, finish
 from gemm.kernels.shape cimport CHAINS_IN_FLIGHT, MAX_ACCUMULATORS, MR, NR_VECTORS
 from math.convert cimport bytes_of, load_as, load_some, real_format
@@ -54,17 +57,19 @@ cdef inline void prefetch_more(Prefetcher* fetcher) noexcept nogil:
     fetcher.offset = offset
 
 
-cdef inline void prefetch_tile(const char* source, Py_ssize_t step) noexcept nogil:
+cdef inline void prefetch_tile(
+    const char* source, Py_ssize_t step, int rows, int vectors
+) noexcept nogil:
     cdef int _row, line
-    for _row in range(MR):
-        for line in range((NR_VECTORS * sizeof(vec) + 63) // 64):
+    for _row in range(rows):
+        for line in range((vectors * sizeof(vec) + 63) // 64):
             prefetch_far(source + 64 * line)
         source = opaque(source + step)
 
 
 cdef inline void run_chains(
     const Block* block, Prefetcher* fetcher, vec* sums, int rows, int vectors, Py_ssize_t row,
-    Py_ssize_t column, Py_ssize_t tail, Py_ssize_t back, Format format, bint paired,
+    Py_ssize_t column, Py_ssize_t tail, Py_ssize_t back, Format format, bint paired, bint gathers,
 ) noexcept nogil:
     """The last vector has `tail` lanes, and starts `back` bytes early."""
     cdef Py_ssize_t a_step = block.a.row_step, b_step = block.b.row_step, steps
@@ -72,6 +77,9 @@ cdef inline void run_chains(
     cdef Py_ssize_t panel_step = block.panel_step, a_along = block.a.column_step
     cdef const char* b = block.b.data + panel_offset(column, panel_step, format)
     cdef const char* a[3]  # every third row, since x86 can address the two between
+    cdef const char* a_rows[CHAINS_IN_FLIGHT]  # these three stand for a and b if it gathers
+    cdef const char* b_columns[CHAINS_IN_FLIGHT]
+    cdef const TermPlaces* place = block.places if gathers else NULL
     cdef const char* source
     cdef vec b_row[CHAINS_IN_FLIGHT]
     cdef vec a_value
@@ -81,8 +89,16 @@ cdef inline void run_chains(
         for j in range(vectors):
             sums[i * vectors + j] = splat(0)
         keep_order()  # or this may become a memset, and the sums then stay in memory
-    for i in range((rows + 2) // 3):
-        a[i] = opaque(a[i - 1] + 3 * a_step if i else address(&block.a, row, 0))
+    if gathers:
+        for i in range(rows):
+            a_rows[i] = opaque(block.a.data + block.row_places[row + i])
+        for j in range(vectors):
+            source = b + panel_offset(j * LANES, panel_step, format)
+            b_columns[j] = opaque(source if j < vectors - 1 else source - back)
+        back = 0
+    else:
+        for i in range((rows + 2) // 3):
+            a[i] = opaque(a[i - 1] + 3 * a_step if i else address(&block.a, row, 0))
     while left:
         steps = left
         if fetcher.ahead.runs:
@@ -93,7 +109,10 @@ cdef inline void run_chains(
             if is_widened_row:
                 a_value = broadcast(a[0])
             for j in range(vectors):
-                source = b + panel_offset(j * LANES, panel_step, format)
+                if gathers:
+                    source = b_columns[j] + place.b
+                else:
+                    source = b + panel_offset(j * LANES, panel_step, format)
                 if j < vectors - 1:
                     b_row[j] = load_as(format, source)
                 else:
@@ -106,15 +125,18 @@ cdef inline void run_chains(
             if 1 < rows < 4 and vectors > 1:
                 keep_order()  # or GCC loads b again for each row
             for i in range(0 if is_widened_row else rows):
-                a_value = broadcast(a[i // 3] + i % 3 * a_step)
+                a_value = broadcast(a_rows[i] + place.a if gathers else a[i // 3] + i % 3 * a_step)
                 for j in range(vectors):
                     if paired:
                         sums[i * vectors + j] = dot_pairs(a_value, b_row[j], sums[i * vectors + j])
                     else:
                         sums[i * vectors + j] = fma(a_value, b_row[j], sums[i * vectors + j])
-            b = opaque(b + b_step)
-            for i in range((rows + 2) // 3):
-                a[i] = opaque(a[i] + a_along)
+            if gathers:
+                place += 1
+            else:
+                b = opaque(b + b_step)
+                for i in range((rows + 2) // 3):
+                    a[i] = opaque(a[i] + a_along)
             steps -= 1
             if steps == 0:
                 break
@@ -122,88 +144,96 @@ cdef inline void run_chains(
 
 cdef inline void tile(
     const Block* block, Prefetcher* fetcher, int rows, int vectors, Py_ssize_t row,
-    Py_ssize_t column,
+    Py_ssize_t column, bint gathers,
 ) noexcept nogil:
     cdef Py_ssize_t tail = block.columns - column - (vectors - 1) * LANES
     cdef vec sums[MAX_ACCUMULATORS]
     cdef Py_ssize_t back = 0
+    cdef Format own = real_format()
+    cdef bint may_widen = sizeof(real) == 4 and not gathers
     if rows == MR and vectors == NR_VECTORS and block.partial.data != NULL:
-        prefetch_tile(address(&block.partial, row, column), block.partial.row_step)
+        prefetch_tile(address(&block.partial, row, column), block.partial.row_step, rows, vectors)
+    elif gathers and block.fetches_out:
+        prefetch_tile(address(&block.out, row, column), block.out.row_step, rows, vectors)
     if vectors > NR_VECTORS:
         tail = LANES
     elif vectors > 1 and tail < LANES and not block.padded:
         # Masked loads are slow on most targets. So the last vector overlaps the one before, and
         # both write the same values.
         back, tail = bytes_of(LANES - tail), LANES
-    if PAIRS_BUILT and block.paired:
-        run_chains(block, fetcher, sums, rows, vectors, row, column, LANES, 0, real_format(), True)
-    elif sizeof(real) == 4 and block.b.format == BFLOAT16:
-        run_chains(block, fetcher, sums, rows, vectors, row, column, LANES, 0, BFLOAT16, False)
-    elif sizeof(real) == 4 and block.b.format == FLOAT16:
-        run_chains(block, fetcher, sums, rows, vectors, row, column, LANES, 0, FLOAT16, False)
+    if PAIRS_BUILT and not gathers and block.paired:
+        run_chains(block, fetcher, sums, rows, vectors, row, column, LANES, 0, own, True, False)
+    elif may_widen and block.b.format == BFLOAT16:
+        run_chains(
+            block, fetcher, sums, rows, vectors, row, column, LANES, 0, BFLOAT16, False, False
+        )
+    elif may_widen and block.b.format == FLOAT16:
+        run_chains(
+            block, fetcher, sums, rows, vectors, row, column, LANES, 0, FLOAT16, False, False
+        )
     elif vectors > 1 or tail >= LANES or block.padded:
         run_chains(
-            block, fetcher, sums, rows, vectors, row, column, LANES, back, real_format(), False
+            block, fetcher, sums, rows, vectors, row, column, LANES, back, own, False, gathers
         )
     else:
-        run_chains(block, fetcher, sums, rows, vectors, row, column, tail, 0, real_format(), False)
+        run_chains(block, fetcher, sums, rows, vectors, row, column, tail, 0, own, False, gathers)
     if tail >= LANES:
-        finish(block, sums, rows, vectors, row, column, LANES, back)
+        finish(block, sums, rows, vectors, row, column, LANES, back, gathers)
     else:
-        finish(block, sums, rows, vectors, row, column, tail, 0)
+        finish(block, sums, rows, vectors, row, column, tail, 0, gathers)
 
 
 cdef inline void strip(
-    const Block* block, Prefetcher* fetcher, int rows, Py_ssize_t row
+    const Block* block, Prefetcher* fetcher, int rows, Py_ssize_t row, bint gathers
 ) noexcept nogil:
     cdef int wide = CHAINS_IN_FLIGHT // rows
     cdef Py_ssize_t column = 0, left
     if rows <= 2 and wide > NR_VECTORS:
         while column + wide * LANES <= block.columns:
-            tile(block, fetcher, rows, wide, row, column)
+            tile(block, fetcher, rows, wide, row, column, gathers)
             column += wide * LANES
     while block.columns - column > (NR_VECTORS - 1) * LANES:
-        tile(block, fetcher, rows, NR_VECTORS, row, column)
+        tile(block, fetcher, rows, NR_VECTORS, row, column, gathers)
         column += NR_VECTORS * LANES
     left = block.columns - column
     if NR_VECTORS > 3 and left > 2 * LANES:
-        tile(block, fetcher, rows, 3, row, column)
+        tile(block, fetcher, rows, 3, row, column, gathers)
     elif NR_VECTORS > 2 and left > LANES:
-        tile(block, fetcher, rows, 2, row, column)
+        tile(block, fetcher, rows, 2, row, column, gathers)
     elif NR_VECTORS > 1 and left > 0:
-        tile(block, fetcher, rows, 1, row, column)
+        tile(block, fetcher, rows, 1, row, column, gathers)
 
 
 # Each height is a function of its own, so that each gets the registers to itself.
 
 cdef inline void strip_1(const Block* block, Prefetcher* fetcher, Py_ssize_t row) noexcept nogil:
     out_of_line()
-    strip(block, fetcher, 1, row)
+    strip(block, fetcher, 1, row, False)
 
 
 cdef inline void strip_2(const Block* block, Prefetcher* fetcher, Py_ssize_t row) noexcept nogil:
     out_of_line()
-    strip(block, fetcher, 2, row)
+    strip(block, fetcher, 2, row, False)
 
 
 cdef inline void strip_3(const Block* block, Prefetcher* fetcher, Py_ssize_t row) noexcept nogil:
     out_of_line()
-    strip(block, fetcher, 3, row)
+    strip(block, fetcher, 3, row, False)
 
 
 cdef inline void strip_4(const Block* block, Prefetcher* fetcher, Py_ssize_t row) noexcept nogil:
     out_of_line()
-    strip(block, fetcher, 4, row)
+    strip(block, fetcher, 4, row, False)
 
 
 cdef inline void strip_5(const Block* block, Prefetcher* fetcher, Py_ssize_t row) noexcept nogil:
     out_of_line()
-    strip(block, fetcher, 5, row)
+    strip(block, fetcher, 5, row, False)
 
 
 cdef inline void strip_6(const Block* block, Prefetcher* fetcher, Py_ssize_t row) noexcept nogil:
     out_of_line()
-    strip(block, fetcher, 6, row)
+    strip(block, fetcher, 6, row, False)
 
 
 cdef inline Py_ssize_t narrow_strips(const Block* shared) noexcept nogil:
@@ -224,10 +254,10 @@ cdef inline Py_ssize_t narrow_strips(const Block* shared) noexcept nogil:
             # The strip after the next, a little faster than this one is read.
             later.start = address(&block.a, row + 2 * CHAINS_IN_FLIGHT, 0)
             fetcher = Prefetcher(later, 0, bytes_of(STEPS_BETWEEN_PREFETCHES) // 8 + 2)
-            tile(&block, &fetcher, CHAINS_IN_FLIGHT, 1, row, 0)
+            tile(&block, &fetcher, CHAINS_IN_FLIGHT, 1, row, 0, False)
         else:
             prefetch(address(&block.a, row + ROWS_AHEAD, 0))
-            tile(&block, &idle, CHAINS_IN_FLIGHT, 1, row, 0)
+            tile(&block, &idle, CHAINS_IN_FLIGHT, 1, row, 0, False)
         row += CHAINS_IN_FLIGHT
     return row
 

@@ -40,6 +40,8 @@ def samples(dtype: Dtype) -> dict[str, tuple[Any, ...]]:
         "group_norm": (a[:2], 2),
         "matmul": (a, b),
         "sgemm": (1.0, a, b),
+        "conv": (features, floats((3, 4, 3, 3), dtype, 63)),
+        "conv_transpose": (features[:1], floats((4, 2, 3, 3), dtype, 63)),
         "attention": (b[:5], b, b[::-1]),
         "border_align": (features, boxes, 3),
         "border_samples": (features, boxes, 3),

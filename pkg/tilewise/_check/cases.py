@@ -241,6 +241,29 @@ def packed_products(dtype: Dtype) -> Results:
     return [floats(shape, kind, 38) @ packed for shape in shapes for kind in (dtype, FLOAT32)]
 
 
+def convolution(transposed: bool, packs: bool, dtype: Dtype) -> Results:
+    """Each way to fill the lanes, in both layouts, with sums of one chain and of several."""
+    function: Function = tw.conv_transpose if transposed else tw.conv
+    layers: list[tuple[int, int, int, Shape, Shape, dict[str, Any]]] = [
+        (1, 70, 37, (7, 9), (3, 3), {"padding": 1}),
+        (1, 300, 5, (6, 23), (1, 1), {}),
+        (3, 4, 2, (90,), (7,), {"stride": 3, "dilation": 2}),
+        (19, 1, 1, (9, 20), (5, 5), {"stride": 2, "padding": 2}),
+        (1, 3, 18, (4, 5, 6), (2, 3, 3), {"stride": (1, 2, 2), "padding": 1}),
+    ]
+    results = []
+    for groups, inputs, outputs, size, kernel, options in layers:
+        first, second = (inputs, outputs) if transposed else (outputs, inputs)
+        weight: Any = floats((groups * first, second, *kernel), dtype, 60)
+        x = floats((2, groups * inputs, *size), dtype, 61)
+        bias, last = floats((groups * outputs,), dtype, 62), np.moveaxis(x, 1, -1).copy()
+        if packs:
+            weight = tw.pack_conv(weight, groups=groups, transposed=transposed)
+        results.append(function(x, weight, bias, groups=groups, **options))
+        results.append(function(last, weight, groups=groups, **options, layout="NHWC"))
+    return results
+
+
 UNARY = """
     acosh asinh atanh cos erf erfc erfcinv erfinv exp expm1 gelu gelu_tanh log log1p log2 log_ndtr
     ndtr ndtri ndtri_exp sigmoid silu sin softplus tanh
@@ -278,6 +301,10 @@ CASES: dict[str, Case] = {
     "matmul float32 by": mixed_product,
     "pack": packed_products,
     "sgemm": sgemm,
+    "conv": partial(convolution, False, False),
+    "conv_transpose": partial(convolution, True, False),
+    "pack_conv": partial(convolution, False, True),
+    "pack_conv transposed": partial(convolution, True, True),
     "border_align NCHW": partial(border_forward, "NCHW"),
     "border_align NHWC": partial(border_forward, "NHWC"),
     "border_align_backward NCHW": partial(border_backward, "NCHW"),

@@ -28,6 +28,7 @@ from tilewise.torch._layers.border import BorderAlign, border_align
 from tilewise.torch._layers.roi import RoIAlign, RoIAlignRotated, roi_align, roi_align_rotated
 from tilewise.torch._operators import (  # noqa: F401 (overrides)
     attention,
+    convolution,
     distances,
     experts,
     functions,

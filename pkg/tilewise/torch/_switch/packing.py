@@ -1,4 +1,4 @@
-"""Packed copies of weights, which the products read for as long as the weights are unchanged.
+"""Packed copies of weights, which products and convolutions read while they are unchanged.
 
 To watch a weight, its storage is marked copy-on-write, though nothing shares it. PyTorch clears
 that mark whenever it hands out a pointer for writing: through any view, `.data` or NumPy.
@@ -18,18 +18,22 @@ import torch
 from torch import Tensor
 
 from tilewise._native import runtime
+from tilewise._native.conv import ConvPanels
 from tilewise._native.dlpack import view_tensor as view
 from tilewise._native.gemm import PackedPanels
 from tilewise._operands.arrays import Array
 from tilewise.torch._operators.results import FLOATS
 from tilewise.torch._switch.registry import check_pytorch
 
+# Whether a product reads a weight transposed; or a convolution's groups, and whether it is so.
+_Use = bool | tuple[int, bool]
+
 
 class _Packing(NamedTuple):
     """What a storage held when it was marked. It is valid while the mark lasts."""
 
-    places: tuple[Any, Any]  # of the matrix that was packed, and of its transpose
-    panels: PackedPanels
+    places: dict[_Use, Any]  # of the view that the panels stand for, in each use
+    panels: Any
     nbytes: int  # of the weight
     storage: weakref.ref[Any]  # whose end removes this record
 
@@ -39,17 +43,17 @@ _packings: dict[int, _Packing] = {}  # by the storage's identity
 
 
 def pack_weights(model: torch.nn.Module) -> None:
-    """Keep packed copies of a model's weights, which make its products faster under the switch.
+    """Keep packed copies of a model's weights, which make its layers faster under the switch.
 
-    The results keep their bits. The copies take up to as much memory again as those weights, and
+    The results keep their bits. The copies take about as much memory again as those weights, and
     writing to a weight drops its copy until this is called again. Call it while no other thread is
     using the model.
 
     Parameters
     ----------
     model : torch.nn.Module
-        The weights of its `nn.Linear`, `nn.MultiheadAttention` and transformers `Conv1D` layers
-        are packed.
+        The weights of its `nn.Linear`, `nn.MultiheadAttention`, convolution and transformers
+        `Conv1D` layers are packed.
 
     Raises
     ------
@@ -79,12 +83,12 @@ def pack_weights(model: torch.nn.Module) -> None:
     sizes |= {_C._storage_address(weight): weight.nbytes for _, weight, _ in weights}
     narrows = sum(sizes.values()) > runtime.machine().l3
     unwatched = []
-    for name, weight, transposed in weights:
+    for name, weight, use in weights:
         is_unshared = _is_unshared(weight)
         if is_unshared and _is_in_mapped_checkpoint(weight):
             with torch.inference_mode(weight.is_inference()):  # mapped memory takes no mark
                 weight.data = weight.detach().clone()
-        if not (is_unshared and _watch(weight, transposed, narrows)):
+        if not (is_unshared and _watch(weight, use, narrows)):
             unwatched.append(name)
     if unwatched:
         warnings.warn(
@@ -95,30 +99,37 @@ def pack_weights(model: torch.nn.Module) -> None:
         )
 
 
-def _weights_of(model: torch.nn.Module) -> Iterator[tuple[str, Tensor, bool]]:
-    """Each with its name, and whether a product reads it transposed."""
+def _weights_of(model: torch.nn.Module) -> Iterator[tuple[str, Tensor, _Use]]:
+    """Each with its name and its use."""
     conv1d = getattr(sys.modules.get("transformers.pytorch_utils"), "Conv1D", torch.nn.Linear)
     for path, module in model.named_modules():
         name = "in_proj_weight" if isinstance(module, torch.nn.MultiheadAttention) else "weight"
         # A parametrised weight is not among the parameters: it is made anew at each use.
         weight = module._parameters.get(name)
-        transposed = isinstance(module, torch.nn.Linear | torch.nn.MultiheadAttention)
-        if weight is not None and (transposed or isinstance(module, conv1d)) and _packs(weight):
-            yield f"{path}.{name}".lstrip("."), weight, transposed
+        use: _Use = isinstance(module, torch.nn.Linear | torch.nn.MultiheadAttention)
+        if isinstance(module, torch.nn.modules.conv._ConvNd):
+            use = module.groups, bool(module.transposed)
+        if weight is not None and (use or isinstance(module, conv1d)) and _packs(weight, use):
+            yield f"{path}.{name}".lstrip("."), weight, use
 
 
-def operand_of(b: Tensor, transposed: bool = False) -> PackedPanels | Tensor:
+def operand_of(b: Tensor, transposed: bool = False) -> Any:
     """What a product should read: the packed copy of `b`, or of `b.T`, or else `b` as it is."""
     if not _packings:
         return b
     if not transposed and b.ndim == 3 and b.numel() and (b.size(0) == 1 or not b.stride(0)):
         b = b[0]  # `bmm` is given a weight expanded
-    packing = _packings.get(key := _C._storage_address(b))
-    if packing and not _C._is_cow_tensor(b):
+    return packed_for(transposed, b)
+
+
+def packed_for(use: _Use, weight: Tensor) -> Any:
+    """The packed copy of the weight, if there is one for this use, or else the weight."""
+    packing = _packings.get(key := _C._storage_address(weight))
+    if packing and not _C._is_cow_tensor(weight):
         _packings.pop(key, None)
-    elif packing and packing.places[transposed] == _place(b):
+    elif packing and packing.places.get(use) == _place(weight):
         return packing.panels
-    return b
+    return weight
 
 
 def _place(b: Tensor) -> tuple[Any, ...]:
@@ -126,16 +137,18 @@ def _place(b: Tensor) -> tuple[Any, ...]:
     return b.storage_offset(), b.dtype, b.shape, b.stride()
 
 
-def _packs(weight: Tensor) -> bool:
-    return (
+def _packs(weight: Tensor, use: _Use) -> bool:
+    if not (
         type(weight) in (torch.nn.Parameter, Tensor)
         and weight.is_cpu
         and weight.layout is torch.strided
         and weight.dtype in FLOATS
-        and weight.ndim == 2
         and weight.numel() > 0
-        and (weight.is_contiguous() or weight.T.is_contiguous())
-    )
+    ):
+        return False
+    if isinstance(use, tuple):
+        return 3 <= weight.ndim <= 5 and weight.size(0) % use[0] == 0
+    return weight.ndim == 2 and (weight.is_contiguous() or weight.T.is_contiguous())
 
 
 def _is_unshared(weight: Tensor) -> bool:
@@ -149,19 +162,24 @@ def _is_unshared(weight: Tensor) -> bool:
     return holders == 1 and _C._storage_Use_Count(storage._cdata) <= 2
 
 
-def _watch(weight: Tensor, transposed: bool, narrows: bool) -> bool:
+def _watch(weight: Tensor, use: _Use, narrows: bool) -> bool:
     """Mark the weight, and pack it. Returns whether that could be done."""
     key = _C._storage_address(weight)
     _packings.pop(key, None)
-    matrix = view(weight).T if transposed else view(weight)  # first, since a view clears the mark
+    array = view(weight)  # first, since a view clears the mark
     try:
         torch._lazy_clone(weight.detach())
     except RuntimeError:  # the memory belongs to NumPy, or to several processes
         return False
-    panels = PackedPanels(_narrowest(matrix) if narrows else matrix)
+    panels: ConvPanels | PackedPanels
+    places: dict[_Use, Any] = {use: _place(weight)}
+    if isinstance(use, tuple):
+        panels = ConvPanels(array, *use)
+    else:
+        matrix = array.T if use else array
+        panels = PackedPanels(_narrowest(matrix) if narrows else matrix)
+        places[not use] = _place(weight.detach().T)
     storage = weakref.ref(weight.untyped_storage(), lambda _: _packings.pop(key, None))
-    own, other = _place(weight), _place(weight.detach().T)
-    places = (other, own) if transposed else (own, other)
     _packings[key] = _Packing(places, panels, weight.nbytes, storage)
     return True
 

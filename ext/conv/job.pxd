@@ -1,0 +1,49 @@
+# What the parts of the driver share, and what it asks of the kernels.
+
+from conv.problem cimport AXES, ConvProblem
+from elementwise.problem cimport UnaryTile
+from gemm.block cimport GemmKernels, Multiply, TermPlaces
+from math.matrix cimport Matrix
+from runtime.formats cimport Format
+from tiling.conv cimport ConvPlan, Cut
+
+cdef struct ConvKernels:
+    Multiply tiles  # GEMM's, gathering
+    # The same block, but each column has an a of its own: a's values are vectors along its rows.
+    Multiply depthwise
+    # These touch `real` only, in the contiguous rows of `to`. `copy` returns False, and does
+    # nothing, unless it has vector code for the source's steps.
+    bint (*copy)(
+        const Matrix* to, const Matrix* source, Py_ssize_t rows, Py_ssize_t columns
+    ) noexcept nogil
+    void (*clear)(const Matrix* to, Py_ssize_t rows, Py_ssize_t columns) noexcept nogil
+
+# Some outputs along each axis.
+cdef struct Tile:
+    Py_ssize_t first[AXES]
+    Py_ssize_t count[AXES]
+
+# The steps of a window, in bytes, or those of x if it is read in place.
+cdef struct WindowSteps:
+    Py_ssize_t cell[AXES]
+    Py_ssize_t run[AXES]
+    Py_ssize_t channel, panel
+
+# A plain convolution, or one phase of a transposed one.
+cdef struct ConvJob:
+    ConvProblem problem
+    const ConvPlan* plan
+    const Cut* cuts
+    const GemmKernels* gemm
+    const ConvKernels* kernels
+    UnaryTile function  # the activation, if it is one
+    Format real_format
+    Py_ssize_t real_size, depth
+    Py_ssize_t tiles_along[AXES]
+    Py_ssize_t tiles, batches, blocks  # batches of groups, and blocks of a group's outputs
+    Py_ssize_t shares
+    WindowSteps window
+    Py_ssize_t pixel_steps[AXES]  # in rows of the sums, or with pixels in the lanes, in columns
+    ConvProblem weighted  # the problem, with the weights that the kernels read
+    TermPlaces* places
+    char* scratch

@@ -1,0 +1,61 @@
+# GEMM's micro-kernel, compiled to gather its operands through the block's tables.
+
+from gemm.block cimport Block
+from gemm.kernels.shape cimport MR
+from gemm.kernels.tiles cimport Prefetcher, even_height, spread, strip
+from runtime.inlining cimport out_of_line
+
+
+# Each height is a function of its own, so that each gets the registers to itself.
+
+cdef inline void gather_1(const Block* block, Prefetcher* fetcher, Py_ssize_t row) noexcept nogil:
+    out_of_line()
+    strip(block, fetcher, 1, row, True)
+
+
+cdef inline void gather_2(const Block* block, Prefetcher* fetcher, Py_ssize_t row) noexcept nogil:
+    out_of_line()
+    strip(block, fetcher, 2, row, True)
+
+
+cdef inline void gather_3(const Block* block, Prefetcher* fetcher, Py_ssize_t row) noexcept nogil:
+    out_of_line()
+    strip(block, fetcher, 3, row, True)
+
+
+cdef inline void gather_4(const Block* block, Prefetcher* fetcher, Py_ssize_t row) noexcept nogil:
+    out_of_line()
+    strip(block, fetcher, 4, row, True)
+
+
+cdef inline void gather_5(const Block* block, Prefetcher* fetcher, Py_ssize_t row) noexcept nogil:
+    out_of_line()
+    strip(block, fetcher, 5, row, True)
+
+
+cdef inline void gather_6(const Block* block, Prefetcher* fetcher, Py_ssize_t row) noexcept nogil:
+    out_of_line()
+    strip(block, fetcher, 6, row, True)
+
+
+cdef inline void multiply_gathered(const Block* block) noexcept nogil:
+    cdef Py_ssize_t row = 0, rows
+    cdef Prefetcher fetcher
+    fetcher.ahead.runs = 0
+    if block.ahead.runs:
+        fetcher = spread(block.ahead, block, block.rows)
+    while row < block.rows:
+        rows = even_height(block.rows - row)
+        if MR > 4 and rows == 6:
+            gather_6(block, &fetcher, row)
+        elif MR > 4 and rows == 5:
+            gather_5(block, &fetcher, row)
+        elif rows == 4:
+            gather_4(block, &fetcher, row)
+        elif rows == 3:
+            gather_3(block, &fetcher, row)
+        elif rows == 2:
+            gather_2(block, &fetcher, row)
+        else:
+            gather_1(block, &fetcher, row)
+        row += rows

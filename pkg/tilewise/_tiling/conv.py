@@ -1,0 +1,416 @@
+"""Plans a convolution.
+
+The result is cut into tiles of pixels, and its channels into blocks. For a tile, a core copies the
+cells of x that its patches touch, padding included, into a window that stays in L2. GEMM's
+micro-kernel then reads each patch from the window. The images of a batch are one more axis, with a
+single tap.
+"""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+from tilewise._tiling.arithmetic import ceil_div, round_up
+from tilewise._tiling.gemm import WIDEST_PANEL, even_block, odd_lines
+from tilewise._tiling.gemm_paths import KernelShape, Storage
+from tilewise._tiling.machine import CACHE_LINE, Machine, useful_cores, useful_shares
+
+MOST_PIXELS = 4096  # in a tile
+FEWEST_PIXELS = 96  # with fewer, weights would arrive more slowly than they are used
+ROWS_FOR_A_HALO = 6  # of a tile, beside which the rows that it shares with the next hardly show
+WIDE_RUN = 64  # adjacent channels, for the hardware to prefetch them
+CYCLES_PER_NANOSECOND = 3
+# Costs, in cycles.
+FMA_LATENCY = 4.0
+TILE_CYCLES = 30.0  # to start and end a micro-tile
+COPY_CYCLES = 2.0  # for a vector
+TRANSPOSE_CYCLES = 5.0
+ELEMENT_CYCLES = 1.2  # for what is copied one element at a time
+RUN_CYCLES = 6.0  # to start copying a run
+
+
+class Form(IntEnum):
+    """What a vector's lanes hold. All give the same bits."""
+
+    CHANNELS = 0  # a patch is a row of a, and the weights are b
+    PIXELS = 1  # a patch is a column of b, and the weights are a
+    DEPTHWISE = 2  # groups, each with one input and one output
+
+
+class AxisSizes(NamedTuple):
+    outputs: int
+    taps: int
+    stride: int
+    dilation: int
+
+
+class Axes(NamedTuple):
+    images: AxisSizes
+    depth: AxisSizes
+    height: AxisSizes
+    width: AxisSizes
+
+
+class ConvSizes(NamedTuple):
+    """A transposed convolution runs as several plain ones. These describe the largest."""
+
+    axes: Axes
+    groups: int
+    inputs: int  # channels of each group
+    outputs: int
+    x: Storage  # as a matrix, with a row for each pixel along the width
+    out: Storage
+    weights: Storage  # with a row for each output channel, in the order of the sum
+    packed_ahead: bool
+    reads_padding: bool
+    shape: KernelShape
+
+
+class Cut(NamedTuple):
+    """How one axis is cut into tiles, and how a window holds it.
+
+    The window has `runs` runs of `length` cells. Run r starts at tap r of the tile's first output,
+    and its cells are `step` apart in x. Tap t of output i is then in run `t % runs`, at cell
+    `i * advance + t // runs * shift`. So no stride or dilation makes a window hold unused gaps.
+    """
+
+    tile: int
+    runs: int
+    length: int
+    step: int
+    advance: int
+    shift: int
+
+
+class Cuts(NamedTuple):
+    images: Cut
+    depth: Cut
+    height: Cut
+    width: Cut
+
+
+class Window(IntEnum):
+    NONE = 0  # x is read in place
+    CELLS = 1  # the channels of a cell are adjacent
+    PLANES = 2  # the cells of a channel are adjacent
+    PANELS = 3  # the same in GEMM's panels, for a single tap along a single axis
+
+
+class ConvScratch(NamedTuple):
+    """Bytes for each core, in whole cache lines."""
+
+    window: int
+    weights: int  # none if they are read in place
+    bias: int
+    sums: int
+    row_places: int
+
+
+class ConvPlan(NamedTuple):
+    form: Form
+    cores: int
+    shares: int
+    cuts: Cuts
+    groups: int  # at a time; if several, a block has all the outputs of each
+    block: int  # output channels of a group at a time
+    tiles_outermost: bool  # a tile meets every block in turn, and not a block every tile
+    weights_stay: bool  # in L2, from one tile to the next
+    window: Window
+    window_step: int  # bytes between its cells, planes or panels
+    sums_step: int  # between rows of sums
+    scratch: ConvScratch
+    cycles: float  # an estimate, for one core
+
+
+def common_divisor(a: int, b: int) -> int:
+    while b:
+        a, b = b, a % b
+    return a
+
+
+def taps_of(axes: Axes) -> int:
+    return axes.depth.taps * axes.height.taps * axes.width.taps
+
+
+def pixels_of(axes: Axes) -> int:
+    return axes.images.outputs * axes.depth.outputs * axes.height.outputs * axes.width.outputs
+
+
+def tile_pixels(cuts: Cuts) -> int:
+    return cuts.images.tile * cuts.depth.tile * cuts.height.tile * cuts.width.tile
+
+
+def count_tiles(axes: Axes, cuts: Cuts) -> int:
+    count = ceil_div(axes.images.outputs, cuts.images.tile)
+    count *= ceil_div(axes.depth.outputs, cuts.depth.tile)
+    count *= ceil_div(axes.height.outputs, cuts.height.tile)
+    return count * ceil_div(axes.width.outputs, cuts.width.tile)
+
+
+def window_cells(cuts: Cuts) -> int:
+    cells = cuts.images.length * cuts.depth.runs * cuts.depth.length
+    return cells * cuts.height.runs * cuts.height.length * cuts.width.runs * cuts.width.length
+
+
+def tile_columns(cuts: Cuts) -> int:
+    """With pixels in the lanes, a tile spans the window's cells from its first pixel to its last.
+
+    Those between the end of one row and the start of the next are computed too, and dropped.
+    """
+    rows = (cuts.images.tile - 1) * cuts.depth.length + cuts.depth.tile - 1
+    rows = rows * cuts.height.length + cuts.height.tile - 1
+    return rows * cuts.width.length + cuts.width.tile
+
+
+def cut_axis(axis: AxisSizes, most: int, unit: int, window: Window, likes_dense: bool) -> Cut:
+    """Into near-equal tiles of about `most` outputs at most."""
+    tile = axis.outputs
+    if tile > most:
+        tile = min(round_up(ceil_div(tile, ceil_div(tile, most)), unit), tile)
+    if window == Window.NONE:
+        return Cut(tile, 1, tile, 1, axis.stride, axis.dilation)
+    divisor = common_divisor(axis.stride, axis.dilation)
+    runs, shift = min(axis.taps, axis.stride // divisor), axis.dilation // divisor
+    if shift >= tile:  # no two taps read the same cell
+        runs = axis.taps
+    length = tile + (axis.taps - 1) // runs * shift
+    span = (tile - 1) * axis.stride + (axis.taps - 1) * axis.dilation + 1
+    if likes_dense and axis.stride > 1 and span <= 2 * runs * length:
+        return Cut(tile, 1, span, 1, axis.stride, axis.dilation)
+    return Cut(tile, runs, length, axis.stride, 1, shift)
+
+
+def cut_axes(form: Form, window: Window, sizes: ConvSizes, pixels: int) -> Cuts:
+    """A tile is whole along some inner axes, partial along the next, and 1 along the others."""
+    axes = sizes.axes
+    unit = sizes.shape.nr if form == Form.PIXELS else sizes.shape.mr
+    likes_dense = form != Form.PIXELS and sizes.x.by_columns  # to copy whole vectors
+    width = cut_axis(axes.width, pixels, min(unit, pixels), window, likes_dense)
+    left = max(pixels // axes.width.outputs, 1)
+    if form == Form.PIXELS and window != Window.PLANES:
+        left = 1
+    height = cut_axis(axes.height, left, 1, window, False)
+    left = max(left // axes.height.outputs, 1)
+    depth = cut_axis(axes.depth, left, 1, window, False)
+    left = max(left // axes.depth.outputs, 1)
+    return Cuts(cut_axis(axes.images, left, 1, window, False), depth, height, width)
+
+
+def choose_window(form: Form, sizes: ConvSizes) -> Window:
+    x, width = sizes.x, sizes.axes.width
+    in_place = x.native and not sizes.reads_padding
+    if form == Form.DEPTHWISE:
+        return Window.CELLS
+    if form == Form.CHANNELS:
+        few_planes = x.by_columns and sizes.inputs * sizes.groups < sizes.shape.lanes
+        if in_place and (x.by_rows or few_planes):
+            return Window.NONE
+        return Window.PLANES if few_planes else Window.CELLS
+    is_long = width.outputs >= 2 * sizes.shape.nr or width.outputs == pixels_of(sizes.axes)
+    if is_long and in_place and x.by_columns and width.stride == 1:  # noqa: SIM102
+        if sizes.outputs <= 4 * sizes.shape.mr or width.taps > 1:
+            return Window.NONE
+    is_pointwise = taps_of(sizes.axes) == 1 and width.stride == 1 and not sizes.reads_padding
+    return Window.PANELS if is_long and is_pointwise else Window.PLANES
+
+
+def window_step(window: Window, sizes: ConvSizes, cuts: Cuts, channels: int) -> int:
+    size = sizes.shape.real_size
+    if window == Window.CELLS:
+        step = round_up(channels, sizes.shape.lanes) * size
+        return odd_lines(step) if step >= 8 * CACHE_LINE else step
+    if window == Window.PANELS:
+        return odd_lines(channels * CACHE_LINE)
+    return odd_lines((window_cells(cuts) + sizes.shape.lanes) * size)
+
+
+def window_bytes(window: Window, sizes: ConvSizes, cuts: Cuts, channels: int) -> int:
+    """With no window, about as much of x is in use."""
+    step = window_step(window, sizes, cuts, channels)
+    if window == Window.CELLS:
+        return round_up(window_cells(cuts) * step, CACHE_LINE)
+    if window == Window.PANELS:
+        return ceil_div(cuts.width.tile, sizes.shape.panel) * step
+    return channels * step
+
+
+def fewest_groups(form: Form, sizes: ConvSizes, budget: int) -> int:
+    """Enough to copy their channels by whole vectors."""
+    channels = WIDEST_PANEL
+    if form == Form.DEPTHWISE:
+        if sizes.x.by_rows:
+            width, height = sizes.axes.width, sizes.axes.height
+            rows = min(ROWS_FOR_A_HALO, height.outputs) + height.taps
+            cells = float(min(width.outputs, MOST_PIXELS)) * rows * min(width.stride, width.taps)
+            channels = max(int(budget / (cells * sizes.shape.real_size)), WIDE_RUN)
+        return round_up(even_block(sizes.groups, 1, channels, WIDEST_PANEL), WIDEST_PANEL)
+    if sizes.x.by_rows or sizes.out.by_rows:
+        channels = WIDE_RUN
+    elif form == Form.PIXELS:
+        return 1
+    return min(ceil_div(channels, max(sizes.inputs, sizes.outputs)), sizes.groups)
+
+
+def fitting_cuts(
+    form: Form, window: Window, sizes: ConvSizes, channels: int, pixels: int, budget: int
+) -> Cuts:
+    """The largest tiles, up to `pixels`, whose window is within the budget."""
+    while True:
+        cuts = cut_axes(form, window, sizes, pixels)
+        used = window_bytes(window, sizes, cuts, channels)
+        pixels = min(pixels, tile_pixels(cuts))
+        if used <= budget or pixels == 1 or (pixels <= FEWEST_PIXELS and used <= 16 * budget):
+            return cuts
+        pixels = min(max(int(float(pixels) * budget / used), pixels // 2), pixels * 7 // 8)
+
+
+def tile_cycles(rows: float, vectors: int, depth: int, load: float) -> float:
+    if vectors == 0:
+        return 0.0
+    step = max(rows * vectors / 2, (rows + vectors * load + 2) / 2, FMA_LATENCY)
+    return depth * step + rows * vectors + TILE_CYCLES
+
+
+def product_cycles(shape: KernelShape, rows: int, columns: int, depth: int, load: float) -> float:
+    """`load` is the cost of a vector of b, in aligned loads."""
+    strips, across = ceil_div(rows, shape.mr), shape.nr // shape.lanes
+    vectors, height = ceil_div(columns, shape.lanes), rows / strips
+    whole = (vectors // across) * tile_cycles(height, across, depth, load)
+    return strips * (whole + tile_cycles(height, vectors % across, depth, load))
+
+
+def copy_cycles(
+    lanes: int, pixels: int, channels: int, array: Storage, by_pixels: bool, step: int
+) -> float:
+    """Between a row of an array and scratch that has adjacent pixels, or else adjacent channels."""
+    along, across = pixels if by_pixels else channels, channels if by_pixels else pixels
+    has_pixel_runs = array.by_columns and step == 1
+    vectors = ceil_div(along, lanes)
+    if has_pixel_runs if by_pixels else array.by_rows:
+        return across * (vectors * COPY_CYCLES + RUN_CYCLES)
+    if by_pixels and array.by_columns and step == 2:
+        return across * (vectors * 2 * COPY_CYCLES + RUN_CYCLES)
+    if has_pixel_runs or array.by_rows:
+        return round_up(across, lanes) * TRANSPOSE_CYCLES * vectors
+    return across * (along * ELEMENT_CYCLES + RUN_CYCLES)
+
+
+def filling_cycles(window: Window, sizes: ConvSizes, cuts: Cuts, channels: int) -> float:
+    if window == Window.NONE:
+        return 0.0
+    width, by_pixels = cuts.width, window != Window.CELLS
+    row = copy_cycles(sizes.shape.lanes, width.length, channels, sizes.x, by_pixels, width.step)
+    return row * (window_cells(cuts) // width.length)
+
+
+def writing_cycles(form: Form, sizes: ConvSizes, cuts: Cuts, channels: int) -> float:
+    pixels, out, by_pixels = tile_pixels(cuts), sizes.out, form == Form.PIXELS
+    run = cuts.width.tile if by_pixels and tile_columns(cuts) > pixels else pixels
+    if out.native and run == pixels and (out.by_columns if by_pixels else out.by_rows):
+        return 0.0
+    return pixels // run * copy_cycles(sizes.shape.lanes, run, channels, out, by_pixels, 1)
+
+
+def multiplying_cycles(form: Form, sizes: ConvSizes, cuts: Cuts, groups: int) -> float:
+    """For all the outputs of some groups."""
+    shape, depth = sizes.shape, taps_of(sizes.axes) * sizes.inputs
+    if form == Form.DEPTHWISE:
+        return (0.6 * depth + 2) * tile_pixels(cuts) * ceil_div(groups, shape.lanes)
+    if form == Form.CHANNELS:
+        return groups * product_cycles(shape, tile_pixels(cuts), sizes.outputs, depth, 1.0)
+    load = 2.0 if sizes.axes.width.taps > 1 else 1.0
+    return groups * product_cycles(shape, sizes.outputs, tile_columns(cuts), depth, load)
+
+
+def can_take(form: Form, sizes: ConvSizes) -> bool:
+    if form == Form.DEPTHWISE:
+        return sizes.inputs == 1 and sizes.outputs == 1
+    return form == Form.PIXELS or sizes.outputs > 1
+
+
+def packs_weights(form: Form, sizes: ConvSizes) -> bool:
+    """As a, they can be read in place, unless a strip of them would not stay in L1."""
+    depth = taps_of(sizes.axes) * sizes.inputs
+    is_near = sizes.weights.by_rows or depth <= 2 * sizes.shape.chain
+    return not (sizes.packed_ahead or (form == Form.PIXELS and sizes.weights.native and is_near))
+
+
+def plan_form(form: Form, sizes: ConvSizes, machine: Machine) -> ConvPlan:
+    """For a form that can take the convolution."""
+    shape, size, l2 = sizes.shape, sizes.shape.real_size, machine.l2
+    depth, all_pixels = max(taps_of(sizes.axes) * sizes.inputs, 1), pixels_of(sizes.axes)
+    vectors = float(all_pixels) * sizes.groups * sizes.outputs / shape.lanes
+    nanoseconds = vectors * (depth / 2 + 2 * COPY_CYCLES) / CYCLES_PER_NANOSECOND
+    weight_bytes = float(depth) * sizes.groups * sizes.outputs * size
+    nanoseconds += weight_bytes / CACHE_LINE
+    cores = useful_cores(machine, nanoseconds)
+    wanted = useful_shares(machine, cores, nanoseconds)
+
+    window, packs = choose_window(form, sizes), packs_weights(form, sizes)
+    budget = l2 // 8 if sizes.outputs < shape.mr else l2 // 4
+    groups = fewest_groups(form, sizes, budget)
+    unit = 3 * WIDEST_PANEL if form == Form.PIXELS else max(shape.nr, WIDEST_PANEL)
+    block = sizes.outputs
+    if groups == 1:
+        most = l2 // 16 // (min(max(depth, 32), shape.chain) * size)
+        if packs:
+            most = min(most, l2 // 2 // (depth * size))
+            if depth * size * unit > 4 * l2:
+                unit = WIDEST_PANEL
+        block = min(even_block(sizes.outputs, 1, max(most, unit), unit), sizes.outputs)
+
+    pixels = min(max(l2 // 4 // (groups * block * size), FEWEST_PIXELS), MOST_PIXELS)
+    batches, blocks = ceil_div(sizes.groups, groups), ceil_div(sizes.outputs, block)
+    if batches * blocks < wanted:
+        fewest = max(FEWEST_PIXELS, 4 * shape.nr if form == Form.PIXELS else 0)
+        pixels = min(pixels, max(ceil_div(all_pixels, wanted), fewest))
+    cuts = fitting_cuts(form, window, sizes, groups * sizes.inputs, pixels, budget)
+    tiles = count_tiles(sizes.axes, cuts)
+    if groups == 1 and tiles * batches * blocks < wanted:
+        block = min(round_up(ceil_div(block * blocks * tiles * batches, wanted), unit), block)
+        blocks = ceil_div(sizes.outputs, block)
+    if blocks == 1 and batches > 1:  # small windows take more groups, to spread an item's cost
+        used = window_bytes(window, sizes, cuts, groups * max(sizes.inputs, sizes.outputs))
+        groups *= max(min(machine.l1 // 2 // used, batches // wanted), 1)
+        batches = ceil_div(sizes.groups, groups)
+
+    channels = groups * sizes.inputs
+    columns = groups * block if sizes.outputs == 1 else groups * round_up(block, shape.panel)
+    panels = ceil_div(columns, shape.panel)
+    filling = filling_cycles(window, sizes, cuts, channels)
+    packing = TRANSPOSE_CYCLES * depth * panels * shape.panel / shape.lanes if packs else 0.0
+    # One of the two is redone for each of the other, unless each group needs a window of its own.
+    refilling, repacking = filling * tiles * (blocks - 1), packing * blocks * (tiles - 1)
+    if batches * blocks == 1:
+        repacking = 0.0
+    tiles_outermost = repacking <= refilling or (blocks == 1 and sizes.x.by_rows)
+    each_tile = filling + multiplying_cycles(form, sizes, cuts, groups)
+    each_tile += writing_cycles(form, sizes, cuts, groups * sizes.outputs)
+    cycles = tiles * each_tile + blocks * packing + (repacking if tiles_outermost else refilling)
+
+    rows, sums_step = tile_pixels(cuts), odd_lines(groups * block * size)
+    if form == Form.PIXELS:
+        rows, sums_step = groups * block, odd_lines(tile_columns(cuts) * size)
+    scratch = ConvScratch(
+        window=0 if window == Window.NONE else window_bytes(window, sizes, cuts, channels),
+        weights=panels * depth * CACHE_LINE if packs else 0,
+        bias=round_up(groups * block * size, CACHE_LINE),
+        sums=rows * sums_step,
+        row_places=round_up(8 * rows, CACHE_LINE),
+    )
+    shares = min(wanted, tiles * batches * blocks)
+    return ConvPlan(
+        form, min(cores, shares), shares, cuts, groups, block, tiles_outermost,
+        weight_bytes <= l2 // 2, window, window_step(window, sizes, cuts, channels), sums_step,
+        scratch, batches * cycles,
+    )  # fmt: skip
+
+
+def plan_conv(sizes: ConvSizes, machine: Machine) -> ConvPlan:
+    """In the form that should be quickest."""
+    best = plan_form(Form.PIXELS, sizes, machine)
+    for form in Form:
+        if form != Form.PIXELS and can_take(form, sizes):
+            plan = plan_form(form, sizes, machine)
+            if plan.cycles < best.cycles:
+                best = plan
+    return best
