@@ -13,7 +13,7 @@ SHORTER_CODE = "--param asan-instrumentation-with-call-threshold=500"  # compile
 # Tests that start other programs, or that measure memory, cannot run with the runtime preloaded.
 SUITES = [
     *("tests/gemm", "tests/conv", "tests/border", "tests/roi", "tests/rows", "tests/elementwise"),
-    *("tests/embedding/test_c_results.py", "tests/embedding/test_c_errors.py"),
+    *("tests/maps", "tests/embedding/test_c_results.py", "tests/embedding/test_c_errors.py"),
 ]
 
 

@@ -6,7 +6,12 @@ from torch import Tensor
 
 from tilewise._native.conv import ConvCall
 from tilewise._tiling.conv import plan_conv
-from tilewise.torch._operators.results import accepted, computed
+from tilewise.torch._operators.results import (
+    accepted,
+    computed,
+    empty_with_channels_last,
+    has_channels_last,
+)
 from tilewise.torch._switch.packing import packed_for
 from tilewise.torch._switch.registry import Unsupported, overrides
 
@@ -35,28 +40,6 @@ def convolution(
     extra = output_padding if transposed else None
     call = accepted(ConvCall, x, kernel, bias, stride, padding, dilation, groups, extra)
     # With one axis, PyTorch makes x contiguous before it looks.
-    if not ((x.ndim > 3 and _has_channels_last(x)) or _has_channels_last(weight)):
+    if not ((x.ndim > 3 and has_channels_last(x)) or has_channels_last(weight)):
         return computed(plan_conv, call)
-    return computed(plan_conv, call, _empty_with_channels_last(call.shape, x))
-
-
-def _has_channels_last(x: Tensor) -> bool:
-    """Whether PyTorch takes these strides to ask for such a result."""
-    strides = x.stride()
-    least = strides[1]
-    if not 0 < least <= strides[-1]:
-        return False
-    shape = x.shape
-    least *= shape[1]
-    for axis in range(len(strides) - 1, 1, -1):
-        if strides[axis] < least:
-            return False
-        least = strides[axis] * shape[axis]
-    return strides[0] >= least != strides[1]
-
-
-def _empty_with_channels_last(shape: Sequence[int], like: Tensor) -> Tensor:
-    strides, step = [1] * len(shape), shape[1]
-    for axis in (*range(len(shape) - 1, 1, -1), 0):
-        strides[axis], step = step, step * shape[axis]
-    return like.new_empty_strided(shape, strides)
+    return computed(plan_conv, call, empty_with_channels_last(call.shape, x))

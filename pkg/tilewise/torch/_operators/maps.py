@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._prims_common import suggest_memory_format
 
 from tilewise._native.calls import Call
 from tilewise._native.maps import BatchNormCall, GroupNormCall, PoolCall, ResizeCall
@@ -19,6 +18,8 @@ from tilewise.torch._operators.results import (
     computed,
     delivered,
     empty,
+    empty_with_channels_last,
+    has_channels_last,
     working_dtype,
 )
 from tilewise.torch._switch.registry import Unsupported, overrides, overrides_composite
@@ -28,11 +29,9 @@ _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 def _laid_out_like(x: Tensor, planner: Planner, call: Call) -> Tensor:
     """The call's result, with its channels last if PyTorch takes those of `x` to be."""
-    if x.stride(1) != 1 and x.is_contiguous():  # much quicker than the question below
-        return computed(planner, call)
-    memory_format = suggest_memory_format(x)
-    out = torch.empty(call.shape, dtype=x.dtype, device="cpu", memory_format=memory_format)
-    return computed(planner, call, out)
+    if x.ndim in _CHANNELS_LAST and has_channels_last(x):
+        return computed(planner, call, empty_with_channels_last(call.shape, x))
+    return computed(planner, call)
 
 
 def _parameters_dtype(x: Tensor, *parameters: Tensor | None) -> torch.dtype:
@@ -66,7 +65,7 @@ def batch_norm(
     if x.is_contiguous():
         return computed(plan_norm, call)
     if x.ndim in _CHANNELS_LAST and x.is_contiguous(memory_format=_CHANNELS_LAST[x.ndim]):
-        return computed(plan_norm, call, torch.empty_like(x, memory_format=_CHANNELS_LAST[x.ndim]))
+        return computed(plan_norm, call, empty_with_channels_last(x.shape, x))
     return _laid_out_like(x, plan_norm, call)
 
 

@@ -54,6 +54,28 @@ def empty(shape: Sequence[int], dtype: torch.dtype) -> Tensor:
     return switch.empty(tuple(shape), dtype)
 
 
+def has_channels_last(x: Tensor) -> bool:
+    """Whether PyTorch takes these strides to ask for such a result."""
+    strides = x.stride()
+    least = strides[1]
+    if not 0 < least <= strides[-1]:
+        return False
+    shape = x.shape
+    least *= shape[1]
+    for axis in range(len(strides) - 1, 1, -1):
+        if strides[axis] < least:
+            return False
+        least = strides[axis] * shape[axis]
+    return strides[0] >= least != strides[1]
+
+
+def empty_with_channels_last(shape: Sequence[int], like: Tensor) -> Tensor:
+    strides, step = [1] * len(shape), shape[1]
+    for axis in (*range(len(shape) - 1, 1, -1), 0):
+        strides[axis], step = step, step * shape[axis]
+    return like.new_empty_strided(shape, strides)
+
+
 def delivered(result: Tensor, out: Tensor | None) -> Tensor:
     """The result, or `out` with a copy of it. An empty `out` is resized, as in PyTorch."""
     if out is None:
