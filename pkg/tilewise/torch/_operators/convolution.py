@@ -8,8 +8,7 @@ from tilewise._native.conv import ConvCall
 from tilewise._tiling.conv import plan_conv
 from tilewise.torch._operators.results import (
     accepted,
-    computed,
-    empty_with_channels_last,
+    computed_in_layout,
     has_channels_last,
 )
 from tilewise.torch._switch.packing import packed_for
@@ -40,6 +39,5 @@ def convolution(
     extra = output_padding if transposed else None
     call = accepted(ConvCall, x, kernel, bias, stride, padding, dilation, groups, extra)
     # With one axis, PyTorch makes x contiguous before it looks.
-    if not ((x.ndim > 3 and has_channels_last(x)) or has_channels_last(weight)):
-        return computed(plan_conv, call)
-    return computed(plan_conv, call, empty_with_channels_last(call.shape, x))
+    channels_last = (x.ndim > 3 and has_channels_last(x)) or has_channels_last(weight)
+    return computed_in_layout(plan_conv, call, channels_last)

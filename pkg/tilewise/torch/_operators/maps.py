@@ -16,9 +16,9 @@ from tilewise.torch._operators.results import (
     HALVES,
     accepted,
     computed,
+    computed_in_layout,
     delivered,
     empty,
-    empty_with_channels_last,
     has_channels_last,
     working_dtype,
 )
@@ -29,9 +29,7 @@ _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 def _laid_out_like(x: Tensor, planner: Planner, call: Call) -> Tensor:
     """The call's result, with its channels last if PyTorch takes those of `x` to be."""
-    if x.ndim in _CHANNELS_LAST and has_channels_last(x):
-        return computed(planner, call, empty_with_channels_last(call.shape, x))
-    return computed(planner, call)
+    return computed_in_layout(planner, call, x.ndim in _CHANNELS_LAST and has_channels_last(x))
 
 
 def _parameters_dtype(x: Tensor, *parameters: Tensor | None) -> torch.dtype:
@@ -65,7 +63,7 @@ def batch_norm(
     if x.is_contiguous():
         return computed(plan_norm, call)
     if x.ndim in _CHANNELS_LAST and x.is_contiguous(memory_format=_CHANNELS_LAST[x.ndim]):
-        return computed(plan_norm, call, empty_with_channels_last(x.shape, x))
+        return computed_in_layout(plan_norm, call, True)
     return _laid_out_like(x, plan_norm, call)
 
 

@@ -37,6 +37,12 @@ def computed(planner: Planner, call: Call, out: Tensor | None = None) -> Tensor:
     return out
 
 
+def computed_in_layout(planner: Planner, call: Call, channels_last: bool) -> Tensor:
+    """The call's result in a new tensor, which is contiguous or has its channels last."""
+    result: Tensor = run(planner, switch.into_new_tensor(call, channels_last))
+    return result
+
+
 def working_dtype(dtype: torch.dtype) -> torch.dtype:
     return torch.float64 if dtype is torch.float64 else torch.float32
 
@@ -67,13 +73,6 @@ def has_channels_last(x: Tensor) -> bool:
             return False
         least = strides[axis] * shape[axis]
     return strides[0] >= least != strides[1]
-
-
-def empty_with_channels_last(shape: Sequence[int], like: Tensor) -> Tensor:
-    strides, step = [1] * len(shape), shape[1]
-    for axis in (*range(len(shape) - 1, 1, -1), 0):
-        strides[axis], step = step, step * shape[axis]
-    return like.new_empty_strided(shape, strides)
 
 
 def delivered(result: Tensor, out: Tensor | None) -> Tensor:
