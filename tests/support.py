@@ -22,11 +22,18 @@ ROOT = Path(__file__).parent.parent
 FLOATS = [np.dtype(kind) for kind in (np.float16, ml_dtypes.bfloat16, np.float32, np.float64)]
 FMA_TARGETS = [name for name in tw.targets() if name != "portable"]
 L1, L2, L3 = 2**15, 2**20, 2**25  # the caches that tests plan for, whatever the host has
+HAS_LONG_DOUBLE = np.finfo(np.longdouble).nmant > 52  # on Windows and Apple's Arm it is a double
 LIBRARY_NAME = {"win32": "{}.dll", "darwin": "lib{}.dylib"}.get(sys.platform, "lib{}.so")
 
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system has no fork")
 needs_openmp = pytest.mark.skipif(not runtime.HAS_OPENMP, reason="this build has no OpenMP")
+
+
+def require_wider_than(dtype):
+    """For a test whose oracle needs more range or precision than `dtype` has."""
+    if dtype == np.float64 and not HAS_LONG_DOUBLE:
+        pytest.skip("this system's long double is only a double")
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tilewise as tw
-from support import FLOATS, assert_same_bits, needs_fork, run_python
+from support import FLOATS, HAS_LONG_DOUBLE, assert_same_bits, needs_fork, run_python
 
 each_function = pytest.mark.parametrize("function", [tw.acosh, tw.ndtri, tw.ndtr])
 each_float = pytest.mark.parametrize("dtype", FLOATS, ids=str)
@@ -42,12 +42,22 @@ def test_as_many_axes_as_numpy_allows():
     assert tw.isclose(x.T, x.T[0]).ravel().tolist() == [True, True] + [False] * 4
 
 
-@pytest.mark.parametrize(
-    "value", [1j, np.ones(2, np.longdouble), "1", None, [1, None], np.zeros(1, "m8[s]")]
-)
+@pytest.mark.parametrize("value", [1j, "1", None, [1, None], np.zeros(1, "m8[s]")])
 def test_other_types_are_refused(value):
     with pytest.raises(TypeError, match="p must hold"):
         tw.ndtri(value)
+
+
+def test_long_doubles_are_refused_unless_they_are_doubles():
+    p, z = np.full(2, 0.3, np.longdouble), np.clongdouble(1j)
+    if HAS_LONG_DOUBLE:
+        with pytest.raises(TypeError, match="p must hold"):
+            tw.ndtri(p)
+        with pytest.raises(TypeError, match=r"b must hold.*complex256"):
+            tw.isclose(1.0, z)
+    else:
+        assert_same_bits(tw.ndtri(p), tw.ndtri([0.3, 0.3]))
+        assert tw.isclose([1j, 1], z).tolist() == [True, False]
 
 
 @pytest.mark.parametrize(

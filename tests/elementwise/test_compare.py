@@ -283,9 +283,8 @@ def test_complex_operands_promote_as_in_numpy():
     for a, b in itertools.product(operands, repeat=2):
         if np.iscomplexobj(a) or np.iscomplexobj(b):
             assert_array_equal(tw.isclose(a, b, 0, 0), np.equal(a, b), strict=True)
-    for call in (lambda: tw.isclose(1, 1, 1j), lambda: tw.isclose(np.clongdouble(1), 1)):
-        with pytest.raises(TypeError, match="must hold"):
-            call()
+    with pytest.raises(TypeError, match="must hold"):
+        tw.isclose(1, 1, 1j)
 
 
 def test_complex_tensors_and_containers(torch):

@@ -116,8 +116,8 @@ def test_scalars_lists_and_empty_arrays():
 def test_errors_name_the_argument(function):
     with pytest.raises(ValueError, match=r"broadcast.*\(2,\), \(3,\)"):
         function(np.ones(2), np.ones(3))
-    with pytest.raises(TypeError, match=r"b must hold.*complex256"):
-        function(1.0, np.clongdouble(1j))
+    with pytest.raises(TypeError, match=r"b must hold.*timedelta64"):
+        function(1.0, np.timedelta64(1, "s"))
     with pytest.raises(TypeError, match="rtol must hold"):
         function(1.0, 1.0, None)
     with pytest.raises(ValueError, match="a must be within"):

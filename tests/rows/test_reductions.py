@@ -7,7 +7,7 @@ import pytest
 
 import tilewise as tw
 from rows import oracle
-from support import FLOATS, assert_same_bits, on_machine
+from support import FLOATS, assert_same_bits, on_machine, require_wider_than
 
 each_float = pytest.mark.parametrize("dtype", FLOATS, ids=str)
 
@@ -63,6 +63,7 @@ def test_empty_and_repeated_axes():
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("row", [(2,), (6,), (100,), (5000,), (1100, 2), (300, 2, 2), (7, 9)])
 def test_means_and_norms_over_the_whole_range(target, dtype, row, rng):
+    require_wider_than(dtype)
     limits = np.finfo(dtype)
     sizes = np.ldexp(1.0, np.linspace(limits.minexp, limits.maxexp - 1, 40).astype(int))
     x = (rng.uniform(1, 1.9, (40, *row)).T * sizes).T.astype(dtype)

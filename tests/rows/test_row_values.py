@@ -8,7 +8,7 @@ import pytest
 import tilewise as tw
 from rows import oracle
 from rows.oracle import assert_within, wide
-from support import FLOATS, assert_same_bits
+from support import FLOATS, assert_same_bits, require_wider_than
 from tilewise._native.rows import RowCall
 from tilewise._plans import run
 from tilewise._tiling.rows import plan_rows
@@ -92,6 +92,7 @@ def test_softmax_of_what_is_not_finite(target, dtype):
 @each_float
 @pytest.mark.parametrize("offset", [0, 1e4])
 def test_the_norms(target, dtype, offset, rng):
+    require_wider_than(dtype)
     for length in LENGTHS:
         x = (rng.standard_normal((18, length)) + offset).astype(dtype)
         weight, bias = rng.standard_normal((2, length)).astype(dtype)
@@ -115,6 +116,7 @@ def test_a_constant_row_is_normalised_to_zero(target, dtype):
 
 @each_float
 def test_layer_norms_statistics(dtype, rng):
+    require_wider_than(dtype)
     x = np.asfortranarray(rng.standard_normal((20, 3, 50)) + 5).astype(dtype)
     means, scales = np.empty((2, 20, 3), oracle.work_dtype(dtype))
     statistics = {"means": means[..., None], "scales": scales[..., None]}
@@ -126,6 +128,7 @@ def test_layer_norms_statistics(dtype, rng):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_the_norms_over_the_whole_range(target, dtype, rng):
+    require_wider_than(dtype)
     limits = np.finfo(dtype)
     sizes = np.ldexp(1.0, np.linspace(limits.minexp - 10, limits.maxexp - 1, 60).astype(int))
     x = (rng.uniform(0, 1, (60, 100)) * sizes[:, None]).astype(dtype)

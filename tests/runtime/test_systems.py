@@ -23,7 +23,10 @@ def test_only_a_private_mapping_names_its_file(access, tmp_path):
         mapping = mmap.mmap(file.fileno(), 0, access=getattr(mmap, f"ACCESS_{access}"))
     mapped = np.frombuffer(mapping, np.uint8)
     found = runtime.privately_mapped_file(mapped[-1:].ctypes.data)
-    assert path.samefile(found) if access == "COPY" else found is None
+    if access == "COPY":  # Windows starts the path at a device, so the drives are not compared
+        assert found.endswith(str(path.resolve()).removeprefix(path.drive))
+    else:
+        assert found is None
     for elsewhere in 0, np.ones(1 << 20).ctypes.data:
         assert runtime.privately_mapped_file(elsewhere) is None
 

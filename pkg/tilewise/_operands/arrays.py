@@ -57,7 +57,7 @@ def as_real_array(name: str, value: object) -> Array:
 def as_number_array(name: str, value: object) -> Array:
     """Like `as_real_array`, but complex64 and complex128 will do too."""
     array = as_array(name, value)
-    if not holds_reals(array) and array.dtype.char not in "FD":
+    if not holds_reals(array) and not (array.dtype.kind == "c" and array.itemsize <= 16):
         raise _wrong_dtype(name, value, array, f"integers, complex64, complex128, {FLOAT_NAMES}")
     return array
 

@@ -1,6 +1,8 @@
 """`python -m tilewise.torch`: runs a program with the switch on, in its child processes too."""
 
 import os
+import signal
+import subprocess
 import sys
 
 from tilewise.torch._switch import startup
@@ -22,7 +24,11 @@ def _main(program: list[str]) -> None:
         options.append(last.removesuffix("m"))
     folders = [*startup.__path__, os.environ.get("PYTHONPATH")]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
-    os.execv(sys.executable, [sys.executable, *options, *program])
+    command = [sys.executable, *options, *program]
+    if sys.platform == "win32":  # where execv would not quote, wait or pass on the exit status
+        signal.signal(signal.SIGINT, lambda *_: None)  # the program gets Ctrl-C too, and decides
+        sys.exit(subprocess.call(command))
+    os.execv(sys.executable, command)
 
 
 if __name__ == "__main__":
