@@ -1,6 +1,6 @@
 """Runs a plan of convolution. An item of a share is a tile of pixels and a block of channels."""
 
-from conv.job cimport ConvJob, ConvKernels, Tile
+from conv.job cimport ConvJob, ConvKernels, Slide, SlideAxis, Tile
 from conv.phases cimport count_phases, take_phase
 from conv.problem cimport (
     AXES, WIDTH, Axis, ConvProblem, FAMILY_conv, Weights, group_columns, patch_size, take_panels,
@@ -10,7 +10,7 @@ from conv.window cimport (
     clear_spare_lanes, corner_in_x, fill_window, lay_out_window, source_of, tap_in_window,
 )
 from elementwise.problem cimport elementwise_kernels
-from gemm.block cimport CHAIN, Ahead, Block, GemmKernels, TermPlaces
+from gemm.block cimport CHAIN, TERMS_AHEAD, Ahead, Block, GemmKernels, TermPlaces
 from gemm.job cimport activate
 from gemm.problem cimport FAMILY_gemm, NO_ACTIVATION, RELU
 from math.matrix cimport PANEL_BYTES, Matrix, Panels, starting_at, transposed
@@ -19,7 +19,7 @@ from runtime cimport (
 )
 from runtime.formats cimport FLOAT64, item_size, widened
 from tiling.arithmetic cimport ceil_div, round_up, share_start
-from tiling.conv cimport DEPTHWISE, NONE, PIXELS, ConvPlan, ConvScratch
+from tiling.conv cimport DEPTHWISE, NONE, PIXELS, ConvPlan, ConvScratch, Cut
 from tiling.gemm cimport WIDEST_PANEL
 from tiling.machine cimport CACHE_LINE
 
@@ -126,11 +126,11 @@ cdef void prepare_item(ConvWalk* walk) noexcept nogil:
     cdef bint is_new_tile = held.tile_index != item.tile_index
     cdef Panels to = Panels(walk.bias, 0, PANEL_BYTES)
     cdef Matrix bias
-    if job.plan.form != PIXELS and is_new_tile:
+    if job.plan.form != PIXELS and is_new_tile and not job.plan.slides:
         place_pixels(walk)
     elif job.plan.form == PIXELS and held.tiles == 0:
         place_outputs(walk)
-    if job.plan.form == DEPTHWISE and held.tiles == 0:
+    if job.plan.form == DEPTHWISE and job.plan.window != NONE and held.tiles == 0:
         clear_spare_lanes(job, walk.window, item.groups)
     if job.plan.window != NONE and (is_new_tile or held.group != item.group):
         fill_window(
@@ -150,7 +150,7 @@ cdef void prepare_item(ConvWalk* walk) noexcept nogil:
 
 
 cdef inline bint awaits_weights(const ConvWalk* walk) noexcept nogil:
-    return walk.job.problem.outputs > 1 and (walk.held.tiles == 1 or not walk.job.plan.weights_stay)
+    return walk.held.tiles == 1 or not walk.job.plan.weights_stay
 
 
 cdef void look_ahead(ConvWalk* walk, Py_ssize_t products) noexcept nogil:
@@ -159,7 +159,7 @@ cdef void look_ahead(ConvWalk* walk, Py_ssize_t products) noexcept nogil:
     cdef const ConvProblem* p = &job.problem
     cdef const ConvItem* next = &walk.next
     walk.later.runs, walk.parts = 0, products * max(ceil_div(job.depth, CHAIN), 1)
-    if next.groups == 0 or job.depth == 0:
+    if next.groups == 0 or job.depth == 0 or job.plan.form == DEPTHWISE:
         return
     if next.tile_index != walk.item.tile_index or next.group != walk.item.group:
         walk.later = source_of(job, &next.tile, next.group * p.inputs, next.groups * p.inputs)
@@ -198,6 +198,36 @@ cdef Ahead next_to_fetch(ConvWalk* walk, const char* weights, Py_ssize_t done) n
     return part
 
 
+cdef inline SlideAxis slide_along(const ConvWalk* walk, int i) noexcept nogil:
+    """In x itself, or else in a window that has one run."""
+    cdef const Axis* axis = &walk.job.problem.axes[i]
+    cdef const Cut* cut = &walk.job.cuts[i]
+    cdef SlideAxis along = SlideAxis(
+        walk.item.tile.count[i], axis.taps, cut.advance, cut.shift, 0, cut.length,
+        walk.job.window.cell[i],
+    )
+    if walk.job.plan.window == NONE:
+        along.first, along.size = walk.item.tile.first[i] * axis.stride - axis.padding, axis.size
+    return along
+
+
+cdef void slide_planes(const ConvWalk* walk) noexcept nogil:
+    """The two outer axes have a single tap, and no padding."""
+    cdef const ConvJob* job = walk.job
+    cdef Slide slide = Slide(slide_along(walk, WIDTH - 1), slide_along(walk, WIDTH))
+    cdef SlideAxis images = slide_along(walk, 0), layers = slide_along(walk, 1)
+    cdef Block block = walk.block
+    cdef char* cells = walk.window
+    cdef Py_ssize_t i, j
+    if job.plan.window == NONE:
+        cells = job.problem.x.data + walk.item.group * job.real_size
+    for i in range(images.first, images.first + images.outputs):
+        for j in range(layers.first, layers.first + layers.outputs):
+            block.a.data = cells + i * images.step + j * layers.step
+            job.kernels.sliding(&block, &slide)
+            block.out.data += job.pixel_steps[1] * block.out.row_step
+
+
 cdef bint multiply_group(ConvWalk* walk, Py_ssize_t group, Matrix sums) noexcept nogil:
     """`sums` has a row for each pixel. Returns whether to go on."""
     cdef const ConvJob* job = walk.job
@@ -206,7 +236,7 @@ cdef bint multiply_group(ConvWalk* walk, Py_ssize_t group, Matrix sums) noexcept
     cdef Py_ssize_t output = group * item.outputs, done = 0
     cdef char* weights = weights_of(walk, item, group)
     cdef char* patches = walk.window
-    if job.plan.window == NONE:
+    if job.plan.window == NONE and not job.plan.slides:
         patches = corner_in_x(job, &item.tile, item.group * job.problem.inputs)
     patches += group * job.problem.inputs * job.window.channel
     block.a.data, block.b.data, block.out = patches, weights, starting_at(sums, 0, output)
@@ -219,7 +249,9 @@ cdef bint multiply_group(ConvWalk* walk, Py_ssize_t group, Matrix sums) noexcept
         block.depth, block.places = min(job.depth - done, <Py_ssize_t>CHAIN), job.places + done
         done += block.depth
         block.finishes, block.ahead = done == job.depth, next_to_fetch(walk, weights, done)
-        if job.plan.form == DEPTHWISE:
+        if job.plan.slides:
+            slide_planes(walk)
+        elif job.plan.form == DEPTHWISE:
             job.kernels.depthwise(block)
         else:
             job.kernels.tiles(block)
@@ -252,11 +284,11 @@ cdef inline void write_run(
     if out.format == job.real_format:
         if out.row_step == job.real_size:
             job.kernels.copy(&turned_out, &turned_sums, channels, pixels)
-            return
-        if out.column_step == job.real_size:
+        elif out.column_step == job.real_size:
             job.kernels.copy(&out, &sums, pixels, channels)
-            return
-    if job.plan.form == PIXELS:
+        else:
+            job.kernels.scatter(&turned_out, &turned_sums, channels, pixels)
+    elif job.plan.form == PIXELS:
         job.gemm.write(&turned_out, &turned_sums, channels, pixels)
     else:
         job.gemm.write(&out, &sums, pixels, channels)
@@ -341,7 +373,7 @@ cdef void convolve_share(void* context, Py_ssize_t share, Py_ssize_t core) noexc
     block.panel_step, block.padded = job.weighted.weights.panel_step, True
     if job.plan.form == PIXELS:
         block.addend = transposed(block.addend)
-        block.panel_step, block.padded = job.window.panel, job.plan.window != NONE
+        block.panel_step, block.padded = PANEL_BYTES, job.plan.window != NONE
     # As in a product, -0 times the empty sum leaves the bias as it is.
     block.alpha = -0.0 if job.depth == 0 and job.problem.bias.data != NULL else 1
     block.beta, block.relu = 1, job.problem.activation == RELU
@@ -375,6 +407,8 @@ cdef void place_terms(ConvJob* job) noexcept nogil:
                 for channel in range(job.problem.inputs):
                     places[channel] = TermPlaces(tap.a + channel * step.a, tap.b + channel * step.b)
                 places += job.problem.inputs
+    for i in range(TERMS_AHEAD):  # the next tile starts over
+        places[i] = job.places[i] if job.depth else TermPlaces(0, 0)
 
 
 cdef Status run_job(ConvJob* job) noexcept nogil:
@@ -431,7 +465,9 @@ cdef Status run_transposed(ConvJob* job, const ConvProblem* whole) noexcept nogi
 
 
 cdef extern Status tw_private_conv(const ConvProblem* problem, const ConvPlan* plan) noexcept nogil:
-    cdef Py_ssize_t table = round_up(patch_size(problem) * sizeof(TermPlaces), CACHE_LINE)
+    cdef Py_ssize_t table = round_up(
+        (patch_size(problem) + TERMS_AHEAD) * sizeof(TermPlaces), CACHE_LINE
+    )
     cdef bint is_double = problem.out.format == FLOAT64
     cdef Status status
     cdef ConvJob job

@@ -2,21 +2,35 @@
 
 from conv.problem cimport AXES, ConvProblem
 from elementwise.problem cimport UnaryTile
-from gemm.block cimport GemmKernels, Multiply, TermPlaces
+from gemm.block cimport Block, GemmKernels, Multiply, TermPlaces
 from math.matrix cimport Matrix
 from runtime.formats cimport Format
 from tiling.conv cimport ConvPlan, Cut
+
+# Tap t of output i reads the cell at first + i * stride + t * dilation, or a zero if that is not
+# from 0 to size - 1.
+cdef struct SlideAxis:
+    Py_ssize_t outputs, taps, stride, dilation, first, size, step
+
+cdef struct Slide:
+    SlideAxis down, across
 
 cdef struct ConvKernels:
     Multiply tiles  # GEMM's, gathering
     # The same block, but each column has an a of its own: a's values are vectors along its rows.
     Multiply depthwise
+    # The same for one chain, with a at cell 0 of a plane, and no tables.
+    void (*sliding)(const Block* block, const Slide* slide) noexcept nogil
     # These touch `real` only, in the contiguous rows of `to`. `copy` returns False, and does
     # nothing, unless it has vector code for the source's steps.
     bint (*copy)(
         const Matrix* to, const Matrix* source, Py_ssize_t rows, Py_ssize_t columns
     ) noexcept nogil
     void (*clear)(const Matrix* to, Py_ssize_t rows, Py_ssize_t columns) noexcept nogil
+    # Copies `real` between any steps, an element at a time along each row.
+    void (*scatter)(
+        const Matrix* to, const Matrix* source, Py_ssize_t rows, Py_ssize_t columns
+    ) noexcept nogil
 
 # Some outputs along each axis.
 cdef struct Tile:
@@ -27,7 +41,7 @@ cdef struct Tile:
 cdef struct WindowSteps:
     Py_ssize_t cell[AXES]
     Py_ssize_t run[AXES]
-    Py_ssize_t channel, panel
+    Py_ssize_t channel
 
 # A plain convolution, or one phase of a transposed one.
 cdef struct ConvJob:

@@ -8,6 +8,10 @@ from runtime cimport kernels_of
 from runtime.formats cimport FLOAT64, Format, is_half, item_size, widened
 from tiling.conv cimport AxisSizes, ConvSizes
 from tiling.gemm_paths cimport Storage
+from tiling.machine cimport CACHE_LINE
+
+cdef enum:
+    PAGE_BYTES = 4096
 
 
 cdef inline bint is_plain(const Axis* axis) noexcept nogil:
@@ -79,16 +83,20 @@ cdef extern ConvSizes tw_private_conv_simplify(ConvProblem* problem) noexcept no
     p = problem[0]
     if p.transposed:
         take_largest_phase(&p)
-    sizes.reads_padding = p.transposed
+    sizes.reads_padding = sizes.transposed = p.transposed
     for i in range(AXES):
         axis = &p.axes[i]
-        (&sizes.axes.images)[i] = AxisSizes(axis.outputs, axis.taps, axis.stride, axis.dilation)
+        (&sizes.axes.images)[i] = AxisSizes(
+            axis.outputs, axis.taps, axis.stride, axis.dilation, is_plain(axis)
+        )
         if axis.padding or (
             (axis.outputs - 1) * axis.stride + (axis.taps - 1) * axis.dilation >= axis.size
         ):
             sizes.reads_padding = True
     sizes.groups, sizes.inputs, sizes.outputs = p.groups, p.inputs, max(p.outputs, 1)
     sizes.x = storage_of(p.x.format, p.axes[WIDTH].x_step, p.x.channel_step, real_format)
+    sizes.x_is_aligned = (<size_t>p.x.data | p.x.channel_step) % CACHE_LINE == 0
+    sizes.x_collides = p.x.channel_step % PAGE_BYTES == 0
     sizes.out = storage_of(p.out.format, p.axes[WIDTH].out_step, p.out.channel_step, real_format)
     sizes.weights = storage_of(p.weights.format, p.weights.output_step, 0, real_format)
     sizes.weights.by_rows, sizes.packed_ahead = has_ordered_weights(&p), p.weights.in_panels

@@ -16,7 +16,7 @@ from math.matrix cimport PANEL_BYTES, Matrix, Panels, transposed
 from runtime.formats cimport item_size
 from runtime.inlining cimport out_of_line
 from tiling.arithmetic cimport ceil_div
-from tiling.conv cimport CELLS, NONE, PANELS, PLANES, Cut, window_cells
+from tiling.conv cimport CELLS, NONE, PLANES, TIGHT_CELLS, Cut, window_cells
 from tiling.gemm cimport WIDEST_PANEL
 
 # The cells of a run that lie inside x.
@@ -36,16 +36,14 @@ cdef inline void lay_out_window(ConvJob* job) noexcept nogil:
     cdef WindowSteps* steps = &job.window
     cdef Py_ssize_t step = job.real_size
     cdef int axis
-    steps.channel, steps.panel = job.plan.window_step, PANEL_BYTES
+    steps.channel = job.plan.window_step
     if job.plan.window == NONE:
         steps.channel = job.problem.x.channel_step
         for axis in range(AXES):
             steps.cell[axis], steps.run[axis] = job.problem.axes[axis].x_step, 0
         return
-    if job.plan.window == CELLS:
+    if job.plan.window == CELLS or job.plan.window == TIGHT_CELLS:
         steps.channel, step = job.real_size, job.plan.window_step
-    elif job.plan.window == PANELS:
-        steps.channel, steps.panel = PANEL_BYTES, job.plan.window_step
     for axis in reversed(range(AXES)):
         steps.cell[axis] = step
         step *= job.cuts[axis].length
@@ -172,14 +170,8 @@ cdef inline void fill_window(
     cdef Py_ssize_t step = p.x.channel_step, done = 0
     # From planes, a few channels at a time, so that the hardware can follow each.
     cdef Py_ssize_t most = channels if step == item_size(p.x.format) else WIDEST_PANEL
-    cdef Panels panels = Panels(window, PANEL_BYTES, job.window.panel)
     cdef Matrix to = Matrix(window, job.window.cell[WIDTH], job.window.channel, job.real_format)
-    cdef Matrix source
     cdef Filling filling
-    if job.plan.window == PANELS:
-        source = Matrix(corner_in_x(job, tile, channel), step, p.axes[WIDTH].x_step, p.x.format)
-        job.gemm.read(&panels, &source, channels, tile.count[WIDTH])
-        return
     while done < channels:
         filling = Filling(to, min(most, channels - done), 0, clears)
         filling.to.data += done * to.column_step

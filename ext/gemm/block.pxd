@@ -11,6 +11,7 @@ from tiling.gemm_paths cimport KernelShape
 cdef enum:
     # The length of every chain of FMAs along k. Changing it changes the bits of results.
     CHAIN = 256
+    TERMS_AHEAD = 8  # tiles that gather prefetch b this far along k
 
 # Memory that will be wanted soon: `runs` runs of `length` bytes, `step` apart.
 cdef struct Ahead:
@@ -42,7 +43,7 @@ cdef struct Block:
     # For tiles that gather, as a convolution's do. Tables stand for the steps of a and b, and an
     # addend with a column_step of 0 has one value for each row.
     const Py_ssize_t* row_places  # in bytes from the start of a
-    const TermPlaces* places
+    const TermPlaces* places  # with TERMS_AHEAD more than the depth
     bint fetches_out  # out is not in the cache
 
 ctypedef void (*Multiply)(const Block* block) noexcept nogil

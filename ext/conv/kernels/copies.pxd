@@ -1,5 +1,7 @@
 # Copies of short runs of `real`, into a window and out of the sums. They write nothing past a row.
 
+from libc.string cimport memcpy
+
 from math.convert cimport bytes_of, load_some, real_format, store_some
 from math.copy cimport copy_columns
 from math.matrix cimport PANEL_BYTES, Matrix, Panels
@@ -60,6 +62,8 @@ cdef inline bint copy_reals(
     if source.format != real_format():
         return False
     if source.column_step == sizeof(real):
+        if to.row_step == source.row_step == bytes_of(columns):
+            rows, columns = 1, rows * columns
         copy_rows(to[0], source[0], rows, columns)
     elif source.row_step == sizeof(real):
         copy_columns(
@@ -81,3 +85,15 @@ cdef inline void clear_reals(const Matrix* to, Py_ssize_t rows, Py_ssize_t colum
             store_some(real_format(), data + row * step, splat(0), columns - column)
         data += sizeof(vec)
         column += LANES
+
+
+cdef inline void scatter_reals(
+    const Matrix* shared_to, const Matrix* shared_source, Py_ssize_t rows, Py_ssize_t columns
+) noexcept nogil:
+    cdef Matrix to = shared_to[0], source = shared_source[0]  # which stores cannot change
+    cdef Py_ssize_t _row, i
+    for _row in range(rows):
+        for i in range(columns):
+            memcpy(to.data + i * to.column_step, source.data + i * source.column_step, sizeof(real))
+        to.data += to.row_step
+        source.data += source.row_step

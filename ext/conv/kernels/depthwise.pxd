@@ -3,15 +3,12 @@
 from gemm.block cimport Block
 from gemm.kernels.finish cimport finish_vector
 from gemm.kernels.shape cimport CHAINS_IN_FLIGHT
-from gemm.kernels.tiles cimport MOST_LINES_AT_A_TIME, Prefetcher, prefetch_more
 from math.convert cimport bytes_of, real_format
 from math.copy cimport panel_offset
 from simd cimport LANES, fma, keep_order, load, opaque, splat, vec
 
 
-cdef inline void depthwise_strip(
-    const Block* block, Prefetcher* fetcher, int rows, Py_ssize_t row
-) noexcept nogil:
+cdef inline void depthwise_strip(const Block* block, int rows, Py_ssize_t row) noexcept nogil:
     cdef const char* patches[CHAINS_IN_FLIGHT]
     cdef const char* weights
     cdef vec sums[CHAINS_IN_FLIGHT]
@@ -21,8 +18,6 @@ cdef inline void depthwise_strip(
     for i in range(rows):
         patches[i] = opaque(block.a.data + block.row_places[row + i])
     while column < block.columns:
-        if fetcher.ahead.runs:
-            prefetch_more(fetcher)
         weights = block.b.data + panel_offset(column, block.panel_step, real_format())
         for i in range(rows):
             sums[i] = splat(0)
@@ -38,14 +33,10 @@ cdef inline void depthwise_strip(
 
 cdef inline void multiply_depthwise(const Block* shared) noexcept nogil:
     cdef Block block = shared[0]  # a copy, which the compiler knows that stores leave alone
-    cdef Py_ssize_t chances = (block.rows // CHAINS_IN_FLIGHT) * (block.columns // LANES) + 1
-    cdef Py_ssize_t lines = block.ahead.runs * ((block.ahead.length >> 6) + 1), row = 0
-    cdef Prefetcher fetcher = Prefetcher(
-        block.ahead, 0, min(lines // chances + 1, <Py_ssize_t>MOST_LINES_AT_A_TIME)
-    )
+    cdef Py_ssize_t row = 0
     while row + CHAINS_IN_FLIGHT <= block.rows:
-        depthwise_strip(&block, &fetcher, CHAINS_IN_FLIGHT, row)
+        depthwise_strip(&block, CHAINS_IN_FLIGHT, row)
         row += CHAINS_IN_FLIGHT
     while row < block.rows:
-        depthwise_strip(&block, &fetcher, 1, row)
+        depthwise_strip(&block, 1, row)
         row += 1

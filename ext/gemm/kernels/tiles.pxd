@@ -8,7 +8,7 @@
 # With the constant `gathers`, a and b hold `real`, and the block's tables say where. That is how a
 # convolution reads its patches.
 
-from gemm.block cimport Ahead, Block, TermPlaces
+from gemm.block cimport TERMS_AHEAD, Ahead, Block, TermPlaces
 from gemm.kernels.finish cimport address, broadcast, finish
 from gemm.kernels.shape cimport CHAINS_IN_FLIGHT, MAX_ACCUMULATORS, MR, NR_VECTORS
 from math.convert cimport bytes_of, load_as, load_some, real_format
@@ -72,14 +72,16 @@ cdef inline void run_chains(
     Py_ssize_t column, Py_ssize_t tail, Py_ssize_t back, Format format, bint paired, bint gathers,
 ) noexcept nogil:
     """The last vector has `tail` lanes, and starts `back` bytes early."""
-    cdef Py_ssize_t a_step = block.a.row_step, b_step = block.b.row_step, steps
+    cdef Py_ssize_t a_step = block.a.row_step, b_step = block.b.row_step, steps, offset
     cdef Py_ssize_t left = (block.depth + 1) >> 1 if paired else block.depth
     cdef Py_ssize_t panel_step = block.panel_step, a_along = block.a.column_step
     cdef const char* b = block.b.data + panel_offset(column, panel_step, format)
     cdef const char* a[3]  # every third row, since x86 can address the two between
-    cdef const char* a_rows[CHAINS_IN_FLIGHT]  # these three stand for a and b if it gathers
-    cdef const char* b_columns[CHAINS_IN_FLIGHT]
+    cdef const char* a_rows[CHAINS_IN_FLIGHT]  # in place of those, if it gathers
+    cdef const char* first_b = opaque(b) if gathers else b
+    cdef const char* later_b
     cdef const TermPlaces* place = block.places if gathers else NULL
+    cdef const TermPlaces* stop
     cdef const char* source
     cdef vec b_row[CHAINS_IN_FLIGHT]
     cdef vec a_value
@@ -92,10 +94,6 @@ cdef inline void run_chains(
     if gathers:
         for i in range(rows):
             a_rows[i] = opaque(block.a.data + block.row_places[row + i])
-        for j in range(vectors):
-            source = b + panel_offset(j * LANES, panel_step, format)
-            b_columns[j] = opaque(source if j < vectors - 1 else source - back)
-        back = 0
     else:
         for i in range((rows + 2) // 3):
             a[i] = opaque(a[i - 1] + 3 * a_step if i else address(&block.a, row, 0))
@@ -105,20 +103,24 @@ cdef inline void run_chains(
             prefetch_more(fetcher)
             steps = min(steps, <Py_ssize_t>STEPS_BETWEEN_PREFETCHES)
         left -= steps
+        if gathers:  # a count would take one more instruction
+            stop = <const TermPlaces*>opaque(<const char*>(place + steps))
         while True:
+            if gathers:
+                b = opaque(first_b + place.b)
+                if rows > MR // 2 and vectors == NR_VECTORS:
+                    later_b = opaque(first_b + place[TERMS_AHEAD].b)
             if is_widened_row:
                 a_value = broadcast(a[0])
             for j in range(vectors):
-                if gathers:
-                    source = b_columns[j] + place.b
-                else:
-                    source = b + panel_offset(j * LANES, panel_step, format)
+                offset = panel_offset(j * LANES, panel_step, format)
+                source = b + offset
                 if j < vectors - 1:
                     b_row[j] = load_as(format, source)
                 else:
                     b_row[j] = load_some(format, source - back, tail)
                 if rows > MR // 2 and vectors == NR_VECTORS and j * LANES % PANEL == 0:
-                    prefetch(source + B_BYTES_AHEAD)
+                    prefetch(later_b + offset if gathers else source + B_BYTES_AHEAD)
                 if is_widened_row:  # at once, or the widened vectors would crowd out the sums
                     sums[j] = fma(a_value, b_row[j], sums[j])
                     keep_order()
@@ -138,7 +140,7 @@ cdef inline void run_chains(
                 for i in range((rows + 2) // 3):
                     a[i] = opaque(a[i] + a_along)
             steps -= 1
-            if steps == 0:
+            if place == stop if gathers else steps == 0:
                 break
 
 

@@ -18,14 +18,19 @@ MOST_PIXELS = 4096  # in a tile
 FEWEST_PIXELS = 96  # with fewer, weights would arrive more slowly than they are used
 ROWS_FOR_A_HALO = 6  # of a tile, beside which the rows that it shares with the next hardly show
 WIDE_RUN = 64  # adjacent channels, for the hardware to prefetch them
+NARROW_ROWS = 8  # of a micro-tile that is one vector wide
+MOST_SLIDING_TAPS = 7
+SLIDING_OUTPUTS = 7  # whose sums fit in 16 registers beside that many weights
 CYCLES_PER_NANOSECOND = 3
 # Costs, in cycles.
 FMA_LATENCY = 4.0
 TILE_CYCLES = 30.0  # to start and end a micro-tile
-COPY_CYCLES = 2.0  # for a vector
-TRANSPOSE_CYCLES = 5.0
+COPY_CYCLES = 3.0  # for a vector
+TRANSPOSE_CYCLES = 8.0
 ELEMENT_CYCLES = 1.2  # for what is copied one element at a time
 RUN_CYCLES = 6.0  # to start copying a run
+FAR_LOAD = 6.0  # in aligned loads
+NEAR_ROWS = 128  # of a window, whose parts under one micro-tile stay in L1
 
 
 class Form(IntEnum):
@@ -41,6 +46,7 @@ class AxisSizes(NamedTuple):
     taps: int
     stride: int
     dilation: int
+    is_plain: bool  # each output reads the input at its own place, and no other
 
 
 class Axes(NamedTuple):
@@ -58,9 +64,12 @@ class ConvSizes(NamedTuple):
     inputs: int  # channels of each group
     outputs: int
     x: Storage  # as a matrix, with a row for each pixel along the width
+    x_is_aligned: bool  # each channel starts on a cache line
+    x_collides: bool  # its channels are whole pages apart, and so compete for few sets of a cache
     out: Storage
     weights: Storage  # with a row for each output channel, in the order of the sum
     packed_ahead: bool
+    transposed: bool
     reads_padding: bool
     shape: KernelShape
 
@@ -91,8 +100,8 @@ class Cuts(NamedTuple):
 class Window(IntEnum):
     NONE = 0  # x is read in place
     CELLS = 1  # the channels of a cell are adjacent
-    PLANES = 2  # the cells of a channel are adjacent
-    PANELS = 3  # the same in GEMM's panels, for a single tap along a single axis
+    TIGHT_CELLS = 2  # the same, but a cell is not a whole number of vectors
+    PLANES = 3  # the cells of a channel are adjacent
 
 
 class ConvScratch(NamedTuple):
@@ -107,6 +116,7 @@ class ConvScratch(NamedTuple):
 
 class ConvPlan(NamedTuple):
     form: Form
+    slides: bool  # the depthwise kernel that loads each input once for a row of taps
     cores: int
     shares: int
     cuts: Cuts
@@ -115,7 +125,7 @@ class ConvPlan(NamedTuple):
     tiles_outermost: bool  # a tile meets every block in turn, and not a block every tile
     weights_stay: bool  # in L2, from one tile to the next
     window: Window
-    window_step: int  # bytes between its cells, planes or panels
+    window_step: int  # bytes between its cells, or its planes
     sums_step: int  # between rows of sums
     scratch: ConvScratch
     cycles: float  # an estimate, for one core
@@ -161,6 +171,22 @@ def tile_columns(cuts: Cuts) -> int:
     return rows * cuts.width.length + cuts.width.tile
 
 
+def can_slide(form: Form, sizes: ConvSizes) -> bool:
+    depth, height, width = sizes.axes.depth, sizes.axes.height, sizes.axes.width
+    if form != Form.DEPTHWISE or sizes.transposed or taps_of(sizes.axes) > sizes.shape.chain:
+        return False
+    has_kernel = (width.taps == 3 or width.taps == 5) and width.stride <= 2
+    has_kernel = has_kernel or (width.taps == MOST_SLIDING_TAPS and width.stride == 1)
+    is_dense = width.dilation == 1 and height.dilation == 1 and height.stride <= height.taps
+    return has_kernel and is_dense and depth.is_plain and 2 * width.outputs > SLIDING_OUTPUTS
+
+
+def has_tight_cells(form: Form, sizes: ConvSizes) -> bool:
+    """A few channels, as of a photograph, are copied a whole row at a time."""
+    is_narrow = sizes.inputs * sizes.groups < sizes.shape.lanes
+    return form == Form.CHANNELS and sizes.x.by_rows and is_narrow
+
+
 def cut_axis(axis: AxisSizes, most: int, unit: int, window: Window, likes_dense: bool) -> Cut:
     """Into near-equal tiles of about `most` outputs at most."""
     tile = axis.outputs
@@ -174,7 +200,7 @@ def cut_axis(axis: AxisSizes, most: int, unit: int, window: Window, likes_dense:
         runs = axis.taps
     length = tile + (axis.taps - 1) // runs * shift
     span = (tile - 1) * axis.stride + (axis.taps - 1) * axis.dilation + 1
-    if likes_dense and axis.stride > 1 and span <= 2 * runs * length:
+    if likes_dense and span <= 2 * runs * length:
         return Cut(tile, 1, span, 1, axis.stride, axis.dilation)
     return Cut(tile, runs, length, axis.stride, 1, shift)
 
@@ -182,13 +208,15 @@ def cut_axis(axis: AxisSizes, most: int, unit: int, window: Window, likes_dense:
 def cut_axes(form: Form, window: Window, sizes: ConvSizes, pixels: int) -> Cuts:
     """A tile is whole along some inner axes, partial along the next, and 1 along the others."""
     axes = sizes.axes
-    unit = sizes.shape.nr if form == Form.PIXELS else sizes.shape.mr
-    likes_dense = form != Form.PIXELS and sizes.x.by_columns  # to copy whole vectors
+    slides = can_slide(form, sizes)
+    unit = SLIDING_OUTPUTS if slides else sizes.shape.nr if form == Form.PIXELS else sizes.shape.mr
+    has_runs = sizes.x.by_columns or has_tight_cells(form, sizes)  # which a stride would break
+    likes_dense = slides or (form != Form.PIXELS and has_runs and axes.width.stride > 1)
     width = cut_axis(axes.width, pixels, min(unit, pixels), window, likes_dense)
     left = max(pixels // axes.width.outputs, 1)
     if form == Form.PIXELS and window != Window.PLANES:
         left = 1
-    height = cut_axis(axes.height, left, 1, window, False)
+    height = cut_axis(axes.height, left, 1, window, slides)
     left = max(left // axes.height.outputs, 1)
     depth = cut_axis(axes.depth, left, 1, window, False)
     left = max(left // axes.depth.outputs, 1)
@@ -199,18 +227,23 @@ def choose_window(form: Form, sizes: ConvSizes) -> Window:
     x, width = sizes.x, sizes.axes.width
     in_place = x.native and not sizes.reads_padding
     if form == Form.DEPTHWISE:
-        return Window.CELLS
+        masks_loads = sizes.shape.lanes * sizes.shape.real_size == CACHE_LINE
+        in_place = x.native and x.by_rows and (masks_loads or sizes.groups % sizes.shape.lanes == 0)
+        return Window.NONE if in_place and can_slide(form, sizes) else Window.CELLS
     if form == Form.CHANNELS:
         few_planes = x.by_columns and sizes.inputs * sizes.groups < sizes.shape.lanes
         if in_place and (x.by_rows or few_planes):
             return Window.NONE
-        return Window.PLANES if few_planes else Window.CELLS
+        if few_planes:
+            return Window.PLANES
+        return Window.TIGHT_CELLS if has_tight_cells(form, sizes) else Window.CELLS
     is_long = width.outputs >= 2 * sizes.shape.nr or width.outputs == pixels_of(sizes.axes)
-    if is_long and in_place and x.by_columns and width.stride == 1:  # noqa: SIM102
-        if sizes.outputs <= 4 * sizes.shape.mr or width.taps > 1:
-            return Window.NONE
-    is_pointwise = taps_of(sizes.axes) == 1 and width.stride == 1 and not sizes.reads_padding
-    return Window.PANELS if is_long and is_pointwise else Window.PLANES
+    has_vectors = is_long and x.by_columns and width.stride == 1
+    # A copy pays only if it is read several times, and is quicker to read.
+    reads_well = not sizes.x_collides and (sizes.x_is_aligned or width.taps > 1)
+    if in_place and has_vectors and (reads_well or sizes.outputs <= 2 * sizes.shape.mr):
+        return Window.NONE
+    return Window.PLANES
 
 
 def window_step(window: Window, sizes: ConvSizes, cuts: Cuts, channels: int) -> int:
@@ -218,18 +251,16 @@ def window_step(window: Window, sizes: ConvSizes, cuts: Cuts, channels: int) -> 
     if window == Window.CELLS:
         step = round_up(channels, sizes.shape.lanes) * size
         return odd_lines(step) if step >= 8 * CACHE_LINE else step
-    if window == Window.PANELS:
-        return odd_lines(channels * CACHE_LINE)
+    if window == Window.TIGHT_CELLS:
+        return channels * size
     return odd_lines((window_cells(cuts) + sizes.shape.lanes) * size)
 
 
 def window_bytes(window: Window, sizes: ConvSizes, cuts: Cuts, channels: int) -> int:
     """With no window, about as much of x is in use."""
     step = window_step(window, sizes, cuts, channels)
-    if window == Window.CELLS:
-        return round_up(window_cells(cuts) * step, CACHE_LINE)
-    if window == Window.PANELS:
-        return ceil_div(cuts.width.tile, sizes.shape.panel) * step
+    if window == Window.CELLS or window == Window.TIGHT_CELLS:
+        return round_up(window_cells(cuts) * step, CACHE_LINE) + CACHE_LINE
     return channels * step
 
 
@@ -266,14 +297,17 @@ def fitting_cuts(
 def tile_cycles(rows: float, vectors: int, depth: int, load: float) -> float:
     if vectors == 0:
         return 0.0
-    step = max(rows * vectors / 2, (rows + vectors * load + 2) / 2, FMA_LATENCY)
+    step = max(rows * vectors / 2, (rows + vectors * load) / 2, FMA_LATENCY)
     return depth * step + rows * vectors + TILE_CYCLES
 
 
 def product_cycles(shape: KernelShape, rows: int, columns: int, depth: int, load: float) -> float:
     """`load` is the cost of a vector of b, in aligned loads."""
     strips, across = ceil_div(rows, shape.mr), shape.nr // shape.lanes
-    vectors, height = ceil_div(columns, shape.lanes), rows / strips
+    vectors = ceil_div(columns, shape.lanes)
+    if vectors == 1:
+        strips = ceil_div(rows, NARROW_ROWS)
+    height = rows / strips
     whole = (vectors // across) * tile_cycles(height, across, depth, load)
     return strips * (whole + tile_cycles(height, vectors % across, depth, load))
 
@@ -297,7 +331,9 @@ def copy_cycles(
 def filling_cycles(window: Window, sizes: ConvSizes, cuts: Cuts, channels: int) -> float:
     if window == Window.NONE:
         return 0.0
-    width, by_pixels = cuts.width, window != Window.CELLS
+    width, by_pixels = cuts.width, window == Window.PLANES
+    if window == Window.TIGHT_CELLS and width.step == 1:
+        return COPY_CYCLES * window_cells(cuts) * channels / sizes.shape.lanes
     row = copy_cycles(sizes.shape.lanes, width.length, channels, sizes.x, by_pixels, width.step)
     return row * (window_cells(cuts) // width.length)
 
@@ -314,10 +350,13 @@ def multiplying_cycles(form: Form, sizes: ConvSizes, cuts: Cuts, groups: int) ->
     """For all the outputs of some groups."""
     shape, depth = sizes.shape, taps_of(sizes.axes) * sizes.inputs
     if form == Form.DEPTHWISE:
-        return (0.6 * depth + 2) * tile_pixels(cuts) * ceil_div(groups, shape.lanes)
+        each = 0.6 if can_slide(form, sizes) else 1.0
+        return (each * depth + 2) * tile_pixels(cuts) * ceil_div(groups, shape.lanes)
     if form == Form.CHANNELS:
         return groups * product_cycles(shape, tile_pixels(cuts), sizes.outputs, depth, 1.0)
-    load = 2.0 if sizes.axes.width.taps > 1 else 1.0
+    # A vector that straddles two lines is slow, and slower still if they come from L2.
+    is_near = sizes.inputs * sizes.axes.depth.taps * sizes.axes.height.taps <= NEAR_ROWS
+    load = 1.0 if sizes.axes.width.taps == 1 else 2.5 if is_near else FAR_LOAD
     return groups * product_cycles(shape, sizes.outputs, tile_columns(cuts), depth, load)
 
 
@@ -346,7 +385,8 @@ def plan_form(form: Form, sizes: ConvSizes, machine: Machine) -> ConvPlan:
     wanted = useful_shares(machine, cores, nanoseconds)
 
     window, packs = choose_window(form, sizes), packs_weights(form, sizes)
-    budget = l2 // 8 if sizes.outputs < shape.mr else l2 // 4
+    weights_stay = weight_bytes <= l2 // 2
+    budget = l2 // 8 if sizes.outputs < shape.mr else l2 // 4 if weights_stay else l2 // 2
     groups = fewest_groups(form, sizes, budget)
     unit = 3 * WIDEST_PANEL if form == Form.PIXELS else max(shape.nr, WIDEST_PANEL)
     block = sizes.outputs
@@ -385,7 +425,8 @@ def plan_form(form: Form, sizes: ConvSizes, machine: Machine) -> ConvPlan:
     tiles_outermost = repacking <= refilling or (blocks == 1 and sizes.x.by_rows)
     each_tile = filling + multiplying_cycles(form, sizes, cuts, groups)
     each_tile += writing_cycles(form, sizes, cuts, groups * sizes.outputs)
-    cycles = tiles * each_tile + blocks * packing + (repacking if tiles_outermost else refilling)
+    cycles = each_tile * all_pixels / tile_pixels(cuts)
+    cycles += blocks * packing + (repacking if tiles_outermost else refilling)
 
     rows, sums_step = tile_pixels(cuts), odd_lines(groups * block * size)
     if form == Form.PIXELS:
@@ -399,9 +440,9 @@ def plan_form(form: Form, sizes: ConvSizes, machine: Machine) -> ConvPlan:
     )
     shares = min(wanted, tiles * batches * blocks)
     return ConvPlan(
-        form, min(cores, shares), shares, cuts, groups, block, tiles_outermost,
-        weight_bytes <= l2 // 2, window, window_step(window, sizes, cuts, channels), sums_step,
-        scratch, batches * cycles,
+        form, can_slide(form, sizes), min(cores, shares), shares, cuts, groups, block,
+        tiles_outermost, weights_stay, window,
+        window_step(window, sizes, cuts, channels), sums_step, scratch, batches * cycles,
     )  # fmt: skip
 
 
