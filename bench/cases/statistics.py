@@ -1,6 +1,5 @@
 """Statistics, cumulative sums, pow, softplus and log2, beside NumPy, SciPy and PyTorch."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -28,7 +27,7 @@ def numpy_norm(x: Array, axis: Axes) -> Any:
 def along_axes(name: str, shape: tuple[int, ...], axis: Axes, dtype: str, order: Any = "C") -> Work:
     x = np.asarray(np.random.default_rng(0).standard_normal(shape) + 1, dtype, order)
 
-    def in_numpy() -> Callable[[Array, Axes], Any]:
+    def in_numpy() -> Any:
         special: dict[str, Any] = {"norm": numpy_norm}
         return special.get(name) or getattr(np, name, None) or scipy_special(name)
 
@@ -60,7 +59,7 @@ def elementwise(name: str, power: float | None, dtype: str) -> Work:
     def with_torch() -> Call:
         import torch
 
-        function = getattr(torch, name, torch.nn.functional.softplus)
+        function: Any = getattr(torch, name, torch.nn.functional.softplus)
         return partial(function, *(v if isinstance(v, float) else tensor(v) for v in operands))
 
     return Work(
