@@ -56,7 +56,8 @@ cdef extern Status tw_private_channel_norm(
         return OK
     job.kernels, job.plan = map_kernels(problem.out.format), plan
     job.largest = NormTile(
-        problem, 0, Span(0, plan.channels), Span(0, plan.runs), Span(0, plan.pixels), NULL
+        problem, 0, Span(0, plan.channels), Span(0, plan.runs), Span(0, plan.pixels), plan.measured,
+        NULL,
     )
     job.scratch_bytes = round_up(job.kernels.norm_scratch(&job.largest), CACHE_LINE)
     job.largest.scratch = borrow_scratch(plan.cores * job.scratch_bytes)

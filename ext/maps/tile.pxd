@@ -18,6 +18,7 @@ cdef struct NormTile:
     const NormProblem* problem
     Py_ssize_t image
     Span channels, runs, pixels
+    Py_ssize_t measured  # channels that group norm copies and measures at a time, or else 0
     char* scratch
 
 # The cells along one axis that a result reads. They are the axis's dilation apart.

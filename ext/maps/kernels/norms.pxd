@@ -8,9 +8,9 @@ from libc.float cimport DBL_MIN, FLT_MIN
 from libc.math cimport sqrt as scalar_sqrt
 from libc.string cimport memcpy
 
-from maps.kernels.affine cimport Affine, map_matrix
+from maps.kernels.affine cimport Affine, from_channel, map_matrix
 from maps.problem cimport MapAxis, NormProblem, PerChannel, run_at, runs_along_channels
-from maps.tile cimport NormTile
+from maps.tile cimport NormTile, Span
 from math.convert cimport bytes_of, gather, real_format
 from math.copy cimport read_matrix
 from math.matrix cimport PANEL_BYTES, Matrix, Panels, starting_at, transposed
@@ -34,10 +34,8 @@ cdef inline Py_ssize_t channel_room(const NormTile* tile) noexcept nogil:
 
 
 cdef inline size_t norm_scratch(const NormTile* largest) noexcept nogil:
-    """The affine arrays, and then for group norm a copy of the tile."""
-    cdef Py_ssize_t copied = largest.channels.count * largest.runs.count * largest.pixels.count
-    if not largest.problem.group:
-        copied = 0
+    """The affine arrays, and then for group norm a copy of the channels being measured."""
+    cdef Py_ssize_t copied = largest.measured * largest.runs.count * largest.pixels.count
     return bytes_of(AFFINE_ARRAYS * channel_room(largest) + copied)
 
 
@@ -146,8 +144,6 @@ cdef inline void measure_groups(const NormTile* tile, Affine affine, real* room)
     cdef RealRows groups
     cdef Moments moments
     cdef Statistics found
-    fill(affine.zooms, tile, 1)
-    fill(affine.centres, tile, 0)
     for first from 0 <= first < count by TILE_ROWS:
         groups = RealRows(
             x + first * step, <char*>room + first * step, step, step,
@@ -163,6 +159,16 @@ cdef inline void measure_groups(const NormTile* tile, Affine affine, real* room)
                 affine.shifts[channel] -= found.correction * affine.scales[channel]
 
 
+cdef inline void measure_in_parts(const NormTile* tile, Affine affine, real* room) noexcept nogil:
+    cdef NormTile part = tile[0]
+    cdef Py_ssize_t at
+    fill(affine.zooms, tile, 1)
+    fill(affine.centres, tile, 0)
+    for at from 0 <= at < tile.channels.count by tile.measured:
+        part.channels = Span(tile.channels.first + at, min(tile.measured, tile.channels.count - at))
+        measure_groups(&part, from_channel(affine, at), room)
+
+
 cdef inline void normalise_tile(const NormTile* tile) noexcept nogil:
     out_of_line()
     cdef const NormProblem* problem = tile.problem
@@ -174,7 +180,7 @@ cdef inline void normalise_tile(const NormTile* tile) noexcept nogil:
     read_channels(affine.scales, tile, &problem.weight, 1)
     read_channels(affine.shifts, tile, &problem.bias, 0)
     if problem.group:
-        measure_groups(tile, affine, room + AFFINE_ARRAYS * pitch)
+        measure_in_parts(tile, affine, room + AFFINE_ARRAYS * pitch)
     else:
         use_given_statistics(tile, affine)
     for index in range(tile.runs.first, tile.runs.first + tile.runs.count):

@@ -7,6 +7,7 @@ from tilewise._tiling.machine import CACHE_LINE, Machine, useful_cores, useful_s
 
 WIDEST_VECTOR = 16  # in lanes
 TILE_ELEMENTS = 1 << 14  # enough that starting a tile does not show
+WIDEST_TILE = 1024  # channels of group norm, whose four numbers each should stay in L1
 
 
 class NormSizes(NamedTuple):
@@ -25,6 +26,7 @@ class NormPlan(NamedTuple):
     channels: int  # in a tile
     runs: int
     pixels: int
+    measured: int  # of those channels, how many are measured at a time
 
 
 class ResampleSizes(NamedTuple):
@@ -45,7 +47,7 @@ class ResamplePlan(NamedTuple):
 
 
 def measured_channels(sizes: NormSizes, cores: int) -> int:
-    """A tile of group norm has whole groups, and reads whole cache lines if it can."""
+    """Group norm measures whole groups, and reads whole cache lines if it can."""
     groups = TILE_ELEMENTS // max(sizes.group * sizes.runs * sizes.pixels, 1)
     if sizes.side_by_side:
         groups = max(groups, ceil_div(2 * CACHE_LINE // sizes.real_bytes, sizes.group))
@@ -58,8 +60,13 @@ def plan_norm(sizes: NormSizes, machine: Machine) -> NormPlan:
     nanoseconds = elements * sizes.real_bytes * (0.06 if sizes.group > 0 else 0.025)
     cores = useful_cores(machine, nanoseconds)
     runs, pixels = max(sizes.runs, 1), max(sizes.pixels, 1)
+    measured = 0
     if sizes.group > 0:
-        channels = measured_channels(sizes, cores)
+        measured = measured_channels(sizes, cores)
+        channels = measured
+        if sizes.side_by_side:  # writing a few channels of each pixel is much slower than all
+            parts = ceil_div(ceil_div(sizes.channels, measured) * sizes.images, cores)
+            channels = min(parts, ceil_div(WIDEST_TILE, measured)) * measured
     elif sizes.side_by_side:  # the four numbers of each channel stay in L1
         channels = max(min(sizes.channels, machine.l1 // 8 // sizes.real_bytes), 1)
         pixels = min(pixels, max(TILE_ELEMENTS // channels, WIDEST_VECTOR))
@@ -67,12 +74,13 @@ def plan_norm(sizes: NormSizes, machine: Machine) -> NormPlan:
         pixels = min(pixels, TILE_ELEMENTS)
         channels = TILE_ELEMENTS // pixels
     channels = max(min(channels, sizes.channels), 1)
+    measured = min(measured, channels)
     if sizes.group == 0:
         runs = max(min(runs, TILE_ELEMENTS // (channels * pixels)), 1)
     tiles = sizes.images * ceil_div(sizes.channels, channels) * ceil_div(sizes.runs, runs)
     tiles = max(tiles * ceil_div(sizes.pixels, pixels), 1)
     shares = min(useful_shares(machine, cores, nanoseconds), tiles)
-    return NormPlan(min(cores, shares), shares, channels, runs, pixels)
+    return NormPlan(min(cores, shares), shares, channels, runs, pixels, measured)
 
 
 def plan_resample(sizes: ResampleSizes, machine: Machine) -> ResamplePlan:
