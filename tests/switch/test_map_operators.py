@@ -98,7 +98,7 @@ def steps(x):
 def test_values_strides_and_bits(kind, count):
     for function, x in cases(kind, count):
         layouts = x, channels_last(x), torch.stack([x, x], -1)[..., 0], x.mT.contiguous().mT
-        # PyTorch's nearest cell can depend on the dtype and the layout. Ours is this one.
+        # PyTorch's nearest cell can depend on the dtype. Ours is that of float32.
         exact = function(x.float() if "nearest" in kind else x.double()).double()
         strides = [steps(function(each.float())) for each in layouts]
         with twt.enabled():
