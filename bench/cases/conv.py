@@ -113,6 +113,7 @@ LAYERS = [
     Layer("1x1", 512, 2048, (7, 7), 1),
     Layer("1x1", 16, 96, (112, 112), 1),
     Layer("1x1", 144, 24, (56, 56), 1),
+    Layer("1x1", 960, 240, (1, 1), 1),
     Layer("3x3", 64, 64, (56, 56), 3, 1, 1),
     Layer("3x3", 256, 256, (14, 14), 3, 1, 1),
     Layer("3x3", 512, 512, (7, 7), 3, 1, 1),
@@ -159,5 +160,5 @@ def case(layer: Layer, layout: Layout, packs: bool) -> Case:
 
 CASES = [
     *(case(layer, layout, True) for layer in LAYERS for layout in LAYOUTS),
-    *(case(layer, "NCHW", False) for layer in LAYERS if layer.size in ((7, 7), (32, 32))),
+    *(case(layer, "NCHW", False) for layer in LAYERS if layer.size in ((1, 1), (7, 7), (400,))),
 ]

@@ -1,13 +1,15 @@
 """Runs a plan of convolution. An item of a share is a tile of pixels and a block of channels."""
 
-from conv.job cimport ConvJob, ConvKernels, Slide, SlideAxis, Tile
+from conv.job cimport ConvJob, ConvKernels, Slide, Tile
 from conv.phases cimport count_phases, take_phase
 from conv.problem cimport (
-    AXES, WIDTH, Axis, ConvProblem, FAMILY_conv, Weights, group_columns, patch_size, take_panels,
+    AXES, WIDTH, Axis, ConvProblem, FAMILY_conv, Weights, channels_at_a_time, group_columns,
+    patch_size, take_panels,
 )
 from conv.weights cimport pack_block
 from conv.window cimport (
-    clear_spare_lanes, corner_in_x, fill_window, lay_out_window, source_of, tap_in_window,
+    clear_spare_lanes, copy_plane, corner_in_x, fill_window, lay_out_window, slide_along, source_of,
+    tap_in_window,
 )
 from elementwise.problem cimport elementwise_kernels
 from gemm.block cimport CHAIN, TERMS_AHEAD, Ahead, Block, GemmKernels, TermPlaces
@@ -19,8 +21,7 @@ from runtime cimport (
 )
 from runtime.formats cimport FLOAT64, item_size, widened
 from tiling.arithmetic cimport ceil_div, round_up, share_start
-from tiling.conv cimport DEPTHWISE, NONE, PIXELS, ConvPlan, ConvScratch, Cut
-from tiling.gemm cimport WIDEST_PANEL
+from tiling.conv cimport DEPTHWISE, NONE, PIXELS, ConvPlan, ConvScratch
 from tiling.machine cimport CACHE_LINE
 
 cdef struct ConvItem:
@@ -132,7 +133,9 @@ cdef void prepare_item(ConvWalk* walk) noexcept nogil:
         place_outputs(walk)
     if job.plan.form == DEPTHWISE and job.plan.window != NONE and held.tiles == 0:
         clear_spare_lanes(job, walk.window, item.groups)
-    if job.plan.window != NONE and (is_new_tile or held.group != item.group):
+    if job.plan.window != NONE and not job.plan.slides and (
+        is_new_tile or held.group != item.group
+    ):
         fill_window(
             job, walk.window, &item.tile, item.group * p.inputs, item.groups * p.inputs,
             is_new_tile or held.group > item.group,  # the last groups may have been fewer
@@ -198,32 +201,22 @@ cdef Ahead next_to_fetch(ConvWalk* walk, const char* weights, Py_ssize_t done) n
     return part
 
 
-cdef inline SlideAxis slide_along(const ConvWalk* walk, int i) noexcept nogil:
-    """In x itself, or else in a window that has one run."""
-    cdef const Axis* axis = &walk.job.problem.axes[i]
-    cdef const Cut* cut = &walk.job.cuts[i]
-    cdef SlideAxis along = SlideAxis(
-        walk.item.tile.count[i], axis.taps, cut.advance, cut.shift, 0, cut.length,
-        walk.job.window.cell[i],
-    )
-    if walk.job.plan.window == NONE:
-        along.first, along.size = walk.item.tile.first[i] * axis.stride - axis.padding, axis.size
-    return along
-
-
 cdef void slide_planes(const ConvWalk* walk) noexcept nogil:
     """The two outer axes have a single tap, and no padding."""
     cdef const ConvJob* job = walk.job
-    cdef Slide slide = Slide(slide_along(walk, WIDTH - 1), slide_along(walk, WIDTH))
-    cdef SlideAxis images = slide_along(walk, 0), layers = slide_along(walk, 1)
+    cdef const ConvProblem* p = &job.problem
+    cdef const Tile* tile = &walk.item.tile
+    cdef char* x = p.x.data + walk.item.group * p.x.channel_step
     cdef Block block = walk.block
-    cdef char* cells = walk.window
+    cdef Slide slide
     cdef Py_ssize_t i, j
-    if job.plan.window == NONE:
-        cells = job.problem.x.data + walk.item.group * job.real_size
-    for i in range(images.first, images.first + images.outputs):
-        for j in range(layers.first, layers.first + layers.outputs):
-            block.a.data = cells + i * images.step + j * layers.step
+    for i in range(tile.first[0], tile.first[0] + tile.count[0]):
+        for j in range(tile.first[1], tile.first[1] + tile.count[1]):
+            slide = Slide(slide_along(job, tile, WIDTH - 1), slide_along(job, tile, WIDTH))
+            block.a.data = x + i * p.axes[0].x_step + j * p.axes[1].x_step
+            if job.plan.window != NONE:
+                copy_plane(job, walk.window, block.a.data, &slide, block.columns)
+                block.a.data = walk.window
             job.kernels.sliding(&block, &slide)
             block.out.data += job.pixel_steps[1] * block.out.row_step
 
@@ -300,7 +293,7 @@ cdef void write_tile(
 ) noexcept nogil:
     cdef const Axis* axes = &job.problem.axes[0]
     cdef const Py_ssize_t* steps = &job.pixel_steps[0]
-    cdef Py_ssize_t most = channels if out.column_step == item_size(out.format) else WIDEST_PANEL
+    cdef Py_ssize_t most = channels_at_a_time(&job.problem.out, channels)
     cdef Py_ssize_t done = 0, i, j, k
     cdef Matrix to
     while done < channels:

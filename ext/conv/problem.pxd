@@ -4,6 +4,7 @@ from math.matrix cimport PANEL_BYTES, Matrix
 from runtime cimport Status, Watch
 from runtime.formats cimport Format, item_size
 from tiling.conv cimport ConvPlan, ConvSizes
+from tiling.gemm cimport WIDEST_PANEL
 
 cdef extern from "runtime/targets.h":
     enum: FAMILY_conv
@@ -72,6 +73,11 @@ cdef inline Py_ssize_t patch_size(const ConvProblem* p) noexcept nogil:
 
 cdef inline bint is_empty(const ConvProblem* p) noexcept nogil:
     return p.outputs == 0 or p.axes[0].outputs == 0
+
+
+cdef inline Py_ssize_t channels_at_a_time(const Image* image, Py_ssize_t channels) noexcept nogil:
+    """To copy. Of planes, only a few, so that the hardware can prefetch each."""
+    return channels if image.channel_step == item_size(image.format) else WIDEST_PANEL
 
 
 cdef inline Py_ssize_t group_columns(Py_ssize_t outputs, Format real_format) noexcept nogil:

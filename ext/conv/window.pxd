@@ -9,15 +9,14 @@
 #        0 x x x x 0      each term of the sum, counted from there.
 #        0 x x x x 0
 
-from conv.job cimport ConvJob, Tile, WindowSteps
-from conv.problem cimport AXES, WIDTH, Axis, ConvProblem
+from conv.job cimport ConvJob, Slide, SlideAxis, Tile, WindowSteps
+from conv.problem cimport AXES, WIDTH, Axis, ConvProblem, Image, channels_at_a_time
 from gemm.block cimport Ahead
-from math.matrix cimport PANEL_BYTES, Matrix, Panels, transposed
+from math.matrix cimport PANEL_BYTES, Matrix, Panels, starting_at, transposed
 from runtime.formats cimport item_size
 from runtime.inlining cimport out_of_line
 from tiling.arithmetic cimport ceil_div
 from tiling.conv cimport CELLS, NONE, PLANES, TIGHT_CELLS, Cut, window_cells
-from tiling.gemm cimport WIDEST_PANEL
 
 # The cells of a run that lie inside x.
 cdef struct Inside:
@@ -102,21 +101,26 @@ cdef inline void clear_up_to(const ConvJob* job, Filling* filling, Py_ssize_t st
         job.kernels.clear(&to, size // to.row_step, filling.channels)
 
 
+cdef inline void copy_in(
+    const ConvJob* job, Matrix to, Matrix source, Py_ssize_t rows, Py_ssize_t columns
+) noexcept nogil:
+    """May put zeros up to the end of a vector, where there is padding or a later row."""
+    cdef Panels panels = Panels(to.data, to.row_step, PANEL_BYTES)
+    if not job.kernels.copy(&to, &source, rows, columns):
+        job.gemm.read(&panels, &source, rows, columns)
+
+
 cdef inline void fill_row(
     const ConvJob* job, Filling* filling, Py_ssize_t place, Matrix source, Py_ssize_t cells
 ) noexcept nogil:
     cdef Matrix to = filling.to
-    cdef Py_ssize_t rows = cells, columns = filling.channels
-    cdef Panels panels
     clear_up_to(job, filling, place)
     filling.done = place + cells * to.row_step
     to.data += place
     if job.plan.window == PLANES:
-        to, source, rows, columns = transposed(to), transposed(source), columns, rows
-    if not job.kernels.copy(&to, &source, rows, columns):
-        # This puts zeros up to the end of a vector, where there is padding or a later row.
-        panels = Panels(to.data, to.row_step, PANEL_BYTES)
-        job.gemm.read(&panels, &source, rows, columns)
+        copy_in(job, transposed(to), transposed(source), filling.channels, cells)
+    else:
+        copy_in(job, to, source, cells, filling.channels)
 
 
 cdef inline void fill_sheet(
@@ -161,6 +165,49 @@ cdef inline void fill_channels(
     clear_up_to(job, filling, job.window.channel if job.plan.window == PLANES else sheet)
 
 
+cdef inline SlideAxis slide_along(const ConvJob* job, const Tile* tile, int i) noexcept nogil:
+    """The tile's outputs along an axis of x."""
+    cdef const Axis* axis = &job.problem.axes[i]
+    return SlideAxis(
+        tile.count[i], axis.taps, axis.stride, axis.dilation,
+        tile.first[i] * axis.stride - axis.padding, axis.size, axis.x_step,
+    )
+
+
+cdef inline Py_ssize_t narrow_to_reach(SlideAxis* axis, const Cut* cut) noexcept nogil:
+    """Keeps only the cells that a tile reads, and returns the place in x of the first."""
+    cdef Py_ssize_t start = min(max(axis.first, 0), axis.size)
+    axis.size = max(min(axis.first + cut.length, axis.size) - start, 0)
+    axis.first -= start
+    return start * axis.step
+
+
+cdef inline void copy_plane(
+    const ConvJob* job, char* window, char* x, Slide* slide, Py_ssize_t channels
+) noexcept nogil:
+    """The sliding kernel needs no zeros in its window, so whole rows of x are copied as one run.
+
+    `slide` then describes the copy.
+    """
+    cdef const Image* image = &job.problem.x
+    cdef Matrix to = Matrix(window, job.plan.window_step, job.real_size, job.real_format)
+    cdef Matrix source = Matrix(x, slide.across.step, image.channel_step, image.format)
+    cdef Py_ssize_t most = channels_at_a_time(image, channels), done = 0, rows, cells, row
+    cdef Matrix run
+    source.data += narrow_to_reach(&slide.down, &job.cuts[WIDTH - 1])
+    source.data += narrow_to_reach(&slide.across, &job.cuts[WIDTH])
+    rows, cells = slide.down.size, slide.across.size
+    if slide.down.step == cells * slide.across.step:
+        rows, cells = 1, rows * cells
+    while done < channels and cells:
+        for row in range(rows):
+            run = starting_at(source, 0, done)
+            run.data += row * slide.down.step
+            copy_in(job, starting_at(to, row * cells, done), run, cells, min(most, channels - done))
+        done += most
+    slide.down.step, slide.across.step = slide.across.size * to.row_step, to.row_step
+
+
 cdef inline void fill_window(
     const ConvJob* job, char* window, const Tile* tile, Py_ssize_t channel, Py_ssize_t channels,
     bint clears,
@@ -168,8 +215,7 @@ cdef inline void fill_window(
     out_of_line()
     cdef const ConvProblem* p = &job.problem
     cdef Py_ssize_t step = p.x.channel_step, done = 0
-    # From planes, a few channels at a time, so that the hardware can follow each.
-    cdef Py_ssize_t most = channels if step == item_size(p.x.format) else WIDEST_PANEL
+    cdef Py_ssize_t most = channels_at_a_time(&p.x, channels)
     cdef Matrix to = Matrix(window, job.window.cell[WIDTH], job.window.channel, job.real_format)
     cdef Filling filling
     while done < channels:

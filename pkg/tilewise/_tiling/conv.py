@@ -17,6 +17,8 @@ from tilewise._tiling.machine import CACHE_LINE, Machine, useful_cores, useful_s
 MOST_PIXELS = 4096  # in a tile
 FEWEST_PIXELS = 96  # with fewer, weights would arrive more slowly than they are used
 ROWS_FOR_A_HALO = 6  # of a tile, beside which the rows that it shares with the next hardly show
+ITEMS_FOR_A_CORE = 4  # smaller ones would read too much twice
+SHALLOWEST = 32  # a shallower block gets no wider, since its sums must fit too
 WIDE_RUN = 64  # adjacent channels, for the hardware to prefetch them
 NARROW_ROWS = 8  # of a micro-tile that is one vector wide
 MOST_SLIDING_TAPS = 7
@@ -30,6 +32,7 @@ TRANSPOSE_CYCLES = 8.0
 ELEMENT_CYCLES = 1.2  # for what is copied one element at a time
 RUN_CYCLES = 6.0  # to start copying a run
 FAR_LOAD = 6.0  # in aligned loads
+FAR_WEIGHTS = 1.08  # for a strip of weights that b has pushed out of L1
 NEAR_ROWS = 128  # of a window, whose parts under one micro-tile stay in L1
 
 
@@ -104,6 +107,14 @@ class Window(IntEnum):
     PLANES = 3  # the cells of a channel are adjacent
 
 
+class Items(NamedTuple):
+    """What a core computes at one time."""
+
+    cuts: Cuts
+    groups: int
+    block: int
+
+
 class ConvScratch(NamedTuple):
     """Bytes for each core, in whole cache lines."""
 
@@ -139,6 +150,14 @@ def common_divisor(a: int, b: int) -> int:
 
 def taps_of(axes: Axes) -> int:
     return axes.depth.taps * axes.height.taps * axes.width.taps
+
+
+def patch_size(sizes: ConvSizes) -> int:
+    return max(taps_of(sizes.axes) * sizes.inputs, 1)
+
+
+def weight_bytes(sizes: ConvSizes) -> float:
+    return float(patch_size(sizes)) * sizes.groups * sizes.outputs * sizes.shape.real_size
 
 
 def pixels_of(axes: Axes) -> int:
@@ -348,7 +367,7 @@ def writing_cycles(form: Form, sizes: ConvSizes, cuts: Cuts, channels: int) -> f
 
 def multiplying_cycles(form: Form, sizes: ConvSizes, cuts: Cuts, groups: int) -> float:
     """For all the outputs of some groups."""
-    shape, depth = sizes.shape, taps_of(sizes.axes) * sizes.inputs
+    shape, depth = sizes.shape, patch_size(sizes)
     if form == Form.DEPTHWISE:
         each = 0.6 if can_slide(form, sizes) else 1.0
         return (each * depth + 2) * tile_pixels(cuts) * ceil_div(groups, shape.lanes)
@@ -357,7 +376,11 @@ def multiplying_cycles(form: Form, sizes: ConvSizes, cuts: Cuts, groups: int) ->
     # A vector that straddles two lines is slow, and slower still if they come from L2.
     is_near = sizes.inputs * sizes.axes.depth.taps * sizes.axes.height.taps <= NEAR_ROWS
     load = 1.0 if sizes.axes.width.taps == 1 else 2.5 if is_near else FAR_LOAD
-    return groups * product_cycles(shape, sizes.outputs, tile_columns(cuts), depth, load)
+    # The last tile along the width may be short, and its last vector is whole all the same.
+    width, tile = sizes.axes.width.outputs, cuts.width.tile
+    cycles = (width // tile) * product_cycles(shape, sizes.outputs, tile_columns(cuts), depth, load)
+    cycles += product_cycles(shape, sizes.outputs, width % tile, depth, load)
+    return groups * cycles * tile / width * (1.0 if is_near else FAR_WEIGHTS)
 
 
 def can_take(form: Form, sizes: ConvSizes) -> bool:
@@ -368,50 +391,80 @@ def can_take(form: Form, sizes: ConvSizes) -> bool:
 
 def packs_weights(form: Form, sizes: ConvSizes) -> bool:
     """As a, they can be read in place, unless a strip of them would not stay in L1."""
-    depth = taps_of(sizes.axes) * sizes.inputs
-    is_near = sizes.weights.by_rows or depth <= 2 * sizes.shape.chain
+    is_near = sizes.weights.by_rows or patch_size(sizes) <= 2 * sizes.shape.chain
     return not (sizes.packed_ahead or (form == Form.PIXELS and sizes.weights.native and is_near))
+
+
+def block_unit(form: Form, shape: KernelShape) -> int:
+    return WIDEST_PANEL if form == Form.PIXELS else max(shape.nr, WIDEST_PANEL)
+
+
+def choose_block(form: Form, sizes: ConvSizes, l2: int) -> int:
+    """One chain of its weights takes a small part of L2. If they are packed here, all take half."""
+    size, depth, unit = sizes.shape.real_size, patch_size(sizes), block_unit(form, sizes.shape)
+    most = l2 // 16 // (min(max(depth, SHALLOWEST), sizes.shape.chain) * size)
+    if packs_weights(form, sizes):
+        most = min(most, l2 // 2 // (depth * size))
+        if depth * size * unit > 4 * l2:
+            unit = WIDEST_PANEL
+    return min(even_block(sizes.outputs, 1, max(most, unit), unit), sizes.outputs)
+
+
+def parts_for(cores: int, goal: int, parts: int, others: int) -> int:
+    """How many parts make at least `goal` items with the others, and keep the cores level."""
+    parts = max(parts, ceil_div(goal, others))
+    return parts if others % cores == 0 else round_up(parts, cores)
+
+
+def choose_items(form: Form, sizes: ConvSizes, machine: Machine, cores: int, shares: int) -> Items:
+    """Items for the caches, cut further for the cores."""
+    shape, l2, window = sizes.shape, machine.l2, choose_window(form, sizes)
+    budget = l2 // 4 if weight_bytes(sizes) <= l2 // 2 else l2 // 2
+    if sizes.outputs < shape.mr:
+        budget = l2 // 8
+    groups = fewest_groups(form, sizes, budget)
+    block = choose_block(form, sizes, l2) if groups == 1 else sizes.outputs
+    pixels = min(max(l2 // 4 // (groups * block * shape.real_size), FEWEST_PIXELS), MOST_PIXELS)
+    cuts = fitting_cuts(form, window, sizes, groups * sizes.inputs, pixels, budget)
+    batches, blocks = ceil_div(sizes.groups, groups), ceil_div(sizes.outputs, block)
+    tiles, all_pixels = count_tiles(sizes.axes, cuts), pixels_of(sizes.axes)
+
+    # Every tile reads all the weights, and every block all of x. So cut across the larger first.
+    has_more_weights = float(taps_of(sizes.axes)) * sizes.outputs > all_pixels
+    for turn in range(2 if cores > 1 and tiles * batches * blocks < shares else 0):
+        goal = min(shares, cores * (1 if turn else ITEMS_FOR_A_CORE))
+        if turn and tiles * batches * blocks >= goal:
+            break
+        if has_more_weights != (turn == 0):
+            parts = parts_for(cores, goal, tiles, batches * blocks)
+            pixels = min(pixels, max(ceil_div(all_pixels, parts), FEWEST_PIXELS))
+            cuts = fitting_cuts(form, window, sizes, groups * sizes.inputs, pixels, budget)
+            tiles = count_tiles(sizes.axes, cuts)
+        elif groups == 1:
+            parts = parts_for(cores, goal, blocks, tiles * batches)
+            block = min(round_up(ceil_div(sizes.outputs, parts), block_unit(form, shape)), block)
+            blocks = ceil_div(sizes.outputs, block)
+
+    if blocks == 1 and batches > 1:  # small windows take more groups, to spread an item's cost
+        used = window_bytes(window, sizes, cuts, groups * max(sizes.inputs, sizes.outputs))
+        groups *= max(min(machine.l1 // 2 // used, batches // shares), 1)
+    return Items(cuts, groups, block)
 
 
 def plan_form(form: Form, sizes: ConvSizes, machine: Machine) -> ConvPlan:
     """For a form that can take the convolution."""
-    shape, size, l2 = sizes.shape, sizes.shape.real_size, machine.l2
-    depth, all_pixels = max(taps_of(sizes.axes) * sizes.inputs, 1), pixels_of(sizes.axes)
+    shape, size = sizes.shape, sizes.shape.real_size
+    depth, all_pixels = patch_size(sizes), pixels_of(sizes.axes)
     vectors = float(all_pixels) * sizes.groups * sizes.outputs / shape.lanes
     nanoseconds = vectors * (depth / 2 + 2 * COPY_CYCLES) / CYCLES_PER_NANOSECOND
-    weight_bytes = float(depth) * sizes.groups * sizes.outputs * size
-    nanoseconds += weight_bytes / CACHE_LINE
+    nanoseconds += weight_bytes(sizes) / CACHE_LINE
     cores = useful_cores(machine, nanoseconds)
     wanted = useful_shares(machine, cores, nanoseconds)
-
+    items = choose_items(form, sizes, machine, cores, wanted)
+    cuts, groups, block = items.cuts, items.groups, items.block
     window, packs = choose_window(form, sizes), packs_weights(form, sizes)
-    weights_stay = weight_bytes <= l2 // 2
-    budget = l2 // 8 if sizes.outputs < shape.mr else l2 // 4 if weights_stay else l2 // 2
-    groups = fewest_groups(form, sizes, budget)
-    unit = 3 * WIDEST_PANEL if form == Form.PIXELS else max(shape.nr, WIDEST_PANEL)
-    block = sizes.outputs
-    if groups == 1:
-        most = l2 // 16 // (min(max(depth, 32), shape.chain) * size)
-        if packs:
-            most = min(most, l2 // 2 // (depth * size))
-            if depth * size * unit > 4 * l2:
-                unit = WIDEST_PANEL
-        block = min(even_block(sizes.outputs, 1, max(most, unit), unit), sizes.outputs)
-
-    pixels = min(max(l2 // 4 // (groups * block * size), FEWEST_PIXELS), MOST_PIXELS)
     batches, blocks = ceil_div(sizes.groups, groups), ceil_div(sizes.outputs, block)
-    if batches * blocks < wanted:
-        fewest = max(FEWEST_PIXELS, 4 * shape.nr if form == Form.PIXELS else 0)
-        pixels = min(pixels, max(ceil_div(all_pixels, wanted), fewest))
-    cuts = fitting_cuts(form, window, sizes, groups * sizes.inputs, pixels, budget)
     tiles = count_tiles(sizes.axes, cuts)
-    if groups == 1 and tiles * batches * blocks < wanted:
-        block = min(round_up(ceil_div(block * blocks * tiles * batches, wanted), unit), block)
-        blocks = ceil_div(sizes.outputs, block)
-    if blocks == 1 and batches > 1:  # small windows take more groups, to spread an item's cost
-        used = window_bytes(window, sizes, cuts, groups * max(sizes.inputs, sizes.outputs))
-        groups *= max(min(machine.l1 // 2 // used, batches // wanted), 1)
-        batches = ceil_div(sizes.groups, groups)
 
     channels = groups * sizes.inputs
     columns = groups * block if sizes.outputs == 1 else groups * round_up(block, shape.panel)
@@ -441,7 +494,7 @@ def plan_form(form: Form, sizes: ConvSizes, machine: Machine) -> ConvPlan:
     shares = min(wanted, tiles * batches * blocks)
     return ConvPlan(
         form, can_slide(form, sizes), min(cores, shares), shares, cuts, groups, block,
-        tiles_outermost, weights_stay, window,
+        tiles_outermost, weight_bytes(sizes) <= machine.l2 // 2, window,
         window_step(window, sizes, cuts, channels), sums_step, scratch, batches * cycles,
     )  # fmt: skip
 
