@@ -132,7 +132,11 @@ SIMD_FUNCTION vec v_dot_pairs(vec a, vec b, vec c) {
 SIMD_FUNCTION singles load_bf16_singles(const void *from) {
     words places = (words){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} << 16;
     __m512i loaded = _mm512_castsi256_si512(_mm256_loadu_si256(from));
-    return (singles)_mm512_maskz_permutexvar_epi16(0xaaaaaaaa, (__m512i)places, loaded);
+    singles widened = (singles)_mm512_maskz_permutexvar_epi16(0xaaaaaaaa, (__m512i)places, loaded);
+#ifdef __AVX512F__ /* or GCC keeps it twice, as integers and as floats, and runs out of registers */
+    __asm__("" : "+v"(widened));
+#endif
+    return widened;
 }
 
 SIMD_FUNCTION void store_halves(void *to, words w) {
