@@ -16,6 +16,7 @@ from tilewise._tiling.machine import CACHE_LINE, Machine, useful_cores, useful_s
 
 MOST_PIXELS = 4096  # in a tile
 FEWEST_PIXELS = 96  # with fewer, weights would arrive more slowly than they are used
+SHORT_TILE = 128
 ROWS_FOR_A_HALO = 6  # of a tile, beside which the rows that it shares with the next hardly show
 ITEMS_FOR_A_CORE = 4  # smaller ones would read too much twice
 SHALLOWEST = 32  # a shallower block gets no wider, since its sums must fit too
@@ -303,12 +304,18 @@ def fewest_groups(form: Form, sizes: ConvSizes, budget: int) -> int:
 def fitting_cuts(
     form: Form, window: Window, sizes: ConvSizes, channels: int, pixels: int, budget: int
 ) -> Cuts:
-    """The largest tiles, up to `pixels`, whose window is within the budget."""
+    """The largest tiles, up to `pixels`, whose window is within the budget, or not far over.
+
+    With few outputs, copying is much of the work, and flat tiles would copy most rows many times.
+    """
     while True:
         cuts = cut_axes(form, window, sizes, pixels)
         used = window_bytes(window, sizes, cuts, channels)
         pixels = min(pixels, tile_pixels(cuts))
         if used <= budget or pixels == 1 or (pixels <= FEWEST_PIXELS and used <= 16 * budget):
+            return cuts
+        is_flat = cuts.height.tile <= ROWS_FOR_A_HALO * (sizes.axes.height.taps // 2)
+        if sizes.outputs < sizes.shape.mr and is_flat and used <= 4 * budget:
             return cuts
         pixels = min(max(int(float(pixels) * budget / used), pixels // 2), pixels * 7 // 8)
 
@@ -402,7 +409,11 @@ def block_unit(form: Form, shape: KernelShape) -> int:
 def choose_block(form: Form, sizes: ConvSizes, l2: int) -> int:
     """One chain of its weights takes a small part of L2. If they are packed here, all take half."""
     size, depth, unit = sizes.shape.real_size, patch_size(sizes), block_unit(form, sizes.shape)
-    most = l2 // 16 // (min(max(depth, SHALLOWEST), sizes.shape.chain) * size)
+    most = (
+        l2
+        // (16 if form == Form.PIXELS else 32)
+        // (min(max(depth, SHALLOWEST), sizes.shape.chain) * size)
+    )
     if packs_weights(form, sizes):
         most = min(most, l2 // 2 // (depth * size))
         if depth * size * unit > 4 * l2:
@@ -425,6 +436,9 @@ def choose_items(form: Form, sizes: ConvSizes, machine: Machine, cores: int, sha
     groups = fewest_groups(form, sizes, budget)
     block = choose_block(form, sizes, l2) if groups == 1 else sizes.outputs
     pixels = min(max(l2 // 4 // (groups * block * shape.real_size), FEWEST_PIXELS), MOST_PIXELS)
+    if form == Form.PIXELS and window == Window.NONE and weight_bytes(sizes) <= l2 // 2:
+        # With nothing to copy, short tiles cost little, and keep their part of x in L1.
+        pixels = max(pixels // 8, SHORT_TILE)
     cuts = fitting_cuts(form, window, sizes, groups * sizes.inputs, pixels, budget)
     batches, blocks = ceil_div(sizes.groups, groups), ceil_div(sizes.outputs, block)
     tiles, all_pixels = count_tiles(sizes.axes, cuts), pixels_of(sizes.axes)
