@@ -149,13 +149,16 @@ def test_labelled_channels_are_matched(rng):
         layer((1, 2048, 512), (64, 64), 3, 1, 24, 24),
         layer((960, 1, 1), (2000, 2000), 7, 2, 3),
         layer((1, 1, 512), (10**8,), 10, 5),
+        layer((30_000, 1, 1), (4000,), 4000),
         layer((32, 8, 8), (200, 200, 200), 3, 1, 1),
     ],
 )
 def test_scratch_stays_near_the_caches(layer, layout):
     channels = (layer.groups * layer.inputs,)
     shape = (8, *channels, *layer.size) if layout == "NCHW" else (8, *layer.size, *channels)
-    x = np.broadcast_to(np.float32(1), shape)
+    steps = [0] * len(shape)
+    steps[-1] = 4  # the plan depends on which axis is contiguous, and nothing is read
+    x = np.lib.stride_tricks.as_strided(X, shape, steps)
     weight = np.broadcast_to(np.float32(1), (layer.groups * layer.outputs, *layer[2:3], *layer[5]))
     _, plan = rehearse(ConvCall, lambda: tw.conv(x, weight, **layer.options, layout=layout))
     assert plan.scratch.window + plan.scratch.weights + plan.scratch.sums <= 10 * L2

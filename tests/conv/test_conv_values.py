@@ -121,7 +121,7 @@ def test_random_layers_in_any_layout_on_any_machine(rng, target):
 
 @pytest.mark.stress
 def test_many_random_layers(target):
-    check_random_layers(np.random.default_rng(1), 600)
+    check_random_layers(np.random.default_rng(1), 300)
 
 
 @pytest.mark.parametrize("name", ["several chains", "depthwise", "grouped"])

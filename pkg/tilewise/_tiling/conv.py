@@ -290,8 +290,9 @@ def fewest_groups(form: Form, sizes: ConvSizes, budget: int) -> int:
     if form == Form.DEPTHWISE:
         if sizes.x.by_rows:
             width, height = sizes.axes.width, sizes.axes.height
-            rows = min(ROWS_FOR_A_HALO, height.outputs) + height.taps
-            cells = float(min(width.outputs, MOST_PIXELS)) * rows * min(width.stride, width.taps)
+            rows = (min(ROWS_FOR_A_HALO, height.outputs) + height.taps) * sizes.axes.depth.taps
+            across = min(width.outputs, MOST_PIXELS) * min(width.stride, width.taps) + width.taps
+            cells = float(rows) * across
             channels = max(int(budget / (cells * sizes.shape.real_size)), WIDE_RUN)
         return round_up(even_block(sizes.groups, 1, channels, WIDEST_PANEL), WIDEST_PANEL)
     if sizes.x.by_rows or sizes.out.by_rows:
