@@ -22,6 +22,7 @@ from runtime cimport (
 from runtime.formats cimport FLOAT64, item_size, widened
 from tiling.arithmetic cimport ceil_div, round_up, share_start
 from tiling.conv cimport DEPTHWISE, NONE, PIXELS, ConvPlan, ConvScratch
+from tiling.gemm_paths cimport SELF_FETCHING_ROWS
 from tiling.machine cimport CACHE_LINE
 
 cdef struct ConvItem:
@@ -153,6 +154,8 @@ cdef void prepare_item(ConvWalk* walk) noexcept nogil:
 
 
 cdef inline bint awaits_weights(const ConvWalk* walk) noexcept nogil:
+    if walk.job.plan.form != PIXELS and walk.block.rows <= SELF_FETCHING_ROWS:
+        return False
     return walk.held.tiles == 1 or not walk.job.plan.weights_stay
 
 

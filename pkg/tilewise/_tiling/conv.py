@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from tilewise._tiling.arithmetic import ceil_div, round_up
 from tilewise._tiling.gemm import WIDEST_PANEL, even_block, odd_lines
-from tilewise._tiling.gemm_paths import KernelShape, Storage
+from tilewise._tiling.gemm_paths import SELF_FETCHING_ROWS, KernelShape, Storage
 from tilewise._tiling.machine import CACHE_LINE, Machine, useful_cores, useful_shares
 
 MOST_PIXELS = 4096  # in a tile
@@ -32,7 +32,8 @@ COPY_CYCLES = 3.0  # for a vector
 TRANSPOSE_CYCLES = 8.0
 ELEMENT_CYCLES = 1.2  # for what is copied one element at a time
 RUN_CYCLES = 6.0  # to start copying a run
-FAR_LOAD = 6.0  # in aligned loads
+NEAR_STRADDLE = 1.5  # this and the next are in aligned loads
+FAR_STRADDLE = 5.0
 FAR_WEIGHTS = 1.08  # for a strip of weights that b has pushed out of L1
 NEAR_ROWS = 128  # of a window, whose parts under one micro-tile stay in L1
 
@@ -383,7 +384,8 @@ def multiplying_cycles(form: Form, sizes: ConvSizes, cuts: Cuts, groups: int) ->
         return groups * product_cycles(shape, tile_pixels(cuts), sizes.outputs, depth, 1.0)
     # A vector that straddles two lines is slow, and slower still if they come from L2.
     is_near = sizes.inputs * sizes.axes.depth.taps * sizes.axes.height.taps <= NEAR_ROWS
-    load = 1.0 if sizes.axes.width.taps == 1 else 2.5 if is_near else FAR_LOAD
+    straddling = 0.0 if sizes.axes.width.taps == 1 else shape.lanes * shape.real_size / CACHE_LINE
+    load = 1 + straddling * (NEAR_STRADDLE if is_near else FAR_STRADDLE)
     # The last tile along the width may be short, and its last vector is whole all the same.
     width, tile = sizes.axes.width.outputs, cuts.width.tile
     cycles = (width // tile) * product_cycles(shape, sizes.outputs, tile_columns(cuts), depth, load)
@@ -415,6 +417,8 @@ def choose_block(form: Form, sizes: ConvSizes, l2: int) -> int:
         // (16 if form == Form.PIXELS else 32)
         // (min(max(depth, SHALLOWEST), sizes.shape.chain) * size)
     )
+    if pixels_of(sizes.axes) <= SELF_FETCHING_ROWS:  # each weight is read once or twice
+        most *= 4
     if packs_weights(form, sizes):
         most = min(most, l2 // 2 // (depth * size))
         if depth * size * unit > 4 * l2:
