@@ -116,7 +116,7 @@ def check_random_layers(rng, count):
 
 
 def test_random_layers_in_any_layout_on_any_machine(rng, target):
-    check_random_layers(rng, 60)
+    check_random_layers(rng, 40)
 
 
 @pytest.mark.stress

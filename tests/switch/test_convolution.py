@@ -115,3 +115,13 @@ def test_autocast():
         with torch.autocast("cpu", torch.bfloat16):
             result = layer(x)
         assert torch.equal(result, layer.bfloat16()(x.bfloat16()))
+
+
+@pytest.mark.filterwarnings("ignore")
+@torch.no_grad()
+def test_a_traced_layer_has_the_same_bits():
+    layer, x = nn.Conv2d(40, 4, 3), torch.randn(2, 40, 5, 5)
+    traced = torch.jit.trace(layer, x)  # which records `_convolution`
+    twt.enable()
+    assert torch.equal(traced(x), layer(x))
+    assert twt.audit(traced, x) == []
