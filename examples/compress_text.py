@@ -7,7 +7,8 @@ The compressor finds the probabilities of all the tokens in one pass. The decomp
 them a token at a time, perhaps on another CPU, and one different bit can garble all that follows.
 Under tilewise's switch no bit differs.
 
-Needs transformers and constriction, and downloads the model (270 MB) once.
+Needs transformers and constriction, and downloads the model (270 MB) once. constriction has no
+wheel for Linux on Arm.
 """
 
 import argparse
