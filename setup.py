@@ -236,7 +236,8 @@ class BuildWheel(bdist_wheel):
     def run(self) -> None:
         # Staged afresh, so that no file from another platform's wheel ends up in this one.
         with tempfile.TemporaryDirectory() as folder:
-            self.distribution.get_command_obj("build").build_lib = folder
+            self.distribution.get_command_obj("build").build_lib = f"{folder}/lib"
+            self.bdist_dir = f"{folder}/wheel"
             super().run()
 
     def get_tag(self) -> tuple[str, str, str]:

@@ -80,7 +80,11 @@ def ship_without_python(python, folder):
 def check_c_example(executable):
     """The C example's samples have the bits that the Python API gives."""
     saved = executable.with_suffix(".f32")
-    assert "4.00    1.00   -2.00" in run(executable, saved)
+    check_normal_samples(run(executable, saved), saved)
+
+
+def check_normal_samples(printed, saved):
+    assert "4.00    1.00   -2.00" in printed
     index, bases = np.arange(1, 100_001)[:, None], np.array([2, 3, 5])
     mirrored, scale = np.zeros((100_000, 3)), np.ones((100_000, 3))
     while index.any():

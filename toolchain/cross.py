@@ -124,7 +124,9 @@ class Cross:
             "TILEWISE_BUILD_PYTHON": self.python_version,
         }
         destination = str(folder.resolve())
-        command = [sys.executable, "setup.py", "--quiet", "bdist_wheel", "-d", destination]
+        # setuptools warns against the `install` command, which its own `bdist_wheel` runs.
+        command = [sys.executable, "-Wignore:setup.py install is deprecated", "setup.py"]
+        command += ["--quiet", "bdist_wheel", "--dist-dir", destination]
         if subprocess.run(command, cwd=ROOT, env=os.environ | request).returncode:
             sys.exit(f"tilewise: could not build the wheel for {self.names.wheel}")
         wheels = folder.glob(f"tilewise-*-{'-'.join(self.wheel_tag())}.whl")

@@ -51,7 +51,8 @@ def sdist(tmp_path_factory):
 @pytest.mark.stress
 def test_a_repaired_wheel_built_from_the_sdist(sdist, tmp_path):
     build = sys.executable, "-m", "pip", "wheel", "--no-deps", "--no-cache-dir", sdist
-    run(*build, timeout=1800, CFLAGS="-O2 -ffast-math")  # which must change no bit
+    flags = "-O2 -ffast-math"  # which must change no bit
+    run(*build, timeout=1800, CFLAGS=flags, TILEWISE_BUILD_TARGETS=tw.target())
     path = os.pathsep.join([str(Path(program("patchelf")).parent), os.environ["PATH"]])
     run(sys.executable, "-m", "auditwheel", "repair", *tmp_path.glob("*.whl"), PATH=path)
     (wheel,) = tmp_path.glob("wheelhouse/*manylinux*.whl")
@@ -60,7 +61,7 @@ def test_a_repaired_wheel_built_from_the_sdist(sdist, tmp_path):
     assert stubs | {"tilewise/py.typed", "tilewise/__init__.pxd"} <= names
 
     python, printed = install(wheel, tmp_path)
-    assert ", ".join(tw.targets()) in printed
+    assert f"(this CPU runs {tw.target()})" in printed
     assert "tilewise/_check/torch_digests.json" in names
     assert "PyTorch is not installed" in run(python, "-m", "tilewise", "--check")
     check_c_example(compile_c(ROOT / "examples/c/sample_normals.c", tmp_path, python=python))
