@@ -1,17 +1,20 @@
 """The guide to sampling and the text compressor, which need every probability to keep its bits."""
 
+import json
 import re
 import runpy
 import sys
 
 import pytest
 
-from support import ROOT
+from builds.systems import ARM
+from support import FMA_TARGETS, ROOT
 
 torch = pytest.importorskip("torch", reason="needs PyTorch")
 transformers = pytest.importorskip("transformers", reason="needs transformers")
+import tilewise as tw
 import tilewise.torch as twt
-from switch import families, published
+from switch import families, far_end, published
 
 COMPRESSOR = ROOT / "examples/compress_text.py"
 
@@ -45,6 +48,22 @@ def test_the_compressor_on_a_published_model(compressor, tmp_path, monkeypatch):
         compressor["main"]()
     assert restored.read_bytes() == text
     assert small.stat().st_size < len(text) / 2
+
+
+@pytest.mark.stress
+def test_arm_builds_the_same_seeded_model_and_its_steps_decompress(compressor, monkeypatch):
+    """The range coder has no wheel for Linux on Arm, so it runs here, on the steps from there."""
+    if tw.target() not in FMA_TARGETS:
+        pytest.skip("needs fused multiply-add")
+    twt.enable()
+    model, tokens = far_end.language_model(), torch.randint(99, [32]).tolist()
+    data, decompress = compressor["compress"](model, tokens), compressor["decompress"]
+    there = json.loads(ARM.python("-m", "switch.far_end", *tokens, packages=ARM.for_models()))
+    assert (there["target"], there["digests"]) == ("neon", far_end.seeded_digests())
+    assert there["steps"] == list(far_end.probabilities_in_turn(model, tokens))
+    steps = iter(torch.tensor(there["steps"]).numpy())
+    monkeypatch.setitem(decompress.__wrapped__.__globals__, "probabilities", lambda _: next(steps))
+    assert decompress(model, data) == tokens
 
 
 @pytest.mark.stress
