@@ -5,6 +5,7 @@ from functools import cache
 import pytest
 
 import tilewise as tw
+from builds.systems import ARM
 from support import FMA_TARGETS, ROOT, run_python
 
 pytest.importorskip("torch", reason="needs PyTorch")
@@ -43,3 +44,11 @@ def test_pytorchs_own_kernels_on_avx2_change_no_bit():
     settings = {"TILEWISE_TARGET": "avx2", "ATEN_CPU_CAPABILITY": "avx2"}
     printed = run_python(printing_digests(MODELS), cwd=ROOT / "tests", **settings)
     assert printed.split() == ["avx2", *expected]
+
+
+@with_fma
+def test_resnet_on_arm_gives_this_machines_bits():
+    expected, _ = checked("ResNet-50")
+    source, packages = printing_digests(["ResNet-50"]), ARM.for_models()
+    printed = ARM.python("-c", source, packages=packages, timeout=1800, HF_HUB_OFFLINE=1)
+    assert printed.split() == ["neon", expected]
