@@ -160,9 +160,8 @@ def test_windows_passes_the_tests_that_need_only_numpy():
     options = ["-q", "-pno:cacheprovider", *(f"--ignore-glob=*{name}*" for name in NEED_MORE)]
     # The check above has covered the slower targets.
     options += ["-k", " and ".join(f"not {name}" for name in tw.targets()[1:])]
-    printed = WINDOWS.python(
-        "-m", "pytest", *options, packages=WINDOWS.for_tests(), cwd=ROOT, timeout=1800
-    )
+    settings = {"cwd": ROOT, "timeout": 1800, "TILEWISE_TEST_DATA": ""}
+    printed = WINDOWS.python("-m", "pytest", *options, packages=WINDOWS.for_tests(), **settings)
     assert int(re.search(r"(\d+) passed", printed)[1]) > 3000
 
 
