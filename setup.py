@@ -6,6 +6,7 @@ it lists, which is quicker while tuning a kernel. TILEWISE_BUILD_PLATFORM asks f
 which toolchain/cross.py describes.
 """
 
+import filecmp
 import hashlib
 import os
 import re
@@ -203,6 +204,8 @@ class Build:
 
 
 def install(source: Path, destination: Path) -> None:
+    if destination.exists() and filecmp.cmp(source, destination, shallow=False):
+        return
     destination.parent.mkdir(parents=True, exist_ok=True)
     destination.unlink(missing_ok=True)  # a running process may have the old file mapped
     shutil.copy(source, destination)

@@ -33,6 +33,7 @@ def test_this_cpus_fma_targets_agree(native):
 @pytest.mark.stress
 @on_x86
 @with_fma
+@pytest.mark.before_release
 def test_avx512_through_simde(native, tmp_path):
     if not Path("/usr/include/simde").is_dir():
         pytest.skip("SIMDe is not installed (Debian: libsimde-dev)")

@@ -111,6 +111,7 @@ def test_the_newest_python(sdist, tmp_path):
 
 
 @pytest.mark.stress
+@pytest.mark.before_release
 def test_free_threaded_python_from_git_with_clang(tmp_path):
     if not (ROOT / ".git").exists():
         pytest.skip("this is not a git checkout")
@@ -130,6 +131,7 @@ def compiler_without_openmp(tmp_path):
 
 
 @pytest.mark.stress
+@pytest.mark.before_release
 def test_a_python_between_without_openmp(sdist, compiler_without_openmp, tmp_path):
     python = conda_python(tmp_path, "python=3.13")
     install_quickly(python, sdist, CC=compiler_without_openmp)

@@ -15,10 +15,14 @@ SUITES = [
     *("tests/gemm", "tests/conv", "tests/border", "tests/roi", "tests/rows", "tests/elementwise"),
     *("tests/maps", "tests/embedding/test_c_results.py", "tests/embedding/test_c_errors.py"),
 ]
+FASTEST, *SLOWER = tw.targets()
 
 
 @pytest.mark.stress
-def test_under_sanitizers(tmp_path):
+@pytest.mark.parametrize(
+    "built", [FASTEST, *(pytest.param(name, marks=pytest.mark.before_release) for name in SLOWER)]
+)
+def test_under_sanitizers(built, tmp_path):
     gcc = program("gcc")
     run(
         *(sys.executable, "setup.py", "build", "--build-lib", tmp_path),
@@ -27,13 +31,14 @@ def test_under_sanitizers(tmp_path):
         CC=gcc,
         TILEWISE_BUILD_FLAGS=f"-O1 -g1 -w {SANITIZE} {SHORTER_CODE}",
         LDFLAGS=SANITIZE,
-        TILEWISE_BUILD_TARGETS=",".join(tw.targets()),
+        TILEWISE_BUILD_TARGETS=built,
     )
     runtimes = [
         run(gcc, f"-print-file-name={name}.so").strip() for name in ("libasan", "libstdc++")
     ]
     sanitized = {
         "PYTHONPATH": tmp_path,
+        "TILEWISE_TARGET": "",
         "LD_PRELOAD": " ".join(runtimes),
         "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1",
     }

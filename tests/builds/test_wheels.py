@@ -18,7 +18,7 @@ from c_library import HEADER, LIBRARIES, check_normal_samples, program
 from support import FMA_TARGETS, ROOT, run
 from toolchain.cross import MANYLINUX, PLATFORMS, Cross
 
-pytestmark = pytest.mark.stress
+pytestmark = [pytest.mark.stress, pytest.mark.wheels]
 with_fma = pytest.mark.skipif(not FMA_TARGETS, reason="no FMA target to compare with")
 
 LIBRARY_FILES = {

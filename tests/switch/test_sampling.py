@@ -51,6 +51,7 @@ def test_the_compressor_on_a_published_model(compressor, tmp_path, monkeypatch):
 
 
 @pytest.mark.stress
+@pytest.mark.wheels
 def test_arm_builds_the_same_seeded_model_and_its_steps_decompress(compressor, monkeypatch):
     """The range coder has no wheel for Linux on Arm, so it runs here, on the steps from there."""
     if tw.target() not in FMA_TARGETS:

@@ -47,6 +47,7 @@ def test_pytorchs_own_kernels_on_avx2_change_no_bit():
 
 
 @with_fma
+@pytest.mark.wheels
 def test_resnet_on_arm_gives_this_machines_bits():
     expected, _ = checked("ResNet-50")
     source, packages = printing_digests(["ResNet-50"]), ARM.for_models()
