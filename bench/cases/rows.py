@@ -17,7 +17,17 @@ DTYPES: dict[str, Any] = {"float32": np.float32, "bfloat16": ml_dtypes.bfloat16}
 
 def normal(dtype: str, *shapes: tuple[int, ...]) -> list[Array]:
     rng = np.random.default_rng(0)
-    return [rng.standard_normal(shape, np.float32).astype(DTYPES[dtype]) for shape in shapes]
+    arrays = (rng.standard_normal(shape, np.float32).astype(DTYPES[dtype]) for shape in shapes)
+    return [placed_as_usual(x) for x in arrays]
+
+
+def placed_as_usual(x: Array) -> Array:
+    """16 bytes into a cache line, like a large array. The luck of the heap would change a sum's
+    time by a third."""
+    room = np.empty(x.nbytes + 64, np.uint8)
+    placed: Array = np.ndarray(x.shape, x.dtype, room, (16 - room.ctypes.data) % 64)
+    placed[...] = x
+    return placed
 
 
 def tensor(x: Array) -> Any:

@@ -75,7 +75,7 @@ def costs_of(shape: KernelShape) -> Costs:
     if vector_bytes == 64:  # AVX-512, fitted on an Intel Xeon
         return Costs(
             call=13, far_line=3.3, copied_row=1.9, copied_vector=3.4, transposed_vector=4.3,
-            tile=16, tile_room=0.093, tile_fma=0.11, widened_vector=0.55, partial_load=0,
+            tile=16, tile_room=0.093, tile_fma=0.11, widened_vector=0.5, partial_load=0,
             awaited_line=2.2, reread_line=0.52, strided_line=3.4, narrow_line=1.1,
             finished_vector=12, stream_load=1.3, stream_fma=0.15, column_load=1.6, column_fma=0.17,
             ragged_slice=15, short_line=1.2, scattered_value=1.5, interleaved_vector=5.1,
