@@ -86,6 +86,11 @@ def test_containers():
     pandas = pytest.importorskip("pandas")
     x = pandas.Series([2.0, 3.0], [*"ab"])
     assert tw.pow(x, x[::-1]).to_dict() == {"a": 4, "b": 27}
+    assert tw.pow(pandas.Series([10]), pandas.Series([30])).tolist() == [1e30]
+    frame = pandas.DataFrame(np.linspace(0.1, 9, 3000).reshape(-1, 3))
+    for a, b in (frame, 1.7), (1.7, frame), (frame, frame), (frame[0], frame[1]):
+        plain = (x if isinstance(x, float) else x.to_numpy() for x in (a, b))
+        assert_same_bits(tw.pow(a, b).to_numpy(), tw.pow(*plain))
     assert tw.pow(2, np.ma.masked_less([1.0, 3.0], 2)).tolist() == [None, 8]
 
 

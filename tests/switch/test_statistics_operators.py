@@ -41,3 +41,24 @@ def test_std_is_right_where_the_variance_is_out_of_range(size, length):
     x = torch.tensor([size, -size] * (length // 2))
     with twt.enabled():
         torch.testing.assert_close(x.std(correction=0), x[0], rtol=3e-7, atol=0)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: 2 ** x.long(),
+        lambda x: 300 ** x.to(torch.uint8),
+        lambda x: 1j**x,
+        lambda x: 2 ** (x * 1j),
+        lambda x: 2.0 ** x.long(),
+        lambda x: torch.pow(2, x, out=x.double()),
+        lambda x: torch._foreach_pow(2, [x.long()])[0],
+        lambda x: torch.ldexp(x, x.long()),
+        lambda x: torch.tensor([2.0]) ** x,
+    ],
+)
+def test_powers_of_a_number_are_pytorchs(call):
+    x = torch.arange(12.0).view(3, 4).T
+    expected = call(x)
+    with twt.enabled():
+        torch.testing.assert_close(call(x), expected, check_stride=True)

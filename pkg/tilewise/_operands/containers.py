@@ -72,12 +72,13 @@ class _Ufunc:
     signature = None
 
     def __init__(self, function: Any, operands: dict[str, Any], options: dict[str, Any]) -> None:
-        self.__name__, self.function, self.options = function.__name__, function, options
+        # Given a name that it knows, such as "pow", pandas would run its own operator instead.
+        self.__name__, self.function, self.options = f"tw_{function.__name__}", function, options
         self.numbers = [x if type(x) in NUMBERS else None for x in operands.values()]
         self.nin = self.numbers.count(None)
 
     def __repr__(self) -> str:
-        return str(self.__name__)
+        return str(self.function.__name__)
 
     def __call__(self, *inputs: Any) -> Any:
         arrays = iter(inputs)

@@ -26,11 +26,14 @@ _WIDE_FLOATS = FLOATS - HALVES  # all that PyTorch takes for those two
 
 
 def apply_function(name: str, operands: tuple[Any, ...], out: Tensor | None = None) -> Tensor:
-    """Of tensors of one float, and Python floats. A new result has the first tensor's layout."""
+    """Of tensors of one float, and Python floats. A new result has the layout of the first tensor
+    that has its shape."""
     call = accepted(ElementwiseCall, name, operands)
     if out is None:
-        x = operands[type(operands[0]) is float]
-        is_plain = x.is_contiguous() or x.shape != call.shape
+        x = operands[0]
+        if len(operands) > 1:
+            x = next((x for x in operands if getattr(x, "shape", None) == call.shape), None)
+        is_plain = x is None or x.is_contiguous()
         return computed(plan_elementwise, call, None if is_plain else torch.empty_like(x))
     if not out.numel():
         return delivered(apply_function(name, operands), out)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -11,7 +12,24 @@ from tilewise.torch._switch.registry import Unsupported, overrides
 from tilewise.torch._switch.trust import is_simple_power
 
 
+def _as_tensor(number: complex, dtype: torch.dtype) -> Tensor:
+    """A cast wraps or overflows as PyTorch's own would, where `torch.tensor` would raise."""
+    return torch.from_numpy(np.array(number)).to(dtype)
+
+
 @overrides("aten::pow.Tensor_Tensor", "aten::pow.Tensor_Tensor_out")
+def power_of_tensors(base: Any, exponent: Any, *, out: Tensor | None = None) -> Tensor:
+    if isinstance(base, Tensor) and isinstance(exponent, Tensor):
+        return power(base, exponent, out=out)
+    # PyTorch's other kernels pass a number wrapped as a tensor. It arrives here unwrapped, and in
+    # that form could not be handed back.
+    dtype = torch.result_type(base, exponent)
+    base, exponent = (
+        x if isinstance(x, Tensor) else _as_tensor(x, dtype) for x in (base, exponent)
+    )
+    return torch.pow(base, exponent, out=out)
+
+
 def power(base: Any, exponent: Any, *, out: Tensor | None = None) -> Tensor:
     dtype = torch.result_type(base, exponent)
     if dtype not in FLOATS:
