@@ -53,14 +53,14 @@ def test_as_accurate_as_float32_allows(name, batch_first):
 
 @each_layer
 @each_float
-def test_the_bits_are_those_of_pytorchs_unfused_layers(name, dtype, monkeypatch):
+def test_the_bits_are_those_of_pytorchs_unfused_layers(name, dtype):
     """Those run on our products and functions when a gradient is needed, and always used to."""
     layer, x = LAYERS[name](dtype=dtype).eval(), torch.randn(37, 5, 9, dtype=dtype)
-    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
     twt.enable()
     for given in x, packed(x):
-        state = layer(given)[1]
-        expected = flat(layer(given, state))
+        with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
+            state = layer(given)[1]
+            expected = flat(layer(given, state))
         with torch.no_grad():
             assert_equal(flat(layer(given, state)), expected)
 

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 
 import tilewise as tw
 import tilewise.torch as twt
+from tilewise.torch._switch import registry
 
 FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
 
@@ -49,6 +50,7 @@ def test_std_is_right_where_the_variance_is_out_of_range(size, length):
         lambda x: 2 ** x.long(),
         lambda x: 300 ** x.to(torch.uint8),
         lambda x: 1j**x,
+        lambda x: 10000.1**x,
         lambda x: 2 ** (x * 1j),
         lambda x: 2.0 ** x.long(),
         lambda x: torch.pow(2, x, out=x.double()),
@@ -57,8 +59,11 @@ def test_std_is_right_where_the_variance_is_out_of_range(size, length):
         lambda x: torch.tensor([2.0]) ** x,
     ],
 )
-def test_powers_of_a_number_are_pytorchs(call):
+def test_powers_of_a_number_are_pytorchs(call, monkeypatch):
     x = torch.arange(12.0).view(3, 4).T
     expected = call(x)
     with twt.enabled():
         torch.testing.assert_close(call(x), expected, check_stride=True)
+        with monkeypatch.context() as patch:  # as when other threads keep the overrides registered
+            patch.setattr(registry, "_is_on", False)
+            torch.testing.assert_close(call(x), expected, rtol=0, atol=0, check_stride=True)

@@ -8,28 +8,23 @@ from torch import Tensor
 
 from tilewise.torch._operators.functions import apply_function
 from tilewise.torch._operators.results import FLOATS, delivered, working_dtype
-from tilewise.torch._switch.registry import Unsupported, overrides
+from tilewise.torch._switch.registry import REWRAPPED, Unsupported, overrides
 from tilewise.torch._switch.trust import is_simple_power
 
 
-def _as_tensor(number: complex, dtype: torch.dtype) -> Tensor:
+def _as_tensors(*operands: Any) -> tuple[Tensor, ...]:
     """A cast wraps or overflows as PyTorch's own would, where `torch.tensor` would raise."""
-    return torch.from_numpy(np.array(number)).to(dtype)
-
-
-@overrides("aten::pow.Tensor_Tensor", "aten::pow.Tensor_Tensor_out")
-def power_of_tensors(base: Any, exponent: Any, *, out: Tensor | None = None) -> Tensor:
-    if isinstance(base, Tensor) and isinstance(exponent, Tensor):
-        return power(base, exponent, out=out)
-    # PyTorch's other kernels pass a number wrapped as a tensor. It arrives here unwrapped, and in
-    # that form could not be handed back.
-    dtype = torch.result_type(base, exponent)
-    base, exponent = (
-        x if isinstance(x, Tensor) else _as_tensor(x, dtype) for x in (base, exponent)
+    dtype = torch.result_type(*operands)
+    return tuple(
+        x if isinstance(x, Tensor) else torch.from_numpy(np.array(x)).to(dtype) for x in operands
     )
-    return torch.pow(base, exponent, out=out)
 
 
+_OF_TENSORS = "aten::pow.Tensor_Tensor", "aten::pow.Tensor_Tensor_out"
+REWRAPPED.update(dict.fromkeys(_OF_TENSORS, _as_tensors))
+
+
+@overrides(*_OF_TENSORS)
 def power(base: Any, exponent: Any, *, out: Tensor | None = None) -> Tensor:
     dtype = torch.result_type(base, exponent)
     if dtype not in FLOATS:

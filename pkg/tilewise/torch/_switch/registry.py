@@ -56,6 +56,9 @@ COMPOSITES: set[str] = set()
 WITH_NESTED: set[str] = set()
 # For a composite whose derivative is wanted: gives the first operand to build it from.
 PREPARED: dict[str, Kernel] = {}
+# PyTorch's kernels may pass a number as a tensor, which reaches an override as a number again. For
+# an operator that is called so: gives its operands as tensors, so that they can be handed back.
+REWRAPPED: dict[str, Kernel] = {}
 # Operators whose parts are all ours, but are chosen from the shapes, and a test of the arguments.
 ORDERED_BY_SHAPE: dict[str, Callable[..., bool]] = {}
 
@@ -260,6 +263,7 @@ def _witnessed(name: str) -> Kernel:
 def _below_autograd(name: str, kernel: Kernel, key: str) -> Kernel:
     original: Any = torch.library.get_kernel(name, key)
     keys = torch.DispatchKeySet(getattr(torch.DispatchKey, key))
+    rewrapped = REWRAPPED.get(name)
 
     def call(*args: Any, **kwargs: Any) -> Any:
         try:
@@ -270,7 +274,7 @@ def _below_autograd(name: str, kernel: Kernel, key: str) -> Kernel:
         except (Unsupported, BufferError) as reason:  # the second: NumPy cannot view a tensor
             if witness.declined is not None and not isinstance(reason, Harmless):
                 witness.declined.append(name)
-        return original.call_boxed(keys, *args, **kwargs)
+        return original.call_boxed(keys, *(rewrapped(*args) if rewrapped else args), **kwargs)
 
     return hidden_from_compile(call)
 
