@@ -1,6 +1,6 @@
 # The rules of convolution, and its problem from strided views, for Python's callers and for C's.
 
-from conv.problem cimport AXES, Axis, ConvProblem, Image, PackedConv, Weights, take_panels
+from conv.problem cimport AXES, ConvAxis, ConvProblem, Image, PackedConv, Weights, take_panels
 from gemm.call cimport activation_of
 from math.matrix cimport Matrix
 from runtime cimport Watch
@@ -153,7 +153,7 @@ cdef inline void state_weights(ConvProblem* p, const ConvViews* views, Watch* wa
         p.outputs, p.inputs = p.inputs, p.outputs
         p.weights.output_step, p.weights.input_step = weight.steps[1], weight.steps[0]
     for i in range(AXES):
-        p.axes[i] = Axis(1, 1, 1, 1, 1, 0, 0, 0, 0)
+        p.axes[i] = ConvAxis(1, 1, 1, 1, 1, 0, 0, 0, 0)
     for i in range(rank):
         p.axes[AXES - rank + i].taps = weight.shape[2 + i]
         p.axes[AXES - rank + i].weight_step = weight.steps[2 + i]
@@ -161,14 +161,14 @@ cdef inline void state_weights(ConvProblem* p, const ConvViews* views, Watch* wa
         take_panels(p, views.packed.panels, widened(views.packed.format))
 
 
-cdef inline void span_axis(Axis* axis, const ConvViews* views, int place) noexcept nogil:
+cdef inline void span_axis(ConvAxis* axis, const ConvViews* views, int place) noexcept nogil:
     axis.size, axis.x_step = views.x.shape[place], views.x.steps[place]
     axis.outputs, axis.out_step = views.out.shape[place], views.out.steps[place]
 
 
 cdef inline void state_problem(ConvProblem* p, const ConvViews* views, Watch* watch) noexcept nogil:
     cdef int rank = views.weight.ndim - 2, channels = channel_axis(views), i
-    cdef Axis* axis
+    cdef ConvAxis* axis
     state_weights(p, views, watch)
     p.x = Image(views.x.data, views.x.steps[channels], views.x.format)
     p.out = Image(views.out.data, views.out.steps[channels], views.out.format)

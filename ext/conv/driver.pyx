@@ -1,9 +1,9 @@
 """Runs a plan of convolution. An item of a share is a tile of pixels and a block of channels."""
 
-from conv.job cimport ConvJob, ConvKernels, Slide, Tile
+from conv.job cimport ConvJob, ConvKernels, ConvTile, Slide
 from conv.phases cimport count_phases, take_phase
 from conv.problem cimport (
-    AXES, WIDTH, Axis, ConvProblem, FAMILY_conv, Weights, channels_at_a_time, group_columns,
+    AXES, WIDTH, ConvAxis, ConvProblem, FAMILY_conv, Weights, channels_at_a_time, group_columns,
     patch_size, take_panels,
 )
 from conv.weights cimport pack_block
@@ -27,7 +27,7 @@ from tiling.machine cimport CACHE_LINE
 
 cdef struct ConvItem:
     Py_ssize_t tile_index, block_index  # the second counts the blocks of every group
-    Tile tile
+    ConvTile tile
     Py_ssize_t group, groups, output, outputs  # the last two within each group
 
 # What a core's scratch holds from its last item. It has the scratch's first cache line.
@@ -208,7 +208,7 @@ cdef void slide_planes(const ConvWalk* walk) noexcept nogil:
     """The two outer axes have a single tap, and no padding."""
     cdef const ConvJob* job = walk.job
     cdef const ConvProblem* p = &job.problem
-    cdef const Tile* tile = &walk.item.tile
+    cdef const ConvTile* tile = &walk.item.tile
     cdef char* x = p.x.data + walk.item.group * p.x.channel_step
     cdef Block block = walk.block
     cdef Slide slide
@@ -260,7 +260,7 @@ cdef bint multiply_group(ConvWalk* walk, Py_ssize_t group, Matrix sums) noexcept
 
 cdef Py_ssize_t join_rows(const ConvJob* job, Py_ssize_t* counts) noexcept nogil:
     """Takes the axes along which both out and the sums are one run, and returns its length."""
-    cdef const Axis* axes = &job.problem.axes[0]
+    cdef const ConvAxis* axes = &job.problem.axes[0]
     cdef Py_ssize_t run = 1
     cdef int axis
     for axis in reversed(range(AXES)):
@@ -294,7 +294,7 @@ cdef void write_tile(
     const ConvJob* job, Matrix out, Matrix sums, const Py_ssize_t* counts, Py_ssize_t run,
     Py_ssize_t channels,
 ) noexcept nogil:
-    cdef const Axis* axes = &job.problem.axes[0]
+    cdef const ConvAxis* axes = &job.problem.axes[0]
     cdef const Py_ssize_t* steps = &job.pixel_steps[0]
     cdef Py_ssize_t most = channels_at_a_time(&job.problem.out, channels)
     cdef Py_ssize_t done = 0, i, j, k
@@ -319,7 +319,7 @@ cdef bint compute_item(ConvWalk* walk) noexcept nogil:
     cdef const ConvProblem* p = &job.problem
     cdef const ConvItem* item = &walk.item
     cdef Block* block = &walk.block
-    cdef Tile rows = item.tile
+    cdef ConvTile rows = item.tile
     cdef Py_ssize_t channels = item.groups * item.outputs, products = item.groups, pixels = 1, group
     cdef Matrix out = Matrix(p.out.data, p.axes[WIDTH].out_step, p.out.channel_step, p.out.format)
     cdef Matrix sums = Matrix(walk.sums, job.plan.sums_step, job.real_size, job.real_format)
@@ -384,7 +384,7 @@ cdef void convolve_share(void* context, Py_ssize_t share, Py_ssize_t core) noexc
 
 cdef void place_terms(ConvJob* job) noexcept nogil:
     """The order of the sum: by tap, and then by channel."""
-    cdef const Axis* axes = &job.weighted.axes[0]
+    cdef const ConvAxis* axes = &job.weighted.axes[0]
     cdef TermPlaces step = TermPlaces(job.window.channel, job.weighted.weights.input_step), tap
     cdef TermPlaces* places = job.places
     cdef Py_ssize_t i, j, k, channel

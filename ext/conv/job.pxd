@@ -33,7 +33,7 @@ cdef struct ConvKernels:
     ) noexcept nogil
 
 # Some outputs along each axis.
-cdef struct Tile:
+cdef struct ConvTile:
     Py_ssize_t first[AXES]
     Py_ssize_t count[AXES]
 

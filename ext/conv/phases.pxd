@@ -3,23 +3,23 @@
 # Along an axis, outputs that are a stride apart are reached by the same taps. They are a phase: a
 # convolution of x with those taps, last first, at a stride of 1.
 
-from conv.problem cimport AXES, Axis, ConvProblem
+from conv.problem cimport AXES, ConvAxis, ConvProblem
 from tiling.arithmetic cimport ceil_div
 from tiling.conv cimport common_divisor
 
 
-cdef inline Py_ssize_t period_of(const Axis* axis) noexcept nogil:
+cdef inline Py_ssize_t period_of(const ConvAxis* axis) noexcept nogil:
     """From one tap of a phase to the next."""
     return axis.stride // common_divisor(axis.stride, axis.dilation)
 
 
-cdef inline Py_ssize_t count_phases(const Axis* axis) noexcept nogil:
+cdef inline Py_ssize_t count_phases(const ConvAxis* axis) noexcept nogil:
     """Those that have a tap. If that is less than the stride, the others get only the bias."""
     return min(axis.taps, period_of(axis))
 
 
 cdef inline void take_phase(ConvProblem* p, int which, Py_ssize_t first_tap) noexcept nogil:
-    cdef Axis* axis = &p.axes[which]
+    cdef ConvAxis* axis = &p.axes[which]
     cdef Py_ssize_t period = period_of(axis), stride = axis.stride
     cdef Py_ssize_t taps = ceil_div(axis.taps - first_tap, period)
     cdef Py_ssize_t last_tap = first_tap + (taps - 1) * period

@@ -15,7 +15,7 @@ cdef enum:
 
 # Tap t of output i reads x at i * stride + t * dilation - padding, and a zero if that is outside.
 # Transposed, tap t takes input i to the output at that place.
-cdef struct Axis:
+cdef struct ConvAxis:
     Py_ssize_t size, outputs, taps, stride, dilation, padding
     Py_ssize_t x_step, out_step, weight_step
 
@@ -35,7 +35,7 @@ cdef struct Weights:
 
 # The sum is in float64 if out is FLOAT64, and otherwise in float32. out overlaps nothing.
 cdef struct ConvProblem:
-    Axis axes[AXES]
+    ConvAxis axes[AXES]
     Py_ssize_t groups, inputs, outputs  # channels of each group
     Image x, out
     Weights weights

@@ -1,7 +1,7 @@
 """Restates a convolution in its simplest form, and in the planner's terms."""
 
 from conv.phases cimport take_largest_phase
-from conv.problem cimport AXES, WIDTH, Axis, ConvProblem, is_empty
+from conv.problem cimport AXES, WIDTH, ConvAxis, ConvProblem, is_empty
 from gemm.block cimport GemmKernels
 from gemm.problem cimport FAMILY_gemm
 from runtime cimport kernels_of
@@ -14,12 +14,12 @@ cdef enum:
     PAGE_BYTES = 4096
 
 
-cdef inline bint is_plain(const Axis* axis) noexcept nogil:
+cdef inline bint is_plain(const ConvAxis* axis) noexcept nogil:
     """Whether each output reads the input at its own place, and no other."""
     return axis.taps == 1 and axis.stride == 1 and axis.padding == 0 and axis.outputs == axis.size
 
 
-cdef bint merge_axes(Axis* inner, const Axis* outer) noexcept nogil:
+cdef bint merge_axes(ConvAxis* inner, const ConvAxis* outer) noexcept nogil:
     if not (is_plain(inner) and is_plain(outer)):
         return False
     if outer.x_step != inner.size * inner.x_step or outer.out_step != inner.size * inner.out_step:
@@ -32,7 +32,7 @@ cdef bint merge_axes(Axis* inner, const Axis* outer) noexcept nogil:
 cdef void fold_axes(ConvProblem* p) noexcept nogil:
     """Merges or drops the axes that add nothing, and moves the others inwards."""
     cdef int kept = AXES, i
-    cdef Axis axis
+    cdef ConvAxis axis
     for i in reversed(range(AXES)):
         axis = p.axes[i]
         if axis.taps == 1:
@@ -45,7 +45,7 @@ cdef void fold_axes(ConvProblem* p) noexcept nogil:
             kept -= 1
             p.axes[kept] = axis
     for i in range(kept):
-        p.axes[i] = Axis(1, 1, 1, 1, 1, 0, 0, 0, 0)
+        p.axes[i] = ConvAxis(1, 1, 1, 1, 1, 0, 0, 0, 0)
 
 
 cdef inline Storage storage_of(
@@ -73,11 +73,11 @@ cdef extern ConvSizes tw_private_conv_simplify(ConvProblem* problem) noexcept no
     cdef Format real_format = widened(problem.out.format)
     cdef ConvSizes sizes
     cdef ConvProblem p
-    cdef const Axis* axis
+    cdef const ConvAxis* axis
     cdef int i
     if is_empty(problem):  # any plan will do
         for i in range(AXES):
-            problem.axes[i] = Axis(1, 1, 1, 1, 1, 0, 0, 0, 0)
+            problem.axes[i] = ConvAxis(1, 1, 1, 1, 1, 0, 0, 0, 0)
         problem.groups, problem.inputs, problem.outputs = 1, 0, 0
     fold_axes(problem)
     p = problem[0]

@@ -9,8 +9,8 @@
 #        0 x x x x 0      each term of the sum, counted from there.
 #        0 x x x x 0
 
-from conv.job cimport ConvJob, Slide, SlideAxis, Tile, WindowSteps
-from conv.problem cimport AXES, WIDTH, Axis, ConvProblem, Image, channels_at_a_time
+from conv.job cimport ConvJob, ConvTile, Slide, SlideAxis, WindowSteps
+from conv.problem cimport AXES, WIDTH, ConvAxis, ConvProblem, Image, channels_at_a_time
 from gemm.block cimport Ahead
 from math.matrix cimport PANEL_BYTES, Matrix, Panels, starting_at, transposed
 from runtime.formats cimport item_size
@@ -61,7 +61,7 @@ cdef inline Py_ssize_t tap_in_window(const ConvJob* job, int axis, Py_ssize_t ta
 
 
 cdef inline char* corner_in_x(
-    const ConvJob* job, const Tile* tile, Py_ssize_t channel
+    const ConvJob* job, const ConvTile* tile, Py_ssize_t channel
 ) noexcept nogil:
     """For a convolution that reads no padding."""
     cdef const ConvProblem* p = &job.problem
@@ -73,7 +73,7 @@ cdef inline char* corner_in_x(
 
 
 cdef inline Inside inside_of(
-    const Axis* axis, const Cut* cut, Py_ssize_t output, Py_ssize_t run
+    const ConvAxis* axis, const Cut* cut, Py_ssize_t output, Py_ssize_t run
 ) noexcept nogil:
     cdef Py_ssize_t start = output * axis.stride + run * axis.dilation - axis.padding
     cdef Py_ssize_t first = max(-start, 0), stop = max(axis.size - start, 0)
@@ -146,9 +146,9 @@ cdef inline void fill_sheet(
 
 
 cdef inline void fill_channels(
-    const ConvJob* job, Filling* filling, const Tile* tile, char* x
+    const ConvJob* job, Filling* filling, const ConvTile* tile, char* x
 ) noexcept nogil:
-    cdef const Axis* axes = &job.problem.axes[0]
+    cdef const ConvAxis* axes = &job.problem.axes[0]
     cdef const Cut* cuts = job.cuts
     cdef Inside inside[AXES]
     cdef Py_ssize_t sheet = 0, i, j, k
@@ -165,9 +165,9 @@ cdef inline void fill_channels(
     clear_up_to(job, filling, job.window.channel if job.plan.window == PLANES else sheet)
 
 
-cdef inline SlideAxis slide_along(const ConvJob* job, const Tile* tile, int i) noexcept nogil:
+cdef inline SlideAxis slide_along(const ConvJob* job, const ConvTile* tile, int i) noexcept nogil:
     """The tile's outputs along an axis of x."""
-    cdef const Axis* axis = &job.problem.axes[i]
+    cdef const ConvAxis* axis = &job.problem.axes[i]
     return SlideAxis(
         tile.count[i], axis.taps, axis.stride, axis.dilation,
         tile.first[i] * axis.stride - axis.padding, axis.size, axis.x_step,
@@ -209,7 +209,7 @@ cdef inline void copy_plane(
 
 
 cdef inline void fill_window(
-    const ConvJob* job, char* window, const Tile* tile, Py_ssize_t channel, Py_ssize_t channels,
+    const ConvJob* job, char* window, const ConvTile* tile, Py_ssize_t channel, Py_ssize_t channels,
     bint clears,
 ) noexcept nogil:
     out_of_line()
@@ -236,13 +236,13 @@ cdef inline void clear_spare_lanes(
 
 
 cdef inline Ahead source_of(
-    const ConvJob* job, const Tile* tile, Py_ssize_t channel, Py_ssize_t channels
+    const ConvJob* job, const ConvTile* tile, Py_ssize_t channel, Py_ssize_t channels
 ) noexcept nogil:
     """The memory that a tile will read, if that is in long runs with few gaps."""
     cdef const ConvProblem* p = &job.problem
     cdef Py_ssize_t size = item_size(p.x.format), first, last
     cdef Ahead ahead = Ahead(p.x.data + channel * p.x.channel_step, 1, channels * size, 0)
-    cdef const Axis* axis
+    cdef const ConvAxis* axis
     cdef int i
     if p.x.channel_step != size:
         ahead.runs, ahead.length, ahead.step = channels, size, p.x.channel_step

@@ -1,7 +1,7 @@
 """Runs the plans of batch norm and group norm: each share walks tiles of channels and pixels."""
 
 from maps.problem cimport NormProblem, run_count
-from maps.tile cimport POLL_ELEMENTS, MapKernels, NormTile, Span, map_kernels, span_at
+from maps.tile cimport POLL_ELEMENTS, MapKernels, NormTile, Part, map_kernels, span_at
 from runtime cimport (
     OK, OUT_OF_MEMORY, Status, borrow_scratch, interrupted, return_scratch, run_shares,
 )
@@ -56,7 +56,7 @@ cdef extern Status tw_private_channel_norm(
         return OK
     job.kernels, job.plan = map_kernels(problem.out.format), plan
     job.largest = NormTile(
-        problem, 0, Span(0, plan.channels), Span(0, plan.runs), Span(0, plan.pixels), plan.measured,
+        problem, 0, Part(0, plan.channels), Part(0, plan.runs), Part(0, plan.pixels), plan.measured,
         NULL,
     )
     job.scratch_bytes = round_up(job.kernels.norm_scratch(&job.largest), CACHE_LINE)

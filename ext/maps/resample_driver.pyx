@@ -4,7 +4,7 @@ from maps.problem cimport (
     SPATIAL_AXES, ResampledAxis, ResampleProblem, real_bytes, resample_sizes,
 )
 from maps.tile cimport (
-    POLL_ELEMENTS, AxisWindows, MapKernels, ResampleTile, Span, Window, map_kernels, span_at,
+    POLL_ELEMENTS, AxisWindows, MapKernels, Part, ResampleTile, Taps, map_kernels, span_at,
 )
 from maps.windows cimport most_taps, window_of
 from runtime cimport (
@@ -23,7 +23,7 @@ cdef struct ResampleJob:
     const ResamplePlan* plan
     ResampleSizes sizes
     ResampleTile largest
-    Span* cells  # for each tile along a line
+    Part* cells  # for each tile along a line
     Py_ssize_t column_tiles, tiles  # along a line, and in all
     size_t scratch_bytes  # for each core
 
@@ -32,30 +32,30 @@ cdef bint allocate_tables(ResampleJob* job) noexcept nogil:
     """In one block, which starts with `job.cells`."""
     cdef const ResampleProblem* problem = job.largest.problem
     cdef AxisWindows* tables = job.largest.axes
-    cdef double size = job.column_tiles * sizeof(Span)
+    cdef double size = job.column_tiles * sizeof(Part)
     cdef Py_ssize_t real = real_bytes(problem.out_format)
     cdef int i
     for i in range(SPATIAL_AXES):
         tables[i].taps = most_taps(problem, &problem.axes[i])
-        size += <double>problem.axes[i].results * (sizeof(Window) + tables[i].taps * real) + 8
-    job.cells = <Span*>allocate_aligned(<size_t>size) if size < 2.0 ** 53 else NULL
+        size += <double>problem.axes[i].results * (sizeof(Taps) + tables[i].taps * real) + 8
+    job.cells = <Part*>allocate_aligned(<size_t>size) if size < 2.0 ** 53 else NULL
     if job.cells == NULL:
         return False
     cdef char* free_room = <char*>(job.cells + job.column_tiles)
     for i in range(SPATIAL_AXES):
-        tables[i].windows = <Window*>free_room
+        tables[i].windows = <Taps*>free_room
         tables[i].weights = <char*>(tables[i].windows + problem.axes[i].results)
         free_room = tables[i].weights + round_up(problem.axes[i].results * tables[i].taps * real, 8)
     return True
 
 
-cdef Span cells_read(const ResampledAxis* axis, const Window* windows, Span columns) noexcept nogil:
+cdef Part cells_read(const ResampledAxis* axis, const Taps* windows, Part columns) noexcept nogil:
     cdef Py_ssize_t first = axis.cells, end = 0, i
     for i in range(columns.first, columns.first + columns.count):
         if windows[i].count:
             first = min(first, windows[i].first)
             end = max(end, windows[i].first + (windows[i].count - 1) * axis.dilation + 1)
-    return Span(first, end - first) if end else Span(0, 0)
+    return Part(first, end - first) if end else Part(0, 0)
 
 
 cdef void fill_tables(void* context, Py_ssize_t share, Py_ssize_t core) noexcept nogil:
@@ -111,8 +111,8 @@ cdef extern Status tw_private_resample(
         return OK
     job.kernels, job.plan = map_kernels(problem.out_format), plan
     job.largest.problem, job.largest.channels = problem, job.sizes.channels
-    job.largest.lines, job.largest.columns = Span(0, plan.lines), Span(0, plan.columns)
-    job.largest.cells = Span(0, 0)
+    job.largest.lines, job.largest.columns = Part(0, plan.lines), Part(0, plan.columns)
+    job.largest.cells = Part(0, 0)
     if not allocate_tables(&job):
         return OUT_OF_MEMORY
     run_shares(1, 1, fill_tables, &job, NULL)

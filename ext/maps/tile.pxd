@@ -10,24 +10,24 @@ cdef extern from "runtime/targets.h":
 cdef enum:
     POLL_ELEMENTS = 1 << 16  # how much a share does before it looks for Ctrl-C
 
-cdef struct Span:
+cdef struct Part:
     Py_ssize_t first, count
 
 # For group norm, it has whole groups and every pixel of the image.
 cdef struct NormTile:
     const NormProblem* problem
     Py_ssize_t image
-    Span channels, runs, pixels
+    Part channels, runs, pixels
     Py_ssize_t measured  # channels that group norm copies and measures at a time, or else 0
     char* scratch
 
 # The cells along one axis that a result reads. They are the axis's dilation apart.
-cdef struct Window:
+cdef struct Taps:
     Py_ssize_t first, count
     Py_ssize_t divisor  # this axis's factor in that of an average
 
 cdef struct AxisWindows:
-    Window* windows  # one for each result
+    Taps* windows  # one for each result
     char* weights  # reals, [result][taps]
     Py_ssize_t taps  # 0 if the rule has no weights
 
@@ -35,8 +35,8 @@ cdef struct ResampleTile:
     const ResampleProblem* problem
     AxisWindows axes[SPATIAL_AXES]
     Py_ssize_t channels  # side by side in a pixel
-    Span lines, columns
-    Span cells  # the columns of x that those columns read
+    Part lines, columns
+    Part cells  # the columns of x that those columns read
     char* scratch
 
 cdef struct MapKernels:
@@ -47,7 +47,7 @@ cdef struct MapKernels:
     size_t (*suppression_scratch)(Py_ssize_t boxes) noexcept nogil
     # Judges some boxes, given how many of the earlier ones were kept. Returns the new number.
     Py_ssize_t (*suppress)(
-        const SuppressionProblem* problem, Span boxes, Py_ssize_t kept, char* scratch
+        const SuppressionProblem* problem, Part boxes, Py_ssize_t kept, char* scratch
     ) noexcept nogil
 
 
@@ -55,6 +55,6 @@ cdef inline const MapKernels* map_kernels(Format format) noexcept nogil:
     return <const MapKernels*>kernels_of(FAMILY_maps, widened(format) == FLOAT64)
 
 
-cdef inline Span span_at(Py_ssize_t index, Py_ssize_t size, Py_ssize_t total) noexcept nogil:
+cdef inline Part span_at(Py_ssize_t index, Py_ssize_t size, Py_ssize_t total) noexcept nogil:
     """One of the pieces of this size that `total` is cut into."""
-    return Span(index * size, min(size, total - index * size))
+    return Part(index * size, min(size, total - index * size))

@@ -7,7 +7,7 @@ from maps.problem cimport (
     ADAPTIVE_AVERAGE_POOL, AVERAGE_POOL, CUBIC, CUBIC_ANTIALIASED, LINEAR, LINEAR_ANTIALIASED,
     NEAREST, NEAREST_EXACT, ResampledAxis, ResampleProblem, Rule, real_bytes,
 )
-from maps.tile cimport AxisWindows, Window
+from maps.tile cimport AxisWindows, Taps
 from tiling.arithmetic cimport ceil_div
 
 
@@ -16,15 +16,15 @@ cdef inline Py_ssize_t cell_below(double position, Py_ssize_t last) noexcept nog
     return <Py_ssize_t>min(max(position, 0.0), <double>last)
 
 
-cdef inline Window pooled(
+cdef inline Taps pooled(
     const ResampleProblem* problem, const ResampledAxis* axis, Py_ssize_t result
 ) noexcept nogil:
     cdef Py_ssize_t start = result * axis.stride - axis.padding
     cdef Py_ssize_t skipped = ceil_div(-start, axis.dilation) if start < 0 else 0
     cdef Py_ssize_t taps = min(axis.kernel, ceil_div(axis.cells - start, axis.dilation))
     if taps <= skipped:  # a dilated window can step over the whole axis
-        return Window(0, 0, 1)
-    cdef Window window = Window(start + skipped * axis.dilation, taps - skipped, taps - skipped)
+        return Taps(0, 0, 1)
+    cdef Taps window = Taps(start + skipped * axis.dilation, taps - skipped, taps - skipped)
     if problem.divisor:
         window.divisor = 1
     elif problem.counts_padding:
@@ -32,10 +32,10 @@ cdef inline Window pooled(
     return window
 
 
-cdef inline Window adapted(const ResampledAxis* axis, Py_ssize_t result) noexcept nogil:
+cdef inline Taps adapted(const ResampledAxis* axis, Py_ssize_t result) noexcept nogil:
     cdef Py_ssize_t first = result * axis.cells // axis.results
     cdef Py_ssize_t count = ceil_div((result + 1) * axis.cells, axis.results) - first
-    return Window(first, count, count)
+    return Taps(first, count, count)
 
 
 cdef inline Py_ssize_t nearest(
@@ -94,7 +94,7 @@ cdef inline void set_weight(
         (<double*>weights)[tap] = weight
 
 
-cdef inline Window interpolated(
+cdef inline Taps interpolated(
     const ResampleProblem* problem, const ResampledAxis* axis, Py_ssize_t result, char* weights
 ) noexcept nogil:
     """A tap beyond either end gives its weight to the cell at that end."""
@@ -112,10 +112,10 @@ cdef inline Window interpolated(
         sums[min(max(below + tap, 0), last) - first] += filtered(problem.rule, fraction - tap)
     for tap in range(count):
         set_weight(problem, weights, tap, sums[tap])
-    return Window(first, count, 1)
+    return Taps(first, count, 1)
 
 
-cdef inline Window antialiased(
+cdef inline Taps antialiased(
     const ResampleProblem* problem, const ResampledAxis* axis, Py_ssize_t result, char* weights,
     Py_ssize_t taps,
 ) noexcept nogil:
@@ -130,10 +130,10 @@ cdef inline Window antialiased(
     for tap in range(count):
         weight = filtered(problem.rule, (first + tap + 0.5 - centre) / stretch)
         set_weight(problem, weights, tap, weight / total if total else weight)
-    return Window(first if count else 0, count, 1)
+    return Taps(first if count else 0, count, 1)
 
 
-cdef inline Window window_of(
+cdef inline Taps window_of(
     const ResampleProblem* problem, const ResampledAxis* axis, const AxisWindows* table,
     Py_ssize_t result,
 ) noexcept nogil:
@@ -145,10 +145,10 @@ cdef inline Window window_of(
     if rule == ADAPTIVE_AVERAGE_POOL:
         return adapted(axis, result)
     if rule == NEAREST or rule == NEAREST_EXACT:
-        return Window(nearest(rule, axis, result), 1, 1)
+        return Taps(nearest(rule, axis, result), 1, 1)
     if axis.results == axis.cells and rule != CUBIC:  # PyTorch copies it, whatever the zoom
         set_weight(problem, weights, 0, 1)
-        return Window(result, 1, 1)
+        return Taps(result, 1, 1)
     if rule == LINEAR or rule == CUBIC:
         return interpolated(problem, axis, result, weights)
     return antialiased(problem, axis, result, weights, table.taps)

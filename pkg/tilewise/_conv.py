@@ -17,7 +17,7 @@ from tilewise._operands.feature_maps import Layout
 from tilewise._operands.labels import axes_of, follow
 from tilewise._operands.tensors import breaks_graph
 from tilewise._plans import describe_with, run_for
-from tilewise._tiling.conv import ConvPlan, Form, Window, plan_conv
+from tilewise._tiling.conv import ConvPlan, Form, WindowKind, plan_conv
 
 _KERNELS: dict[int, str] = {
     Form.CHANNELS: "micro-tiles of {mr} pixels x {nr} channels",
@@ -335,7 +335,7 @@ def _describe(call: ConvCall, plan: ConvPlan) -> str:
         f"threads: {plan.cores}, taking {plan.shares} share(s)",
         f"tiles: {pixels} pixels x {channels} channels",
         f"kernel: {_KERNELS[plan.form].format(mr=sizes.shape.mr, nr=sizes.shape.nr)}",
-        f"x: {'read in place' if plan.window == Window.NONE else 'copied a window at a time'}",
+        f"x: {'read in place' if plan.window == WindowKind.NONE else 'copied a window at a time'}",
         f"weight: {'packed a block at a time' if scratch.weights else weights}",
         f"scratch: {scratch.window + scratch.weights + scratch.sums} bytes a core",
     ]

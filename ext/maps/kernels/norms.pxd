@@ -10,7 +10,7 @@ from libc.string cimport memcpy
 
 from maps.kernels.affine cimport Affine, from_channel, map_matrix
 from maps.problem cimport MapAxis, NormProblem, PerChannel, run_at, runs_along_channels
-from maps.tile cimport NormTile, Span
+from maps.tile cimport NormTile, Part
 from math.convert cimport bytes_of, gather, real_format
 from math.copy cimport read_matrix
 from math.matrix cimport PANEL_BYTES, Matrix, Panels, starting_at, transposed
@@ -165,7 +165,7 @@ cdef inline void measure_in_parts(const NormTile* tile, Affine affine, real* roo
     fill(affine.zooms, tile, 1)
     fill(affine.centres, tile, 0)
     for at from 0 <= at < tile.channels.count by tile.measured:
-        part.channels = Span(tile.channels.first + at, min(tile.measured, tile.channels.count - at))
+        part.channels = Part(tile.channels.first + at, min(tile.measured, tile.channels.count - at))
         measure_groups(&part, from_channel(affine, at), room)
 
 

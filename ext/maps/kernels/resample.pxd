@@ -11,7 +11,7 @@ from libc.math cimport INFINITY
 from maps.problem cimport (
     ADAPTIVE_AVERAGE_POOL, AVERAGE_POOL, LINEAR, ResampledAxis, ResampleProblem, Rule,
 )
-from maps.tile cimport ResampleTile, Window
+from maps.tile cimport ResampleTile, Taps
 from math.convert cimport bytes_of, gather, real_format, scatter, store_some
 from runtime.formats cimport Format
 from runtime.inlining cimport out_of_line
@@ -29,7 +29,7 @@ cdef enum Combination:
     WEIGHTED
 
 # Where a line is. If pixels have their channels side by side, `channel` stays 0.
-cdef struct Place:
+cdef struct LinePlace:
     Py_ssize_t image, channel, depth, row
 
 # A core's scratch. Rows and results have one line if channels are in the lanes, or else LANES.
@@ -88,16 +88,16 @@ cdef inline bint is_ready(Format format, Py_ssize_t step) noexcept nogil:
     return format == real_format() and step == sizeof(real)
 
 
-cdef inline Place place_of(const ResampleTile* tile) noexcept nogil:
+cdef inline LinePlace place_of(const ResampleTile* tile) noexcept nogil:
     """Of the tile's first line."""
     cdef const ResampleProblem* problem = tile.problem
     cdef Py_ssize_t rows = problem.axes[1].results, depths = problem.axes[0].results
     cdef Py_ssize_t planes = problem.channels.extent // tile.channels, line = tile.lines.first
     cdef Py_ssize_t sheet = line // rows, plane = sheet // depths
-    return Place(plane // planes, plane % planes, sheet % depths, line % rows)
+    return LinePlace(plane // planes, plane % planes, sheet % depths, line % rows)
 
 
-cdef inline void advance(Place* place, const ResampleTile* tile) noexcept nogil:
+cdef inline void advance(LinePlace* place, const ResampleTile* tile) noexcept nogil:
     place.row += 1
     if place.row == tile.problem.axes[1].results:
         place.row, place.depth = 0, place.depth + 1
@@ -107,7 +107,7 @@ cdef inline void advance(Place* place, const ResampleTile* tile) noexcept nogil:
                 place.channel, place.image = 0, place.image + 1
 
 
-cdef inline char* line_address(const ResampleTile* tile, const Place* place) noexcept nogil:
+cdef inline char* line_address(const ResampleTile* tile, const LinePlace* place) noexcept nogil:
     cdef const ResampleProblem* problem = tile.problem
     return (
         problem.out + place.image * problem.images.out + place.channel * problem.channels.out
@@ -116,7 +116,7 @@ cdef inline char* line_address(const ResampleTile* tile, const Place* place) noe
     )
 
 
-cdef inline real line_divisor(const ResampleTile* tile, const Place* place) noexcept nogil:
+cdef inline real line_divisor(const ResampleTile* tile, const LinePlace* place) noexcept nogil:
     if tile.problem.divisor:
         return <real>tile.problem.divisor
     cdef Py_ssize_t depth = tile.axes[0].windows[place.depth].divisor
@@ -138,12 +138,12 @@ cdef inline void add_row(
 
 
 cdef inline void combine_rows(
-    Combination how, real* totals, const ResampleTile* tile, const Place* place, real* staged
+    Combination how, real* totals, const ResampleTile* tile, const LinePlace* place, real* staged
 ) noexcept nogil:
     """Step 1."""
     cdef const ResampleProblem* problem = tile.problem
     cdef const ResampledAxis* axes = &problem.axes[0]
-    cdef Window depths = tile.axes[0].windows[place.depth], rows = tile.axes[1].windows[place.row]
+    cdef Taps depths = tile.axes[0].windows[place.depth], rows = tile.axes[1].windows[place.row]
     cdef Py_ssize_t step = axes[2].x if tile.channels == 1 else problem.channels.x
     cdef Py_ssize_t length = tile.cells.count * tile.channels, i, j
     cdef const char* corner = (
@@ -175,7 +175,7 @@ cdef inline void combine_cells(
     """Step 2, for a column of the tile. Neighbouring cells are `pitch` reals apart."""
     cdef Py_ssize_t result = tile.columns.first + column, tap
     cdef Py_ssize_t step = tile.problem.axes[2].dilation * pitch
-    cdef const Window* window = &tile.axes[2].windows[result]
+    cdef const Taps* window = &tile.axes[2].windows[result]
     cdef Py_ssize_t at = (window.first - tile.cells.first) * pitch
     cdef vec weight
     cdef int i
@@ -193,7 +193,7 @@ cdef inline void combine_cells(
 cdef inline void channels_in_lanes(Combination how, const ResampleTile* tile) noexcept nogil:
     cdef const ResampleProblem* problem = tile.problem
     cdef Room room = room_of(tile)
-    cdef Place place = place_of(tile)
+    cdef LinePlace place = place_of(tile)
     cdef bint writes_directly = is_ready(problem.out_format, problem.channels.out)
     cdef Py_ssize_t channels = tile.channels, _, column, at
     cdef vec totals[TOGETHER]
@@ -253,7 +253,7 @@ cdef inline void write_square(
 cdef inline void lines_in_lanes(Combination how, const ResampleTile* tile) noexcept nogil:
     cdef const ResampleProblem* problem = tile.problem
     cdef Room room = room_of(tile)
-    cdef Place place = place_of(tile)
+    cdef LinePlace place = place_of(tile)
     cdef Py_ssize_t step = problem.axes[2].out, columns = tile.columns.count
     cdef bint writes_directly = is_ready(problem.out_format, step)
     cdef char* addresses[LANES]

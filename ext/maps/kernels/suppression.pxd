@@ -5,7 +5,7 @@
 from libc.math cimport NAN
 
 from maps.problem cimport SuppressionProblem
-from maps.tile cimport Span
+from maps.tile cimport Part
 from math.convert cimport gather
 from runtime.inlining cimport out_of_line
 from simd cimport (
@@ -52,7 +52,7 @@ cdef inline bint overlaps_any(
 
 
 cdef inline Py_ssize_t suppress_boxes(
-    const SuppressionProblem* problem, Span boxes, Py_ssize_t count, char* scratch
+    const SuppressionProblem* problem, Part boxes, Py_ssize_t count, char* scratch
 ) noexcept nogil:
     out_of_line()
     cdef KeptBoxes* kept = <KeptBoxes*>scratch

@@ -102,7 +102,7 @@ class Cuts(NamedTuple):
     width: Cut
 
 
-class Window(IntEnum):
+class WindowKind(IntEnum):
     NONE = 0  # x is read in place
     CELLS = 1  # the channels of a cell are adjacent
     TIGHT_CELLS = 2  # the same, but a cell is not a whole number of vectors
@@ -137,7 +137,7 @@ class ConvPlan(NamedTuple):
     block: int  # output channels of a group at a time
     tiles_outermost: bool  # a tile meets every block in turn, and not a block every tile
     weights_stay: bool  # in L2, from one tile to the next
-    window: Window
+    window: WindowKind
     window_step: int  # bytes between its cells, or its planes
     sums_step: int  # between rows of sums
     scratch: ConvScratch
@@ -208,12 +208,12 @@ def has_tight_cells(form: Form, sizes: ConvSizes) -> bool:
     return form == Form.CHANNELS and sizes.x.by_rows and is_narrow
 
 
-def cut_axis(axis: AxisSizes, most: int, unit: int, window: Window, likes_dense: bool) -> Cut:
+def cut_axis(axis: AxisSizes, most: int, unit: int, window: WindowKind, likes_dense: bool) -> Cut:
     """Into near-equal tiles of about `most` outputs at most."""
     tile = axis.outputs
     if tile > most:
         tile = min(round_up(ceil_div(tile, ceil_div(tile, most)), unit), tile)
-    if window == Window.NONE:
+    if window == WindowKind.NONE:
         return Cut(tile, 1, tile, 1, axis.stride, axis.dilation)
     divisor = common_divisor(axis.stride, axis.dilation)
     runs, shift = min(axis.taps, axis.stride // divisor), axis.dilation // divisor
@@ -226,7 +226,7 @@ def cut_axis(axis: AxisSizes, most: int, unit: int, window: Window, likes_dense:
     return Cut(tile, runs, length, axis.stride, 1, shift)
 
 
-def cut_axes(form: Form, window: Window, sizes: ConvSizes, pixels: int) -> Cuts:
+def cut_axes(form: Form, window: WindowKind, sizes: ConvSizes, pixels: int) -> Cuts:
     """A tile is whole along some inner axes, partial along the next, and 1 along the others."""
     axes = sizes.axes
     slides = can_slide(form, sizes)
@@ -235,7 +235,7 @@ def cut_axes(form: Form, window: Window, sizes: ConvSizes, pixels: int) -> Cuts:
     likes_dense = slides or (form != Form.PIXELS and has_runs and axes.width.stride > 1)
     width = cut_axis(axes.width, pixels, min(unit, pixels), window, likes_dense)
     left = max(pixels // axes.width.outputs, 1)
-    if form == Form.PIXELS and window != Window.PLANES:
+    if form == Form.PIXELS and window != WindowKind.PLANES:
         left = 1
     height = cut_axis(axes.height, left, 1, window, slides)
     left = max(left // axes.height.outputs, 1)
@@ -244,43 +244,43 @@ def cut_axes(form: Form, window: Window, sizes: ConvSizes, pixels: int) -> Cuts:
     return Cuts(cut_axis(axes.images, left, 1, window, False), depth, height, width)
 
 
-def choose_window(form: Form, sizes: ConvSizes) -> Window:
+def choose_window(form: Form, sizes: ConvSizes) -> WindowKind:
     x, width = sizes.x, sizes.axes.width
     in_place = x.native and not sizes.reads_padding
     if form == Form.DEPTHWISE:
         masks_loads = sizes.shape.lanes * sizes.shape.real_size == CACHE_LINE
         in_place = x.native and x.by_rows and (masks_loads or sizes.groups % sizes.shape.lanes == 0)
-        return Window.NONE if in_place and can_slide(form, sizes) else Window.CELLS
+        return WindowKind.NONE if in_place and can_slide(form, sizes) else WindowKind.CELLS
     if form == Form.CHANNELS:
         few_planes = x.by_columns and sizes.inputs * sizes.groups < sizes.shape.lanes
         if in_place and (x.by_rows or few_planes):
-            return Window.NONE
+            return WindowKind.NONE
         if few_planes:
-            return Window.PLANES
-        return Window.TIGHT_CELLS if has_tight_cells(form, sizes) else Window.CELLS
+            return WindowKind.PLANES
+        return WindowKind.TIGHT_CELLS if has_tight_cells(form, sizes) else WindowKind.CELLS
     is_long = width.outputs >= 2 * sizes.shape.nr or width.outputs == pixels_of(sizes.axes)
     has_vectors = is_long and x.by_columns and width.stride == 1
     # A copy pays only if it is read several times, and is quicker to read.
     reads_well = not sizes.x_collides and (sizes.x_is_aligned or width.taps > 1)
     if in_place and has_vectors and (reads_well or sizes.outputs <= 2 * sizes.shape.mr):
-        return Window.NONE
-    return Window.PLANES
+        return WindowKind.NONE
+    return WindowKind.PLANES
 
 
-def window_step(window: Window, sizes: ConvSizes, cuts: Cuts, channels: int) -> int:
+def window_step(window: WindowKind, sizes: ConvSizes, cuts: Cuts, channels: int) -> int:
     size = sizes.shape.real_size
-    if window == Window.CELLS:
+    if window == WindowKind.CELLS:
         step = round_up(channels, sizes.shape.lanes) * size
         return odd_lines(step) if step >= 8 * CACHE_LINE else step
-    if window == Window.TIGHT_CELLS:
+    if window == WindowKind.TIGHT_CELLS:
         return channels * size
     return odd_lines((window_cells(cuts) + sizes.shape.lanes) * size)
 
 
-def window_bytes(window: Window, sizes: ConvSizes, cuts: Cuts, channels: int) -> int:
+def window_bytes(window: WindowKind, sizes: ConvSizes, cuts: Cuts, channels: int) -> int:
     """With no window, about as much of x is in use."""
     step = window_step(window, sizes, cuts, channels)
-    if window == Window.CELLS or window == Window.TIGHT_CELLS:
+    if window == WindowKind.CELLS or window == WindowKind.TIGHT_CELLS:
         return round_up(window_cells(cuts) * step, CACHE_LINE) + CACHE_LINE
     return channels * step
 
@@ -304,7 +304,7 @@ def fewest_groups(form: Form, sizes: ConvSizes, budget: int) -> int:
 
 
 def fitting_cuts(
-    form: Form, window: Window, sizes: ConvSizes, channels: int, pixels: int, budget: int
+    form: Form, window: WindowKind, sizes: ConvSizes, channels: int, pixels: int, budget: int
 ) -> Cuts:
     """The largest tiles, up to `pixels`, whose window is within the budget, or not far over.
 
@@ -356,11 +356,11 @@ def copy_cycles(
     return across * (along * ELEMENT_CYCLES + RUN_CYCLES)
 
 
-def filling_cycles(window: Window, sizes: ConvSizes, cuts: Cuts, channels: int) -> float:
-    if window == Window.NONE:
+def filling_cycles(window: WindowKind, sizes: ConvSizes, cuts: Cuts, channels: int) -> float:
+    if window == WindowKind.NONE:
         return 0.0
-    width, by_pixels = cuts.width, window == Window.PLANES
-    if window == Window.TIGHT_CELLS and width.step == 1:
+    width, by_pixels = cuts.width, window == WindowKind.PLANES
+    if window == WindowKind.TIGHT_CELLS and width.step == 1:
         return COPY_CYCLES * window_cells(cuts) * channels / sizes.shape.lanes
     row = copy_cycles(sizes.shape.lanes, width.length, channels, sizes.x, by_pixels, width.step)
     return row * (window_cells(cuts) // width.length)
@@ -441,7 +441,7 @@ def choose_items(form: Form, sizes: ConvSizes, machine: Machine, cores: int, sha
     groups = fewest_groups(form, sizes, budget)
     block = choose_block(form, sizes, l2) if groups == 1 else sizes.outputs
     pixels = min(max(l2 // 4 // (groups * block * shape.real_size), FEWEST_PIXELS), MOST_PIXELS)
-    if form == Form.PIXELS and window == Window.NONE and weight_bytes(sizes) <= l2 // 2:
+    if form == Form.PIXELS and window == WindowKind.NONE and weight_bytes(sizes) <= l2 // 2:
         # With nothing to copy, short tiles cost little, and keep their part of x in L1.
         pixels = max(pixels // 8, SHORT_TILE)
     cuts = fitting_cuts(form, window, sizes, groups * sizes.inputs, pixels, budget)
@@ -504,7 +504,7 @@ def plan_form(form: Form, sizes: ConvSizes, machine: Machine) -> ConvPlan:
     if form == Form.PIXELS:
         rows, sums_step = groups * block, odd_lines(tile_columns(cuts) * size)
     scratch = ConvScratch(
-        window=0 if window == Window.NONE else window_bytes(window, sizes, cuts, channels),
+        window=0 if window == WindowKind.NONE else window_bytes(window, sizes, cuts, channels),
         weights=panels * depth * CACHE_LINE if packs else 0,
         bias=round_up(groups * block * size, CACHE_LINE),
         sums=rows * sums_step,
