@@ -1,4 +1,6 @@
 # log2(x) = log(x) / log 2, from a logarithm that is not yet rounded. Powers of two come out exact.
+#
+# Largest float32 error: 0.587 ULP at 1.066509, or 0.585 at 1.0678647 without FMA.
 
 from libc.math cimport INFINITY
 

@@ -1,5 +1,7 @@
 # softplus(x) = log(1 + exp(x)) = max(x, 0) + log(1 + e), where e = exp(-|x|). Nothing cancels, and
 # neither e nor the logarithm is rounded on the way. The logarithm is taken as in log1p.pxd.
+#
+# Largest float32 error: 0.785 ULP at -87.38711, or 0.767 at -87.562164 without FMA.
 
 from elementwise.kernels.blocks cimport BLOCK_VECTORS, map_blocks
 from math.arithmetic cimport MANTISSA_BITS, Sum, clamp, exact_sum, exactly
