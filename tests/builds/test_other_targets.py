@@ -37,7 +37,7 @@ def test_this_cpus_fma_targets_agree(native):
 def test_avx512_through_simde(native, tmp_path):
     if not Path("/usr/include/simde").is_dir():
         pytest.skip("SIMDe is not installed (Debian: libsimde-dev)")
-    flags = "-O1 -w -Itests/builds/simde -mno-avx512f '-D__builtin_cpu_supports(feature)=1'"
+    flags = "-O1 -w -Itests/builds/simde -mno-avx512f"
     build = sys.executable, "setup.py", "build_library", "--build-lib", tmp_path
     run(*build, cwd=ROOT, timeout=1800, TILEWISE_BUILD_FLAGS=flags, TILEWISE_BUILD_TARGETS="avx512")
     emulated = digest_program([program("cc")], tmp_path, tmp_path)
