@@ -15,13 +15,11 @@ SUITES = [
     *("tests/gemm", "tests/conv", "tests/border", "tests/roi", "tests/rows", "tests/elementwise"),
     *("tests/maps", "tests/embedding/test_c_results.py", "tests/embedding/test_c_errors.py"),
 ]
-FASTEST, *SLOWER = tw.targets()
 
 
 @pytest.mark.stress
-@pytest.mark.parametrize(
-    "built", [FASTEST, *(pytest.param(name, marks=pytest.mark.before_release) for name in SLOWER)]
-)
+@pytest.mark.before_release
+@pytest.mark.parametrize("built", tw.targets())
 def test_under_sanitizers(built, tmp_path):
     gcc = program("gcc")
     run(
