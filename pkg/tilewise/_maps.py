@@ -4,12 +4,11 @@ import sys
 from typing import Any
 
 from tilewise._native.maps import GroupNormCall
-from tilewise._operands import labels
-from tilewise._operands.arrays import Array, as_real_array, checked_integer
+from tilewise._operands.arrays import as_real_array, checked_integer
 from tilewise._operands.feature_maps import Layout
 from tilewise._operands.tensors import breaks_graph
 from tilewise._plans import describe_with, run_for
-from tilewise._rows import checked_number
+from tilewise._rows import as_parameter, checked_number
 from tilewise._tiling.maps import NormPlan, plan_norm
 
 
@@ -69,22 +68,12 @@ def group_norm(
     call = GroupNormCall(
         as_real_array("x", x),
         checked_integer("groups", groups, 1, sys.maxsize),
-        _per_channel("weight", weight, x, axis),
-        _per_channel("bias", bias, x, axis),
+        as_parameter("weight", weight, x, axis),
+        as_parameter("bias", bias, x, axis),
         checked_number("eps", eps, 0),
         layout,
     )
     return run_for(x, plan_norm, call, out)
-
-
-def _per_channel(name: str, value: Any, x: Any, axis: int) -> Array | None:
-    if value is None:
-        return None
-    array = as_real_array(name, value)
-    if array is value or array.ndim != 1:
-        return array
-    own, others = labels.axes_of(value), labels.axes_of(x)
-    return labels.follow(array, own, others, {0: axis}, f"x and {name}")
 
 
 def _describe(call: GroupNormCall, plan: NormPlan) -> str:

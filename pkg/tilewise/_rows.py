@@ -244,18 +244,20 @@ def _compute(
     eps: float = 0.0,
 ) -> Any:
     array = as_real_array("x", x)
-    weight, bias = _parameter("weight", weight, x), _parameter("bias", bias, x)
+    weight, bias = as_parameter("weight", weight, x), as_parameter("bias", bias, x)
     call = RowCall(function, array, axis, keepdims, weight, bias, checked_number("eps", eps, 0))
     return run_for(x, plan_passes, call, out)
 
 
-def _parameter(name: str, value: Any, x: Any) -> Array | None:
+def as_parameter(name: str, value: Any, x: Any, axis: int = -1) -> Array | None:
+    """A norm's weight or bias, with its labels in the order of those along that axis of `x`."""
     if value is None:
         return None
     array = as_real_array(name, value)
     if array is value or array.ndim != 1:
         return array
-    return labels.follow(array, labels.axes_of(value), labels.axes_of(x), {0: -1}, f"x and {name}")
+    own, others = labels.axes_of(value), labels.axes_of(x)
+    return labels.follow(array, own, others, {0: axis}, f"x and {name}")
 
 
 def plan_passes(sizes: RowSizes | list[RowSizes], machine: Machine) -> RowPlan | list[RowPlan]:

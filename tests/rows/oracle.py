@@ -1,5 +1,7 @@
 """The row functions and attention from their definitions, in long double."""
 
+import math
+
 import ml_dtypes
 import numpy as np
 
@@ -27,6 +29,11 @@ def assert_within(actual, exact, bound):
     assert actual.shape == exact.shape
     excess = abs(wide(actual) - exact) - allowed
     assert np.all(excess <= 0), f"{np.max(excess)} too far at {np.argmax(excess)}"
+
+
+def depth(length):
+    """The most additions between an element and its row's sum."""
+    return min(math.ceil(length / 32), 32) + 4 + math.ceil(math.log2(math.ceil(length / 1024)))
 
 
 def ordered_sum(x):

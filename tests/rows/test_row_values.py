@@ -7,7 +7,7 @@ import pytest
 
 import tilewise as tw
 from rows import oracle
-from rows.oracle import assert_within, wide
+from rows.oracle import assert_within, depth, wide
 from support import FLOATS, assert_same_bits, require_wider_than
 from tilewise._native.rows import RowCall
 from tilewise._plans import run
@@ -16,11 +16,6 @@ from tilewise._tiling.rows import plan_rows
 LENGTHS = [1, 2, 3, 7, 15, 16, 17, 31, 32, 33, 64, 100, 384, 1023, 1024, 1025, 3000, 7 * 1024 + 5]
 
 each_float = pytest.mark.parametrize("dtype", FLOATS, ids=str)
-
-
-def depth(length):
-    """The most additions between an element and its row's sum."""
-    return min(math.ceil(length / 32), 32) + 4 + math.ceil(math.log2(math.ceil(length / 1024)))
 
 
 @each_float

@@ -11,7 +11,7 @@ import pytest
 import tilewise as tw
 from c_library import SUFFIXES, call
 from rows import oracle
-from rows.oracle import assert_within, wide
+from rows.oracle import assert_within, depth, wide
 from support import FLOATS, assert_same_bits, on_machine
 
 each_float = pytest.mark.parametrize("dtype", FLOATS, ids=str)
@@ -20,10 +20,6 @@ REDUCTIONS = [tw.mean, tw.var, tw.norm, tw.logsumexp]
 each_function = pytest.mark.parametrize("function", [*REDUCTIONS, tw.cumsum])
 LENGTHS = [1, 2, 3, 17, 32, 33, 130, 1025, 5000]
 X = np.arange(24, dtype=np.float32).reshape(2, 3, 4) / 7
-
-
-def depth(length):
-    return min(math.ceil(length / 32), 32) + 4 + math.ceil(math.log2(math.ceil(length / 1024)))
 
 
 def exact_variance(row, ddof=0):
