@@ -34,7 +34,7 @@ cdef extern from *:
     PyObject* rehearsed  # the class of call that `rehearse` is waiting for, or NULL
 
 cdef enum:
-    MAX_OPERANDS = 8
+    MAX_OPERANDS = 9
     # Steps that NumPy may take to show that two views with interleaved strides share no element.
     OVERLAP_EFFORT = 100_000
 

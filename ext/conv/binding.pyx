@@ -2,15 +2,21 @@
 
 cimport cython
 cimport numpy as cnp
+from libc.math cimport INFINITY
 
+from calls.layout cimport is_channels_last
 from conv.call cimport (
-    ConvViews, infer_shape, refuse_weight, state_problem, state_weights, view_packed,
+    ConvViews, channel_axis, infer_shape, refuse_weight, state_problem, state_weights, view_packed,
 )
+from conv.epilogue cimport CLAMP, HARDSIGMOID, HARDSWISH, NO_RAMP, Epilogue
 from conv.problem cimport ConvProblem, PackedConv, convolve, group_columns, pack_conv, simplify
+from gemm.call cimport activation_of
+from gemm.problem cimport NO_ACTIVATION
+from maps.call cimport NormViews, parameters_of
 from math.matrix cimport PANEL_BYTES
 from runtime cimport Status, Watch, free_aligned
-from runtime.formats cimport NO_FORMAT, SWAPPED, Format, is_float, item_size, widened
-from runtime.view cimport View
+from runtime.formats cimport FLOAT32, NO_FORMAT, SWAPPED, Format, is_float, item_size, widened
+from runtime.view cimport View, same_layout, same_shape
 from tilewise._native.calls cimport Call
 from tilewise._native.runtime cimport (
     array_on, check_status, dtype_of, format_of_dtype, shape_of, view_array, watch_signals,
@@ -26,6 +32,7 @@ from tilewise._native.gemm import activation_number
 
 cnp.import_array()
 
+cdef dict RAMPS = {"relu": CLAMP, "hardsigmoid": HARDSIGMOID, "hardswish": HARDSWISH}
 cdef str FLOAT_NAMES = "float16, bfloat16, float32 or float64"
 cdef object TOO_LARGE = 2**62  # for any argument
 
@@ -133,15 +140,18 @@ cdef class ConvCall(Call):
     """A convolution, which is transposed if it has an `output_padding`. `weight` may be packed."""
 
     cdef ConvViews views
+    cdef bint has_epilogue
+    cdef Epilogue epilogue
+    cdef NormViews norm
+    cdef const View* residual
 
     def __cinit__(
         self, x, weight, bias, stride, padding, dilation, groups, output_padding=None,
         layout="NCHW", activation=None,
     ):
         cdef ConvViews* views = &self.views
-        if not isinstance(layout, str) or layout not in ("NCHW", "NHWC"):
-            raise ValueError(f"layout must be 'NCHW' or 'NHWC', got {layout!r}")
-        views.channels_last, views.transposed = layout == "NHWC", output_padding is not None
+        views.channels_last = is_channels_last(layout)
+        views.transposed = output_padding is not None
         views.x, views.weight = self.read("x", x), self.read("weight", weight)
         views.bias, views.out = self.read_optional("bias", bias), self.result
         if activation is not None:
@@ -171,6 +181,55 @@ cdef class ConvCall(Call):
         self.expect(self.promoted())
         if type(weight) is ConvPanels:
             self.check_packed((<ConvPanels>weight).packed)
+
+    def add_epilogue(self, norm=None, residual=None, activation=None):
+        """Has the result go through further layers, with the bits that each gives alone.
+
+        `norm` holds the arguments of a `BatchNormCall` after its x. `residual` is added next, and
+        must have the strides of the result. `activation` is a name, or the two limits of a clamp.
+        """
+        cdef Epilogue* epilogue = &self.epilogue
+        if self.has_epilogue or self.views.activation or self.out is not None:
+            raise ValueError("an epilogue must come once, before `out`, and hold the activation")
+        if self.result.format != FLOAT32 or self.views.transposed:
+            raise TypeError("only a convolution in float32 that is not transposed has an epilogue")
+        self.has_epilogue = True
+        epilogue.ramp, epilogue.function = NO_RAMP, NO_ACTIVATION
+        epilogue.low, epilogue.high = 0, INFINITY
+        if isinstance(activation, tuple):
+            epilogue.ramp, (epilogue.low, epilogue.high) = CLAMP, activation
+            if not epilogue.low <= epilogue.high:
+                raise ValueError(f"the limits of a clamp must be in order, got {activation}")
+        elif activation in RAMPS:
+            epilogue.ramp = RAMPS[activation]
+        elif activation is not None:
+            epilogue.function = activation_of(activation_number(activation))
+        if norm is not None:
+            weight, bias, mean, variance, self.norm.eps = norm
+            if mean is None or variance is None:
+                raise TypeError("mean and variance must be given")
+            self.norm.weight = self.per_channel("the norm's weight", weight)
+            self.norm.bias = self.per_channel("the norm's bias", bias)
+            self.norm.mean = self.per_channel("mean", mean)
+            self.norm.variance = self.per_channel("variance", variance)
+        self.residual = self.read_optional("residual", residual)
+
+    cdef const View* per_channel(self, str name, operand) except? NULL:
+        cdef const View* view = self.read_optional(name, operand)
+        cdef Py_ssize_t channels = self.result.shape[channel_axis(&self.views)]
+        if view != NULL and (view.ndim != 1 or view.shape[0] != channels):
+            raise ValueError(f"{name} must have shape ({channels},), got {shape_of(view)}")
+        return view
+
+    cdef const Epilogue* stated_epilogue(self) except NULL:
+        cdef const View* residual = self.residual
+        if residual != NULL and not (
+            same_shape(residual, self.result) and same_layout(residual, self.result)
+        ):
+            raise ValueError("residual must have the dtype, shape and strides of the result")
+        self.epilogue.norm = parameters_of(&self.norm)
+        self.epilogue.residual = NULL if residual == NULL else residual.data
+        return &self.epilogue
 
     cdef int describe(self, View* view, operand, bint is_written) except -1:
         if is_written or type(operand) is not ConvPanels:
@@ -219,6 +278,8 @@ cdef class ConvCall(Call):
         cdef ConvProblem problem
         cdef Status status
         self.state(&problem, watch)
+        if self.has_epilogue:
+            problem.epilogue = self.stated_epilogue()
         with nogil:
             simplify(&problem)
             status = convolve(&problem, &tiling.value)

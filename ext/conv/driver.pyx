@@ -1,10 +1,12 @@
 """Runs a plan of convolution. An item of a share is a tile of pixels and a block of channels."""
 
+from conv.epilogue cimport Ending, Epilogue
 from conv.job cimport ConvJob, ConvKernels, ConvTile, Slide
+from conv.outputs cimport join_rows, write_tile
 from conv.phases cimport count_phases, take_phase
 from conv.problem cimport (
-    AXES, WIDTH, ConvAxis, ConvProblem, FAMILY_conv, Weights, channels_at_a_time, group_columns,
-    patch_size, take_panels,
+    AXES, WIDTH, ConvAxis, ConvProblem, FAMILY_conv, Weights, group_columns, patch_size,
+    take_panels,
 )
 from conv.weights cimport pack_block
 from conv.window cimport (
@@ -15,11 +17,12 @@ from elementwise.problem cimport elementwise_kernels
 from gemm.block cimport CHAIN, TERMS_AHEAD, Ahead, Block, GemmKernels, TermPlaces
 from gemm.job cimport activate
 from gemm.problem cimport FAMILY_gemm, NO_ACTIVATION, RELU
+from maps.tile cimport Part, map_kernels
 from math.matrix cimport PANEL_BYTES, Matrix, Panels, starting_at, transposed
 from runtime cimport (
     OK, OUT_OF_MEMORY, Status, borrow_scratch, interrupted, kernels_of, return_scratch, run_shares,
 )
-from runtime.formats cimport FLOAT64, item_size, widened
+from runtime.formats cimport FLOAT32, FLOAT64, item_size, widened
 from tiling.arithmetic cimport ceil_div, round_up, share_start
 from tiling.conv cimport DEPTHWISE, NONE, PIXELS, ConvPlan, ConvScratch
 from tiling.gemm_paths cimport SELF_FETCHING_ROWS
@@ -204,7 +207,7 @@ cdef Ahead next_to_fetch(ConvWalk* walk, const char* weights, Py_ssize_t done) n
     return part
 
 
-cdef void slide_planes(const ConvWalk* walk) noexcept nogil:
+cdef void slide_planes(const ConvWalk* walk, const Ending* ending) noexcept nogil:
     """The two outer axes have a single tap, and no padding."""
     cdef const ConvJob* job = walk.job
     cdef const ConvProblem* p = &job.problem
@@ -220,7 +223,7 @@ cdef void slide_planes(const ConvWalk* walk) noexcept nogil:
             if job.plan.window != NONE:
                 copy_plane(job, walk.window, block.a.data, &slide, block.columns)
                 block.a.data = walk.window
-            job.kernels.sliding(&block, &slide)
+            job.kernels.sliding(&block, &slide, ending)
             block.out.data += job.pixel_steps[1] * block.out.row_step
 
 
@@ -232,6 +235,9 @@ cdef bint multiply_group(ConvWalk* walk, Py_ssize_t group, Matrix sums) noexcept
     cdef Py_ssize_t output = group * item.outputs, done = 0
     cdef char* weights = weights_of(walk, item, group)
     cdef char* patches = walk.window
+    cdef Ending ending = job.ending
+    cdef const Ending* last = NULL
+    ending.channel = item.group * job.problem.outputs + item.output + output
     if job.plan.window == NONE and not job.plan.slides:
         patches = corner_in_x(job, &item.tile, item.group * job.problem.inputs)
     patches += group * job.problem.inputs * job.window.channel
@@ -245,72 +251,19 @@ cdef bint multiply_group(ConvWalk* walk, Py_ssize_t group, Matrix sums) noexcept
         block.depth, block.places = min(job.depth - done, <Py_ssize_t>CHAIN), job.places + done
         done += block.depth
         block.finishes, block.ahead = done == job.depth, next_to_fetch(walk, weights, done)
+        if block.finishes and block.fetches_out and ending.epilogue != NULL:
+            last = &ending
         if job.plan.slides:
-            slide_planes(walk)
+            slide_planes(walk, last)
         elif job.plan.form == DEPTHWISE:
-            job.kernels.depthwise(block)
+            job.kernels.depthwise(block, last)
         else:
-            job.kernels.tiles(block)
+            job.kernels.tiles(block, last)
         if block.finishes:
             return True
         if interrupted(job.problem.watch):
             return False
         block.partial = block.out
-
-
-cdef Py_ssize_t join_rows(const ConvJob* job, Py_ssize_t* counts) noexcept nogil:
-    """Takes the axes along which both out and the sums are one run, and returns its length."""
-    cdef const ConvAxis* axes = &job.problem.axes[0]
-    cdef Py_ssize_t run = 1
-    cdef int axis
-    for axis in reversed(range(AXES)):
-        if counts[axis] > 1 and (
-            job.pixel_steps[axis] != run or axes[axis].out_step != run * axes[WIDTH].out_step
-        ):
-            break
-        run *= counts[axis]
-        counts[axis] = 1
-    return run
-
-
-cdef inline void write_run(
-    const ConvJob* job, Matrix out, Matrix sums, Py_ssize_t pixels, Py_ssize_t channels
-) noexcept nogil:
-    cdef Matrix turned_out = transposed(out), turned_sums = transposed(sums)
-    if out.format == job.real_format:
-        if out.row_step == job.real_size:
-            job.kernels.copy(&turned_out, &turned_sums, channels, pixels)
-        elif out.column_step == job.real_size:
-            job.kernels.copy(&out, &sums, pixels, channels)
-        else:
-            job.kernels.scatter(&turned_out, &turned_sums, channels, pixels)
-    elif job.plan.form == PIXELS:
-        job.gemm.write(&turned_out, &turned_sums, channels, pixels)
-    else:
-        job.gemm.write(&out, &sums, pixels, channels)
-
-
-cdef void write_tile(
-    const ConvJob* job, Matrix out, Matrix sums, const Py_ssize_t* counts, Py_ssize_t run,
-    Py_ssize_t channels,
-) noexcept nogil:
-    cdef const ConvAxis* axes = &job.problem.axes[0]
-    cdef const Py_ssize_t* steps = &job.pixel_steps[0]
-    cdef Py_ssize_t most = channels_at_a_time(&job.problem.out, channels)
-    cdef Py_ssize_t done = 0, i, j, k
-    cdef Matrix to
-    while done < channels:
-        for i in range(counts[0]):
-            for j in range(counts[1]):
-                for k in range(counts[2]):
-                    to = starting_at(out, 0, done)
-                    to.data += i * axes[0].out_step + j * axes[1].out_step + k * axes[2].out_step
-                    write_run(
-                        job, to,
-                        starting_at(sums, i * steps[0] + j * steps[1] + k * steps[2], done), run,
-                        min(most, channels - done),
-                    )
-        done += most
 
 
 cdef bint compute_item(ConvWalk* walk) noexcept nogil:
@@ -323,9 +276,10 @@ cdef bint compute_item(ConvWalk* walk) noexcept nogil:
     cdef Py_ssize_t channels = item.groups * item.outputs, products = item.groups, pixels = 1, group
     cdef Matrix out = Matrix(p.out.data, p.axes[WIDTH].out_step, p.out.channel_step, p.out.format)
     cdef Matrix sums = Matrix(walk.sums, job.plan.sums_step, job.real_size, job.real_format)
+    cdef Py_ssize_t channel = item.group * p.outputs + item.output
     cdef Py_ssize_t run = join_rows(job, &rows.count[0])
     cdef int axis
-    out.data += (item.group * p.outputs + item.output) * out.column_step
+    out.data += channel * out.column_step
     for axis in range(AXES):
         out.data += item.tile.first[axis] * p.axes[axis].out_step
         pixels += (item.tile.count[axis] - 1) * job.pixel_steps[axis]
@@ -347,7 +301,7 @@ cdef bint compute_item(ConvWalk* walk) noexcept nogil:
         if job.function != NULL:
             activate(job.function, &block.out, block.rows, block.columns)
     if not block.fetches_out:
-        write_tile(job, out, sums, &rows.count[0], run, channels)
+        write_tile(job, out, sums, &rows.count[0], run, channel, channels)
     return not interrupted(p.watch)
 
 
@@ -460,10 +414,33 @@ cdef Status run_transposed(ConvJob* job, const ConvProblem* whole) noexcept nogi
     return run_phases(job, whole, 0) if status == OK and whole.inputs else status
 
 
+cdef void read_norm(void* context, Py_ssize_t _share, Py_ssize_t _core) noexcept nogil:
+    """It runs as a share, so that its arithmetic is in the default floating-point mode."""
+    cdef const Ending* ending = <const Ending*>context
+    map_kernels(FLOAT32).read_affine(ending.affine, &ending.epilogue.norm, Part(0, ending.channels))
+
+
+cdef void prepare_ending(ConvJob* job, char* room) noexcept nogil:
+    """The batch norm is read anew for every call, so a change to it cannot go unseen."""
+    cdef const ConvProblem* p = &job.problem
+    cdef const Epilogue* epilogue = p.epilogue
+    job.ending = Ending(epilogue, NULL, p.groups * p.outputs, 0, 0, NULL, job.plan.form != PIXELS)
+    if epilogue == NULL:
+        return
+    if epilogue.residual != NULL:
+        job.ending.to_residual = epilogue.residual - p.out.data
+    if epilogue.function != NO_ACTIVATION:
+        job.ending.function = elementwise_kernels(False).tiles[epilogue.function].unary
+    if epilogue.norm.mean.data != NULL:
+        job.ending.affine = room
+        run_shares(1, 1, read_norm, &job.ending, NULL)
+
+
 cdef extern Status tw_private_conv(const ConvProblem* problem, const ConvPlan* plan) noexcept nogil:
     cdef Py_ssize_t table = round_up(
         (patch_size(problem) + TERMS_AHEAD) * sizeof(TermPlaces), CACHE_LINE
     )
+    cdef Py_ssize_t scratch = plan.cores * scratch_size(&plan.scratch), affine = 0
     cdef bint is_double = problem.out.format == FLOAT64
     cdef Status status
     cdef ConvJob job
@@ -475,11 +452,14 @@ cdef extern Status tw_private_conv(const ConvProblem* problem, const ConvPlan* p
     job.real_format, job.real_size = widened(problem.out.format), job.gemm.shape.real_size
     if problem.activation > NO_ACTIVATION:
         job.function = elementwise_kernels(is_double).tiles[problem.activation].unary
-    job.places = <TermPlaces*>borrow_scratch(table + plan.cores * scratch_size(&plan.scratch))
+    if problem.epilogue != NULL:
+        affine = map_kernels(FLOAT32).affine_bytes(problem.groups * problem.outputs)
+    job.places = <TermPlaces*>borrow_scratch(table + scratch + affine)
     if job.places == NULL:
         return OUT_OF_MEMORY
     job.scratch = <char*>job.places + table
     lay_out_window(&job)
+    prepare_ending(&job, job.scratch + scratch)
     status = run_transposed(&job, problem) if problem.transposed else run_job(&job)
     return_scratch(<char*>job.places)
     return status

@@ -1,8 +1,9 @@
 # What the parts of the driver share, and what it asks of the kernels.
 
+from conv.epilogue cimport Ending
 from conv.problem cimport AXES, ConvProblem
 from elementwise.problem cimport UnaryTile
-from gemm.block cimport Block, GemmKernels, Multiply, TermPlaces
+from gemm.block cimport Block, GemmKernels, TermPlaces
 from math.matrix cimport Matrix
 from runtime.formats cimport Format
 from tiling.conv cimport ConvPlan, Cut
@@ -15,12 +16,18 @@ cdef struct SlideAxis:
 cdef struct Slide:
     SlideAxis down, across
 
+# Unless `ending` is NULL, it is applied to each strip of the block as soon as that is stored.
+ctypedef void (*Convolve)(const Block* block, const Ending* ending) noexcept nogil
+
 cdef struct ConvKernels:
-    Multiply tiles  # GEMM's, gathering
+    Convolve tiles  # GEMM's, gathering
     # The same block, but each column has an a of its own: a's values are vectors along its rows.
-    Multiply depthwise
+    Convolve depthwise
     # The same for one chain, with a at cell 0 of a plane, and no tables.
-    void (*sliding)(const Block* block, const Slide* slide) noexcept nogil
+    void (*sliding)(const Block* block, const Slide* slide, const Ending* ending) noexcept nogil
+    void (*end_rows)(
+        const Ending* ending, const Matrix* out, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t columns
+    ) noexcept nogil
     # These touch `real` only, in the contiguous rows of `to`. `copy` returns False, and does
     # nothing, unless it has vector code for the source's steps.
     bint (*copy)(
@@ -51,6 +58,7 @@ cdef struct ConvJob:
     const GemmKernels* gemm
     const ConvKernels* kernels
     UnaryTile function  # the activation, if it is one
+    Ending ending  # from the first channel; its epilogue is NULL if there is none
     Format real_format
     Py_ssize_t real_size, depth
     Py_ssize_t tiles_along[AXES]

@@ -1,5 +1,6 @@
 # One convolution, and the library's entries for it.
 
+from conv.epilogue cimport Epilogue
 from math.matrix cimport PANEL_BYTES, Matrix
 from runtime cimport Status, Watch
 from runtime.formats cimport Format, item_size
@@ -41,6 +42,7 @@ cdef struct ConvProblem:
     Weights weights
     Matrix bias  # one row, or none if its data is NULL
     int activation  # as in a `GemmProblem`
+    const Epilogue* epilogue  # in place of that, or NULL
     bint transposed
     Watch* watch
 

@@ -3,6 +3,7 @@
 
 cimport cython
 
+from calls.layout cimport is_channels_last
 from maps.call cimport NormViews, axis_of, state_norm
 from maps.problem cimport (
     ADAPTIVE_AVERAGE_POOL, AVERAGE_POOL, CUBIC, CUBIC_ANTIALIASED, LINEAR, LINEAR_ANTIALIASED,
@@ -108,9 +109,7 @@ cdef class GroupNormCall(NormCall):
     def __cinit__(
         self, x, Py_ssize_t groups, weight, bias, double eps, layout="NCHW", means=None, scales=None
     ):
-        if not isinstance(layout, str) or layout not in ("NCHW", "NHWC"):
-            raise ValueError(f"layout must be 'NCHW' or 'NHWC', got {layout!r}")
-        self.read_x(x, layout == "NHWC")
+        self.read_x(x, is_channels_last(layout))
         cdef Py_ssize_t channels = self.views.x.shape[self.views.channel_axis]
         if groups < 1 or channels % groups:
             raise ValueError(

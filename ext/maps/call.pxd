@@ -1,6 +1,6 @@
 # States a norm on strided views as the driver's problem, for Python's callers and for C's.
 
-from maps.problem cimport MapAxis, NormProblem, PerChannel
+from maps.problem cimport MapAxis, NormParameters, NormProblem, PerChannel
 from math.matrix cimport Matrix
 from runtime cimport Watch
 from runtime.formats cimport item_size
@@ -25,6 +25,13 @@ cdef inline PerChannel per_channel(const View* view) noexcept nogil:
     if view == NULL:
         return PerChannel(NULL, 0, 0)
     return PerChannel(view.data, view.steps[0], view.format)
+
+
+cdef inline NormParameters parameters_of(const NormViews* views) noexcept nogil:
+    return NormParameters(
+        per_channel(views.weight), per_channel(views.bias), per_channel(views.mean),
+        per_channel(views.variance), views.eps,
+    )
 
 
 cdef inline MapAxis axis_of(const View* x, const View* out, int axis) noexcept nogil:
@@ -65,8 +72,7 @@ cdef inline void state_norm(
     problem.out = Matrix(out.data, channels.out, run.out, out.format)
     problem.channels, problem.pixels = channels.extent, run.extent
     problem.group = channels.extent // views.groups if views.groups else 0
-    problem.weight, problem.bias = per_channel(views.weight), per_channel(views.bias)
-    problem.mean, problem.variance = per_channel(views.mean), per_channel(views.variance)
+    problem.parameters = parameters_of(views)
     problem.means = NULL if views.means == NULL else views.means.data
     problem.scales = NULL if views.scales == NULL else views.scales.data
-    problem.eps, problem.watch = views.eps, watch
+    problem.watch = watch

@@ -20,6 +20,10 @@ cdef struct PerChannel:
     Py_ssize_t step
     Format format
 
+cdef struct NormParameters:
+    PerChannel weight, bias, mean, variance
+    double eps
+
 # The matrices have a row for each channel, and a column for each pixel of the first run. A run is
 # pixels that are evenly spaced in both, and `axes` lead to the other runs, in C order.
 #
@@ -31,8 +35,7 @@ cdef struct NormProblem:
     MapAxis images
     int ndim
     MapAxis axes[MAX_AXES]
-    PerChannel weight, bias, mean, variance
-    double eps
+    NormParameters parameters
     char* means  # reals, [image][group], or NULL
     char* scales  # the same, for 1 / sqrt(variance + eps)
     Watch* watch

@@ -1,6 +1,8 @@
 # What the drivers hand to the kernels.
 
-from maps.problem cimport SPATIAL_AXES, NormProblem, ResampleProblem, SuppressionProblem
+from maps.problem cimport (
+    SPATIAL_AXES, NormParameters, NormProblem, ResampleProblem, SuppressionProblem,
+)
 from runtime cimport kernels_of
 from runtime.formats cimport FLOAT64, Format, widened
 
@@ -40,6 +42,9 @@ cdef struct ResampleTile:
     char* scratch
 
 cdef struct MapKernels:
+    # The arrays of kernels/affine.pxd, which a convolution applies too.
+    size_t (*affine_bytes)(Py_ssize_t channels) noexcept nogil
+    void (*read_affine)(char* room, const NormParameters* parameters, Part channels) noexcept nogil
     size_t (*norm_scratch)(const NormTile* largest) noexcept nogil
     void (*normalise)(const NormTile* tile) noexcept nogil
     size_t (*resample_scratch)(const ResampleTile* largest) noexcept nogil

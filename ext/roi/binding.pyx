@@ -2,6 +2,7 @@
 
 cimport cython
 
+from calls.layout cimport is_channels_last
 from math.feature_map cimport FeatureMap, map_of
 from roi.call cimport BorderViews, RoiViews, border_problem, roi_problem, shape_bins, shape_values
 from roi.problem cimport (
@@ -21,12 +22,6 @@ from tilewise._tiling.roi cimport RoiPlan, box_RoiSizes
 POOL_SIZE_LIMIT = MAX_POOL_SIZE
 OUTPUT_SIZE_LIMIT = MAX_OUTPUT_SIZE
 SAMPLING_RATIO_LIMIT = MAX_SAMPLING_RATIO
-
-
-cdef bint is_channels_last(layout) except -1:
-    if not isinstance(layout, str) or layout not in ("NCHW", "NHWC"):
-        raise ValueError(f"layout must be 'NCHW' or 'NHWC', got {layout!r}")
-    return layout == "NHWC"
 
 
 cdef const View* read_map(Call call, str name, operand, layout) except NULL:

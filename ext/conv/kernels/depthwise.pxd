@@ -1,5 +1,7 @@
 # Depthwise convolution. Each lane is a channel, with weights of its own, and adds as GEMM does.
 
+from conv.epilogue cimport Ending
+from conv.kernels.ending cimport end_rows
 from gemm.block cimport Block
 from gemm.kernels.finish cimport finish_vector
 from gemm.kernels.shape cimport CHAINS_IN_FLIGHT
@@ -31,12 +33,16 @@ cdef inline void depthwise_strip(const Block* block, int rows, Py_ssize_t row) n
         column += LANES
 
 
-cdef inline void multiply_depthwise(const Block* shared) noexcept nogil:
+cdef inline void multiply_depthwise(const Block* shared, const Ending* ending) noexcept nogil:
     cdef Block block = shared[0]  # a copy, which the compiler knows that stores leave alone
-    cdef Py_ssize_t row = 0
-    while row + CHAINS_IN_FLIGHT <= block.rows:
-        depthwise_strip(&block, CHAINS_IN_FLIGHT, row)
-        row += CHAINS_IN_FLIGHT
+    cdef Py_ssize_t row = 0, rows
     while row < block.rows:
-        depthwise_strip(&block, 1, row)
-        row += 1
+        if row + CHAINS_IN_FLIGHT <= block.rows:
+            rows = CHAINS_IN_FLIGHT
+            depthwise_strip(&block, CHAINS_IN_FLIGHT, row)
+        else:
+            rows = 1
+            depthwise_strip(&block, 1, row)
+        if ending != NULL:
+            end_rows(ending, &shared.out, row, rows, block.columns)
+        row += rows

@@ -3,7 +3,9 @@
 # A few neighbouring outputs share most of their inputs. So each input of a row is loaded once, and
 # goes to every output that has a tap on it. An output still takes its taps in order.
 
+from conv.epilogue cimport Ending
 from conv.job cimport Slide, SlideAxis
+from conv.kernels.ending cimport end_rows
 from gemm.block cimport Block
 from gemm.kernels.finish cimport finish_vector
 from math.convert cimport bytes_of, real_format
@@ -113,25 +115,32 @@ cdef inline void slide_strip(
 
 
 cdef inline void slide_rows(
-    const Block* block, const Slide* slide, int taps, int stride
+    const Block* block, const Slide* slide, const Ending* ending, int taps, int stride
 ) noexcept nogil:
     cdef Py_ssize_t y, x
     for y in range(slide.down.outputs):
         x = 0
         while x < slide.across.outputs:
             slide_strip(block, slide, y, x, taps, stride)
+            if ending != NULL:
+                end_rows(
+                    ending, &block.out, y * slide.across.outputs + x,
+                    min(slide.across.outputs - x, <Py_ssize_t>SLIDING_OUTPUTS), block.columns,
+                )
             x += SLIDING_OUTPUTS
 
 
-cdef inline void multiply_sliding(const Block* block, const Slide* slide) noexcept nogil:
+cdef inline void multiply_sliding(
+    const Block* block, const Slide* slide, const Ending* ending
+) noexcept nogil:
     cdef Py_ssize_t taps = slide.across.taps, stride = slide.across.stride
     if taps == 3 and stride == 1:
-        slide_rows(block, slide, 3, 1)
+        slide_rows(block, slide, ending, 3, 1)
     elif taps == 3:
-        slide_rows(block, slide, 3, 2)
+        slide_rows(block, slide, ending, 3, 2)
     elif taps == 5 and stride == 1:
-        slide_rows(block, slide, 5, 1)
+        slide_rows(block, slide, ending, 5, 1)
     elif taps == 5:
-        slide_rows(block, slide, 5, 2)
+        slide_rows(block, slide, ending, 5, 2)
     else:
-        slide_rows(block, slide, 7, 1)
+        slide_rows(block, slide, ending, 7, 1)

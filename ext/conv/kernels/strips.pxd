@@ -1,5 +1,7 @@
 # GEMM's micro-kernel, compiled to gather its operands through the block's tables.
 
+from conv.epilogue cimport Ending
+from conv.kernels.ending cimport end_rows
 from gemm.block cimport Block
 from gemm.kernels.shape cimport CHAINS_IN_FLIGHT, MR, NR_VECTORS
 from gemm.kernels.tiles cimport Prefetcher, even_height, spread, strip, tile
@@ -56,7 +58,7 @@ cdef inline void narrow_3(const Block* block, Prefetcher* fetcher, Py_ssize_t ro
     tile(block, fetcher, MR, 3, row, 0, True)
 
 
-cdef inline void multiply_gathered(const Block* block) noexcept nogil:
+cdef inline void multiply_gathered(const Block* block, const Ending* ending) noexcept nogil:
     cdef Py_ssize_t row = 0, rows
     cdef size_t vectors = (block.columns + LANES - 1) // LANES
     cdef Prefetcher fetcher
@@ -84,4 +86,6 @@ cdef inline void multiply_gathered(const Block* block) noexcept nogil:
             gather_2(block, &fetcher, row)
         else:
             gather_1(block, &fetcher, row)
+        if ending != NULL:
+            end_rows(ending, &block.out, row, rows, block.columns)
         row += rows

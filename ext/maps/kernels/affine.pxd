@@ -4,16 +4,16 @@
 #
 # The zoom is a power of two, and is 1 unless a group's squares would overflow or underflow.
 
-from math.convert cimport gather, load_some, real_format, scatter, store_some
+from math.convert cimport bytes_of, gather, load_some, real_format, scatter, store_some
 from math.matrix cimport Matrix
 from runtime.formats cimport BFLOAT16, FLOAT16, Format, item_size
 from runtime.inlining cimport out_of_line
 from simd cimport LANES, fma, load, real, splat, vec
+from tiling.arithmetic cimport round_up
 
 cdef enum:
     STAGED = 256  # elements of a strided run that are copied at a time
 
-# Each array can be read to the end of its last vector.
 cdef struct Affine:
     real* zooms
     real* centres
@@ -21,8 +21,27 @@ cdef struct Affine:
     real* shifts
 
 
+cdef inline Py_ssize_t affine_pitch(Py_ssize_t channels) noexcept nogil:
+    """A spare vector lets one be read from any channel."""
+    return round_up(channels, LANES) + LANES
+
+
+cdef inline size_t affine_bytes(Py_ssize_t channels) noexcept nogil:
+    return bytes_of(4 * affine_pitch(channels))
+
+
+cdef inline Affine affine_in(char* room, Py_ssize_t channels) noexcept nogil:
+    cdef real* first = <real*>room
+    cdef Py_ssize_t pitch = affine_pitch(channels)
+    return Affine(first, first + pitch, first + 2 * pitch, first + 3 * pitch)
+
+
 cdef inline Affine from_channel(Affine a, Py_ssize_t channel) noexcept nogil:
     return Affine(a.zooms + channel, a.centres + channel, a.scales + channel, a.shifts + channel)
+
+
+cdef inline vec normalised(vec x, vec zoom, vec centre, vec scale, vec shift) noexcept nogil:
+    return fma(fma(x, zoom, -centre), scale, shift)
 
 
 cdef inline void map_pixels(
@@ -33,17 +52,18 @@ cdef inline void map_pixels(
     cdef vec scale = splat(a.scales[0]), shift = splat(a.shifts[0]), v
     cdef Py_ssize_t size = item_size(format), at = 0
     while at + LANES <= count:
-        v = fma(load_some(format, x + at * size, LANES), zoom, -centre)
-        store_some(format, y + at * size, fma(v, scale, shift), LANES)
+        v = normalised(load_some(format, x + at * size, LANES), zoom, centre, scale, shift)
+        store_some(format, y + at * size, v, LANES)
         at += LANES
     if at < count:
-        v = fma(load_some(format, x + at * size, count - at), zoom, -centre)
-        store_some(format, y + at * size, fma(v, scale, shift), count - at)
+        v = normalised(load_some(format, x + at * size, count - at), zoom, centre, scale, shift)
+        store_some(format, y + at * size, v, count - at)
 
 
 cdef inline vec mapped(vec x, Affine a, Py_ssize_t at) noexcept nogil:
-    cdef vec deviation = fma(x, load(a.zooms + at), -load(a.centres + at))
-    return fma(deviation, load(a.scales + at), load(a.shifts + at))
+    return normalised(
+        x, load(a.zooms + at), load(a.centres + at), load(a.scales + at), load(a.shifts + at)
+    )
 
 
 cdef inline void map_channels(

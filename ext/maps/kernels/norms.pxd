@@ -8,8 +8,12 @@ from libc.float cimport DBL_MIN, FLT_MIN
 from libc.math cimport sqrt as scalar_sqrt
 from libc.string cimport memcpy
 
-from maps.kernels.affine cimport Affine, from_channel, map_matrix
-from maps.problem cimport MapAxis, NormProblem, PerChannel, run_at, runs_along_channels
+from maps.kernels.affine cimport (
+    Affine, affine_bytes, affine_in, affine_pitch, from_channel, map_matrix,
+)
+from maps.problem cimport (
+    MapAxis, NormParameters, NormProblem, PerChannel, run_at, runs_along_channels,
+)
 from maps.tile cimport NormTile, Part
 from math.convert cimport bytes_of, gather, real_format
 from math.copy cimport read_matrix
@@ -18,57 +22,56 @@ from rows.kernels.norms cimport Moments, find_moments, largest_scale, zoom_for
 from rows.kernels.softmax cimport RealRows, scale_row, source_row
 from runtime.inlining cimport out_of_line
 from simd cimport LANES, load, real, splat, sqrt, store, vec
-from tiling.arithmetic cimport round_up
 from tiling.rows cimport TILE_ROWS
-
-cdef enum:
-    AFFINE_ARRAYS = 4
 
 # Of one group, after it was multiplied by `zoom`. Its mean is centre + correction.
 cdef struct Statistics:
     real zoom, centre, correction, scale
 
 
-cdef inline Py_ssize_t channel_room(const NormTile* tile) noexcept nogil:
-    return round_up(tile.channels.count, LANES)
-
-
 cdef inline size_t norm_scratch(const NormTile* largest) noexcept nogil:
     """The affine arrays, and then for group norm a copy of the channels being measured."""
     cdef Py_ssize_t copied = largest.measured * largest.runs.count * largest.pixels.count
-    return bytes_of(AFFINE_ARRAYS * channel_room(largest) + copied)
+    return affine_bytes(largest.channels.count) + bytes_of(copied)
 
 
-cdef inline void fill(real* to, const NormTile* tile, real value) noexcept nogil:
+cdef inline void fill(real* to, Py_ssize_t start, Py_ssize_t channels, real value) noexcept nogil:
+    """From the vector that holds `start`, to the end of an affine array."""
     cdef Py_ssize_t at
-    for at from 0 <= at < tile.channels.count by LANES:
+    for at from start // LANES * LANES <= at < affine_pitch(channels) by LANES:
         store(to + at, splat(value))
 
 
 cdef inline void read_channels(
-    real* to, const NormTile* tile, const PerChannel* source, real default
+    real* to, const PerChannel* source, Part channels, real default
 ) noexcept nogil:
-    """The default stands for an absent operand, and fills the last vector."""
+    """The default stands for an absent operand, and fills the rest of the array."""
     out_of_line()
-    if source.data == NULL:
-        fill(to, tile, default)
-        return
-    store(to + channel_room(tile) - LANES, splat(default))
-    gather(
-        to, source.data + tile.channels.first * source.step, source.step, tile.channels.count,
-        source.format,
-    )
+    fill(to, 0 if source.data == NULL else channels.count, channels.count, default)
+    if source.data != NULL:
+        gather(
+            to, source.data + channels.first * source.step, source.step, channels.count,
+            source.format,
+        )
 
 
-cdef inline void use_given_statistics(const NormTile* tile, Affine affine) noexcept nogil:
+cdef inline void read_affine(
+    char* room, const NormParameters* parameters, Part channels
+) noexcept nogil:
+    """With no mean and variance given, it only scales and shifts."""
+    out_of_line()
+    cdef Affine affine = affine_in(room, channels.count)
     cdef real* variances = affine.zooms
-    cdef vec eps = splat(<real>tile.problem.eps)
+    cdef vec eps = splat(<real>parameters.eps)
     cdef Py_ssize_t at
-    read_channels(affine.centres, tile, &tile.problem.mean, 0)
-    read_channels(variances, tile, &tile.problem.variance, 1)
-    for at from 0 <= at < tile.channels.count by LANES:
-        store(affine.scales + at, load(affine.scales + at) / sqrt(load(variances + at) + eps))
-    fill(affine.zooms, tile, 1)
+    read_channels(affine.scales, &parameters.weight, channels, 1)
+    read_channels(affine.shifts, &parameters.bias, channels, 0)
+    read_channels(affine.centres, &parameters.mean, channels, 0)
+    if parameters.variance.data != NULL:
+        read_channels(variances, &parameters.variance, channels, 1)
+        for at from 0 <= at < channels.count by LANES:
+            store(affine.scales + at, load(affine.scales + at) / sqrt(load(variances + at) + eps))
+    fill(affine.zooms, 0, channels.count, 1)
 
 
 cdef inline Matrix part_of(
@@ -127,7 +130,7 @@ cdef inline void report(const NormTile* tile, Py_ssize_t group, Statistics found
     cdef Py_ssize_t place = (tile.image * problem.channels + tile.channels.first) // problem.group
     cdef real mean = found.centre / found.zoom, scale = found.scale * found.zoom
     if found.zoom < 1 and found.scale > largest_scale():  # a constant group: eps alone
-        scale = <real>(1 / scalar_sqrt(problem.eps))
+        scale = <real>(1 / scalar_sqrt(problem.parameters.eps))
     if problem.means != NULL:
         memcpy(problem.means + bytes_of(place + group), &mean, sizeof(real))
     if problem.scales != NULL:
@@ -149,9 +152,9 @@ cdef inline void measure_groups(const NormTile* tile, Affine affine, real* room)
             x + first * step, <char*>room + first * step, step, step,
             min(count - first, <Py_ssize_t>TILE_ROWS), length,
         )
-        measure(&moments, &groups, <real>problem.eps)
+        measure(&moments, &groups, <real>problem.parameters.eps)
         for i in range(groups.count):
-            found = statistics_of(&moments, &groups, i, problem.eps)
+            found = statistics_of(&moments, &groups, i, problem.parameters.eps)
             report(tile, first + i, found)
             for channel in range((first + i) * problem.group, (first + i + 1) * problem.group):
                 affine.zooms[channel], affine.centres[channel] = found.zoom, found.centre
@@ -162,8 +165,6 @@ cdef inline void measure_groups(const NormTile* tile, Affine affine, real* room)
 cdef inline void measure_in_parts(const NormTile* tile, Affine affine, real* room) noexcept nogil:
     cdef NormTile part = tile[0]
     cdef Py_ssize_t at
-    fill(affine.zooms, tile, 1)
-    fill(affine.centres, tile, 0)
     for at from 0 <= at < tile.channels.count by tile.measured:
         part.channels = Part(tile.channels.first + at, min(tile.measured, tile.channels.count - at))
         measure_groups(&part, from_channel(affine, at), room)
@@ -172,17 +173,13 @@ cdef inline void measure_in_parts(const NormTile* tile, Affine affine, real* roo
 cdef inline void normalise_tile(const NormTile* tile) noexcept nogil:
     out_of_line()
     cdef const NormProblem* problem = tile.problem
-    cdef Py_ssize_t pitch = channel_room(tile), index
-    cdef real* room = <real*>tile.scratch
-    cdef Affine affine = Affine(room, room + pitch, room + 2 * pitch, room + 3 * pitch)
+    cdef Affine affine = affine_in(tile.scratch, tile.channels.count)
+    cdef Py_ssize_t index
     cdef MapAxis run
     cdef Matrix x, y
-    read_channels(affine.scales, tile, &problem.weight, 1)
-    read_channels(affine.shifts, tile, &problem.bias, 0)
+    read_affine(tile.scratch, &problem.parameters, tile.channels)
     if problem.group:
-        measure_in_parts(tile, affine, room + AFFINE_ARRAYS * pitch)
-    else:
-        use_given_statistics(tile, affine)
+        measure_in_parts(tile, affine, <real*>(tile.scratch + affine_bytes(tile.channels.count)))
     for index in range(tile.runs.first, tile.runs.first + tile.runs.count):
         run = run_at(problem, index)
         x = part_of(problem.x, tile, problem.images.x, run.x)

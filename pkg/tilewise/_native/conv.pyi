@@ -23,3 +23,6 @@ class ConvCall(Call):
         layout: object = "NCHW",
         activation: object = None,
     ) -> None: ...
+    def add_epilogue(
+        self, norm: object = None, residual: object = None, activation: object = None
+    ) -> None: ...
