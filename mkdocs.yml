@@ -29,6 +29,7 @@ nav:
   - Topics:
       - api.md
       - matmul.md
+      - quantized.md
       - conv.md
       - rows.md
       - statistics.md
@@ -39,6 +40,7 @@ nav:
   - Reference:
       - reference/index.md
       - reference/matmul.md
+      - reference/quantized.md
       - reference/conv.md
       - reference/rows.md
       - reference/statistics.md

@@ -44,6 +44,8 @@ TARGETS: dict[str, dict[str, list[str]]] = {
     },
     "aarch64": {"neon": [], "portable": []},
 }
+# The instructions for bytes that a target may find, beyond its own. ext/simd/bytes.h has them.
+BYTE_EXTENSIONS = {"avx512": ["vnni"], "avx2": ["vnni"], "neon": ["dot"], "portable": []}
 QUIET_CLANG = ["-Wno-unused-command-line-argument", "-Wno-unused-but-set-variable"]
 SYSTEM_FLAGS = {"linux": [], "macos": QUIET_CLANG, "windows": [*QUIET_CLANG, "-DMS_WIN64"]}
 
@@ -167,12 +169,22 @@ class Build:
                 flags = [*LIBRARY_FLAGS, *target_flags, *variant, f"-Dkernel_table={name}"]
                 yield self.compile(translated, flags, name)
 
+    def compile_byte_kernels(self) -> Iterator[Step]:
+        translated = cythonize(EXT / "gemm/kernels/quantized/table.pyx")
+        for target, target_flags in self.targets.items():
+            for instructions in ("plain", *BYTE_EXTENSIONS[target]):
+                name = f"bytes_{target}_{instructions}"
+                variant = [f'-DTW_SIMD_HEADER="{target}.h"', "-DTW_REAL_BYTES=4"]
+                variant += [f"-DTW_BYTES_{instructions}", f"-Dkernel_table={name}"]
+                yield self.compile(translated, [*LIBRARY_FLAGS, *target_flags, *variant], name)
+
     def compile_library(self) -> list[Step]:
         glue = [*GLUE, EXT / "os/gomp/bridge.c"] if self.compiler.bundled_openmp else GLUE
         flags = [*LIBRARY_FLAGS, f'-DTW_VERSION="{VERSION}"']
         built = [f"-DTW_BUILT_{target}" for target in self.targets]
         return [
             *(step for family in FAMILIES for step in self.compile_kernels(family)),
+            *self.compile_byte_kernels(),
             *(self.compile(cythonize(source), flags) for source in DRIVERS),
             *(self.compile(source, flags + built) for source in glue),
         ]

@@ -15,8 +15,8 @@ from tilewise._check.cases import FUNCTIONS
 
 # The public names that return no computed number.
 NOTHING_TO_PIN = """
-    Comparison PackedConv PackedMatrix config get_include get_library_dir get_num_threads
-    num_threads set_num_threads show_config show_plan target targets
+    Comparison PackedConv PackedMatrix QuantizedMatrix config get_include get_library_dir
+    get_num_threads num_threads set_num_threads show_config show_plan target targets
 """
 PINNED_NAMES = {case.split()[0] for case in FUNCTIONS.cases}
 

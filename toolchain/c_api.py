@@ -25,7 +25,7 @@ PXD_HEAD = """\
 # both library_dirs and runtime_library_dirs.
 
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
+from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint16_t, uint64_t
 
 cdef extern from "tilewise.h" nogil:
 """

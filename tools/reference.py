@@ -34,6 +34,12 @@ PAGES = (
         "matmul pack PackedMatrix sgemm",
     ),
     Page(
+        "quantized.md",
+        "Eight-bit weights",
+        "[Eight-bit weights](../quantized.md)",
+        "quantize QuantizedMatrix",
+    ),
+    Page(
         "conv.md",
         "Convolution",
         "[Convolution](../conv.md)",

@@ -1,23 +1,32 @@
 """The C API's matrix multiply: checks the arguments and states them as the driver's problem."""
 
 from libc.stddef cimport ptrdiff_t
+from libc.stdint cimport int8_t, uint16_t
 
-from capi.checks cimport check_array, check_range, check_size, check_target, fail, reported
+from capi.checks cimport (
+    capped_product, check_array, check_range, check_size, check_target, fail, reported,
+)
 from gemm.call cimport ProductViews, arrange_views
 from gemm.problem cimport Arranged, Packed, gemm, pack
+from gemm.quantized cimport (
+    load_codes, quantize, quantized_bytes, quantized_gemm, quantized_sizes, store_codes,
+)
 from gemm.strided cimport Strided, check_matrix, check_result
 from math.matrix cimport Matrix
 from runtime cimport (
-    FloatMode, enter_float_mode, free_aligned, leave_float_mode, machine_with, this_machine,
+    OK, OUT_OF_MEMORY, FloatMode, Status, allocate_aligned, enter_float_mode, free_aligned,
+    leave_float_mode, machine_with, this_machine,
 )
-from runtime.formats cimport FLOAT32, FLOAT64, Format, item_size
+from runtime.formats cimport BFLOAT16, FLOAT16, FLOAT32, FLOAT64, INT8, Format, item_size
 from runtime.view cimport View
 from tilewise_c cimport (
     TW_ACTIVATION_NONE, TW_ACTIVATION_SIGMOID, TW_INVALID_ARGUMENT, TW_OK, tw_activation, tw_packed,
-    tw_status,
+    tw_quantized, tw_status,
 )
 from tiling.gemm cimport GemmPlan, plan_gemm
 from tiling.gemm_paths cimport is_brief
+from tiling.machine cimport CACHE_LINE
+from tiling.quantized cimport QuantizedPlan, plan_quantized
 
 cdef extern from "capi/blas_arguments.h" nogil:
     bint is_plain(char trans)
@@ -51,6 +60,7 @@ cdef inline tw_status multiply(
     cdef View left, right, out, term
     cdef ProductViews views
     cdef Arranged arranged
+    cdef QuantizedPlan quantized_plan
     cdef ptrdiff_t depth = 0 if alpha == 0 or m == 0 or n == 0 else k  # how much of k is read
     cdef tw_status status = (
         check_target()
@@ -71,6 +81,9 @@ cdef inline tw_status multiply(
         packed, False, alpha, beta, activation,
     )
     arrange_views(&arranged, &views, NULL)
+    if packed != NULL and packed.format == INT8:
+        quantized_plan = plan_quantized(quantized_sizes(&arranged), this_machine())
+        return reported(quantized_gemm(&arranged, &quantized_plan))
     cdef bint brief = is_brief(arranged.sizes)
     cdef GemmPlan plan = plan_gemm(arranged.sizes, machine_with(1) if brief else this_machine())
     return reported(gemm(&arranged, &plan))
@@ -137,6 +150,109 @@ cdef extern tw_status c_pack(
 
 cdef extern void tw_packed_free(tw_packed* packed) noexcept nogil:
     free_aligned(packed)
+
+
+cdef tw_status new_quantized(ptrdiff_t k, ptrdiff_t n, Packed** made) noexcept nogil:
+    cdef Py_ssize_t size = quantized_bytes(k, n)
+    cdef char* memory = <char*>allocate_aligned(CACHE_LINE + size) if size >= 0 else NULL
+    if memory == NULL:
+        return reported(OUT_OF_MEMORY)
+    made[0] = <Packed*>memory
+    made[0][0] = Packed(k, n, INT8, memory + CACHE_LINE, 0)
+    return TW_OK
+
+
+cdef tw_status hand_over(
+    Packed* made, Status filling, const char* rule, tw_quantized** quantized
+) noexcept nogil:
+    if filling != OK:
+        free_aligned(made)
+        return fail(TW_INVALID_ARGUMENT, "%s", rule)
+    quantized[0] = <tw_quantized*>made
+    return TW_OK
+
+
+cdef extern tw_status c_quantize(
+    Format format, ptrdiff_t k, ptrdiff_t n, const void* b, ptrdiff_t b_row, ptrdiff_t b_col,
+    tw_quantized** quantized,
+) noexcept nogil:
+    cdef Strided source = Strided(b, 0, b_row, b_col)
+    cdef Matrix matrix = Matrix(<char*>b, in_bytes(b_row, format), in_bytes(b_col, format), format)
+    cdef Packed* made = NULL
+    return (
+        check_target()
+        or check_size("k", k)
+        or check_size("n", n)
+        or check_matrix("b", &source, 1, k, n)
+        or check_array("quantized", quantized, 1)
+        or new_quantized(k, n, &made)
+        or hand_over(made, quantize(made, &matrix, NULL), "b must be finite as floats", quantized)
+    )
+
+
+cdef extern tw_status tw_quantized_load(
+    ptrdiff_t k, ptrdiff_t n, const int8_t* codes, const float* scales, tw_quantized** quantized
+) noexcept nogil:
+    cdef const char* rule = "codes must be from -127 to 127, and scales finite and not negative"
+    cdef Packed* made = NULL
+    return (
+        check_size("k", k)
+        or check_size("n", n)
+        or check_array("codes", codes, capped_product(k, n))
+        or check_array("scales", scales, capped_product(k, n))
+        or check_array("quantized", quantized, 1)
+        or new_quantized(k, n, &made)
+        or hand_over(made, load_codes(made, codes, scales), rule, quantized)
+    )
+
+
+cdef extern tw_status tw_quantized_store(
+    const tw_quantized* quantized, int8_t* codes, float* scales
+) noexcept nogil:
+    cdef const Packed* b = <const Packed*>quantized
+    cdef tw_status status = (
+        check_array("quantized", b, 1)
+        or check_array("codes", codes, b.k * b.n)
+        or check_array("scales", scales, b.k * b.n)
+    )
+    if status == TW_OK:
+        store_codes(b, codes, scales)
+    return status
+
+
+cdef extern void tw_quantized_free(tw_quantized* quantized) noexcept nogil:
+    free_aligned(quantized)
+
+
+cdef tw_status matmul_quantized(
+    Format format, ptrdiff_t m, const void* a, ptrdiff_t a_row, ptrdiff_t a_col,
+    const tw_quantized* b, void* c, ptrdiff_t c_row, ptrdiff_t c_col, const void* bias,
+    tw_activation activation,
+) noexcept nogil:
+    return check_array("b", b, 1) or c_matmul_packed(
+        format, m, a, a_row, a_col, <const tw_packed*>b, c, c_row, c_col, bias, activation
+    )
+
+
+cdef extern tw_status tw_matmul_quantized_f16(
+    ptrdiff_t m, const uint16_t* a, ptrdiff_t a_row, ptrdiff_t a_col, const tw_quantized* b,
+    uint16_t* c, ptrdiff_t c_row, ptrdiff_t c_col, const uint16_t* bias, tw_activation activation,
+) noexcept nogil:
+    return matmul_quantized(FLOAT16, m, a, a_row, a_col, b, c, c_row, c_col, bias, activation)
+
+
+cdef extern tw_status tw_matmul_quantized_bf16(
+    ptrdiff_t m, const uint16_t* a, ptrdiff_t a_row, ptrdiff_t a_col, const tw_quantized* b,
+    uint16_t* c, ptrdiff_t c_row, ptrdiff_t c_col, const uint16_t* bias, tw_activation activation,
+) noexcept nogil:
+    return matmul_quantized(BFLOAT16, m, a, a_row, a_col, b, c, c_row, c_col, bias, activation)
+
+
+cdef extern tw_status tw_matmul_quantized_f32(
+    ptrdiff_t m, const float* a, ptrdiff_t a_row, ptrdiff_t a_col, const tw_quantized* b,
+    float* c, ptrdiff_t c_row, ptrdiff_t c_col, const float* bias, tw_activation activation,
+) noexcept nogil:
+    return matmul_quantized(FLOAT32, m, a, a_row, a_col, b, c, c_row, c_col, bias, activation)
 
 
 cdef inline Strided column_major(const void* x, ptrdiff_t leading, char trans) noexcept nogil:

@@ -1,5 +1,7 @@
 #include "runtime/cpu.h"
 
+#include "runtime/byte_targets.h"
+
 CpuFeatures cpu_features;
 
 #ifdef __x86_64__
@@ -8,6 +10,8 @@ CpuFeatures cpu_features;
 /* The bits of XCR0 which say that the system saves a target's registers. macOS sets those of
  * AVX-512 only in a thread that has used it, and so usually gets AVX2. */
 enum { SAVES_AVX = 0x06, SAVES_AVX512 = 0xe6 };
+
+enum { AVX_VNNI = 1 << 4 }; /* which the headers of older compilers lack */
 
 typedef struct {
     unsigned eax, ebx, ecx, edx;
@@ -34,6 +38,16 @@ void read_cpu_features(void) {
     cpu->avx512_bf16 = cpu->avx512 && extended.eax >= 1 && has_all(leaf(7, 1).eax, bit_AVX512BF16);
     cpu->is_amd = leaf(0, 0).ebx == signature_AMD_ebx;
 }
+
+/* Each counts only together with its target, whose registers it uses. */
+ByteFeatures read_byte_features(void) {
+    Leaf extended = leaf(7, 0);
+    return (ByteFeatures){
+        .avx_vnni = extended.eax >= 1 && has_all(leaf(7, 1).eax, AVX_VNNI),
+        .avx512_vnni = has_all(extended.ecx, bit_AVX512VNNI),
+    };
+}
 #else
 void read_cpu_features(void) {}
+ByteFeatures read_byte_features(void) { return (ByteFeatures){0}; }
 #endif

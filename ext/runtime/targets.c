@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/byte_targets.h"
 #include "runtime/cpu.h"
 #include "runtime/targets.h"
 
@@ -25,6 +26,7 @@ static char error[256];
 
 __attribute__((constructor)) static void choose_target(void) {
     read_cpu_features();
+    find_byte_kernels();
 #ifdef TW_BUILT_avx512
     if (cpu_features.avx512) ADD(avx512);
 #endif

@@ -3,7 +3,7 @@
 The functions take NumPy arrays, lists and CPU tensors, and compute in float16, bfloat16, float32
 or float64. To run a whole PyTorch model on them, see `tilewise.torch`.
 
-- Matrix multiply: `matmul`, `pack` and `sgemm`.
+- Matrix multiply: `matmul`, `pack`, `quantize` and `sgemm`.
 - Convolution: `conv`, `conv_transpose` and `pack_conv`.
 - Along an axis: `sum`, `softmax`, `log_softmax`, `layer_norm`, `rms_norm` and `attention`.
 - Statistics: `mean`, `var`, `norm`, `logsumexp` and `cumsum`.
@@ -57,6 +57,7 @@ from tilewise._functions import (
 from tilewise._gemm import PackedMatrix, matmul, pack, sgemm
 from tilewise._maps import group_norm
 from tilewise._plans import show_plan
+from tilewise._quantized import QuantizedMatrix, quantize
 from tilewise._roi import (
     roi_align,
     roi_align_backward,
@@ -74,6 +75,7 @@ __all__ = [
     "Comparison",
     "PackedConv",
     "PackedMatrix",
+    "QuantizedMatrix",
     "acosh",
     "allclose",
     "asinh",
@@ -119,6 +121,7 @@ __all__ = [
     "pack",
     "pack_conv",
     "pow",
+    "quantize",
     "rms_norm",
     "roi_align",
     "roi_align_backward",

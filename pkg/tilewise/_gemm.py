@@ -9,7 +9,7 @@ import numpy as np
 from numpy import ndarray  # `np.ndarray` is slow to look up, for a small call
 from numpy.typing import ArrayLike
 
-from tilewise._gemm_plan import plan_text
+from tilewise._gemm_plan import plan_text, quantized_plan_text
 from tilewise._native.gemm import PackedPanels, ProductCall
 from tilewise._operands import meaning
 from tilewise._operands.arrays import (
@@ -24,8 +24,10 @@ from tilewise._operands.arrays import (
 )
 from tilewise._operands.labels import axes_of, follow
 from tilewise._operands.tensors import breaks_graph
-from tilewise._plans import describe_with, run, run_for
-from tilewise._tiling.gemm import GemmPlan, plan_gemm
+from tilewise._plans import Planner, describe_with, run, run_for
+from tilewise._quantized import QuantizedMatrix
+from tilewise._tiling.gemm import plan_gemm
+from tilewise._tiling.quantized import plan_quantized
 
 Activation: TypeAlias = Literal["relu", "gelu", "gelu_tanh", "silu", "tanh", "sigmoid"]
 
@@ -89,6 +91,9 @@ class PackedMatrix:
         raise TypeError("a PackedMatrix can only stand for b: use tilewise.matmul(a, b)")
 
 
+_PREPARED = PackedMatrix, QuantizedMatrix
+
+
 def pack(b: ArrayLike) -> PackedMatrix:
     """Copy a matrix into the layout that `matmul` reads fastest.
 
@@ -126,7 +131,7 @@ def pack(b: ArrayLike) -> PackedMatrix:
 
 def matmul(
     a: ArrayLike,
-    b: ArrayLike | PackedMatrix,
+    b: ArrayLike | PackedMatrix | QuantizedMatrix,
     *,
     out: Any = None,
     bias: ArrayLike | None = None,
@@ -141,8 +146,9 @@ def matmul(
     ----------
     a : array_like, shape (..., m, k) or (k,)
         The left operand. Vectors, stacks and broadcasting work as in `numpy.matmul`.
-    b : array_like or PackedMatrix, shape (..., k, n) or (k,)
-        The right operand.
+    b : array_like, PackedMatrix or QuantizedMatrix, shape (..., k, n) or (k,)
+        The right operand. If it is quantised, `a` is rounded too. It must then be float32, float16
+        or bfloat16, or a list, which is read as float32.
     out : ndarray or Tensor, optional
         Where to write the result. It must have exactly the result's shape and dtype.
     bias : array_like, shape (n,), optional
@@ -154,8 +160,8 @@ def matmul(
     Returns
     -------
     ndarray, shape (..., m, n)
-        The product, in `numpy.result_type(a, b)`. The 16-bit floats are summed in float32 and
-        rounded once, at the end.
+        The product, in `numpy.result_type(a, b)`, or in the dtype of `a` if `b` is quantised. The
+        16-bit floats are summed in float32 and rounded once, at the end.
 
     Raises
     ------
@@ -166,7 +172,7 @@ def matmul(
 
     See Also
     --------
-    pack, sgemm
+    pack, quantize, sgemm
 
     Examples
     --------
@@ -187,19 +193,24 @@ def matmul(
             return run(plan_gemm, ProductCall(a, b, bias, activation), out)
         if type(b) is PackedMatrix:
             return run(plan_gemm, ProductCall(a, b._panels, bias, activation), out)
+        if type(b) is QuantizedMatrix:
+            return run(plan_quantized, ProductCall(a, b._panels, bias, activation), out)
     return _matmul_of_any(a, b, out, bias, activation)
 
 
 @breaks_graph
 def _matmul_of_any(a: Any, b: Any, out: Any, bias: Any, activation: object) -> Any:
-    first, unit, bare_out, is_packed = a, None, out, isinstance(b, PackedMatrix)
+    first, unit, bare_out, is_packed = a, None, out, isinstance(b, _PREPARED)
+    if isinstance(b, QuantizedMatrix) and isinstance(a, list | tuple):
+        a = cast(as_real_array("a", a), FLOAT32)
     if not are_bare((a, None if is_packed else b, out, bias)):
         a, b, bias, unit = _without_labels_and_units(a, b, bias)
         bare_out = None if out is None else meaning.in_unit("out", out, unit)
     left, right = as_real_array("a", a), b._panels if is_packed else as_real_array("b", b)
     bias = None if bias is None else as_real_array("bias", bias)
     call = ProductCall(left, right, bias, activation)
-    result = run_for(first if unit is None else None, plan_gemm, call, bare_out)
+    planner: Planner = plan_quantized if call.is_quantized else plan_gemm
+    result = run_for(first if unit is None else None, planner, call, bare_out)
     if out is not None:
         return out
     return result if unit is None else result * unit
@@ -211,9 +222,9 @@ def _without_labels_and_units(a: Any, b: Any, bias: Any) -> tuple[Array, Any, Ar
     unit = meaning.product_unit(a, b)
     left = as_real_array("a", a if unit is None else meaning.magnitude(a))
     right: Any = b
-    if not isinstance(b, PackedMatrix):
+    if not isinstance(b, _PREPARED):
         right = as_real_array("b", b if unit is None else meaning.magnitude(b))
-    a_axes, b_axes = axes_of(a), b._axes if isinstance(b, PackedMatrix) else axes_of(b)
+    a_axes, b_axes = axes_of(a), b._axes if isinstance(b, _PREPARED) else axes_of(b)
     # The sum runs in b's order, which packing cannot change.
     left = follow(left, a_axes, b_axes, {-1: -2 if len(b_axes) > 1 else -1}, "a and b")
     stack = range(-min(len(a_axes), len(b_axes)), -2)
@@ -325,8 +336,10 @@ def _transposes(name: str, flag: object) -> bool:
     return bool(flag)
 
 
-def _describe(call: ProductCall, plan: GemmPlan) -> str:
-    return "the result is empty" if 0 in call.shape else plan_text(call.sizes, plan)
+def _describe(call: ProductCall, plan: Any) -> str:
+    if 0 in call.shape:
+        return "the result is empty"
+    return (quantized_plan_text if call.is_quantized else plan_text)(call.sizes, plan)
 
 
 describe_with(_describe, ProductCall, matmul, sgemm)

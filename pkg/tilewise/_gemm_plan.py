@@ -2,6 +2,7 @@
 
 from tilewise._tiling.gemm import GemmPlan
 from tilewise._tiling.gemm_paths import Path, Product
+from tilewise._tiling.quantized import QuantizedPlan, QuantizedProduct
 
 KERNELS: dict[int, str] = {
     Path.TILES: "micro-tiles of {tile}",
@@ -34,5 +35,16 @@ def plan_text(product: Product, plan: GemmPlan) -> str:
         f"{a}: {'packed' if scratch.a else 'read in place'}",
         f"{b}: {b_packing if scratch.b else 'read in place'}",
         f"scratch: {scratch_bytes} bytes a core",
+    ]
+    return "\n  ".join(lines)
+
+
+def quantized_plan_text(product: QuantizedProduct, plan: QuantizedPlan) -> str:
+    scratch = plan.scratch
+    lines = [
+        f"{product.items} of {product.m} x {product.n} x {product.k} (m x n x k), in eight bits",
+        f"cores: {plan.cores}, sharing {plan.row_shares} x {plan.column_shares} (rows x columns)",
+        f"blocks: MC {plan.mc}, NC {plan.nc}, in strips of {plan.mr} rows",
+        f"scratch: {scratch.codes + scratch.a + scratch.out + scratch.bias} bytes a core",
     ]
     return "\n  ".join(lines)

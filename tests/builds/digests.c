@@ -112,6 +112,25 @@ static const ptrdiff_t maps[][5] = { /* channels, height, width, boxes, pool_siz
         print_digest("matmul_packed", T, c, m * n);                                               \
     }
 
+#define QUANTIZED(T)                                                                              \
+    for (size_t i = 0; i < COUNT(products); i++) {                                                \
+        const ptrdiff_t m = products[i][1], n = products[i][2], k = products[i][3];               \
+        const ptrdiff_t scale_count = (k + TW_QUANTIZED_BLOCK - 1) / TW_QUANTIZED_BLOCK * n;      \
+        void *a = filled(0, T, m * k, 200), *b = filled(1, T, k * n, 0), *c = blank(2, T, m * n); \
+        void *bias = i % 3 ? filled(3, T, n, 0) : NULL;                                           \
+        void *codes = blank(4, byte, k * n), *scales = blank(5, f32, scale_count);                \
+        tw_quantized *made, *loaded;                                                              \
+        CHECK(tw_quantize_##T(k, n, b, n, 1, &made));                                             \
+        CHECK(tw_quantized_store(made, codes, scales));                                           \
+        CHECK(tw_quantized_load(k, n, codes, scales, &loaded));                                   \
+        CHECK(tw_matmul_quantized_##T(m, a, k, 1, i % 2 ? made : loaded, c, n, 1, bias, i % 7));  \
+        tw_quantized_free(made);                                                                  \
+        tw_quantized_free(loaded);                                                                \
+        print_digest("codes", byte, codes, k * n);                                                \
+        print_digest("scales", f32, scales, scale_count);                                         \
+        print_digest("matmul_quantized", T, c, m * n);                                            \
+    }
+
 static const tw_conv_shape layers[] = { /* axes, layout, images, channels in and out, groups */
     {2, 0, 2, 70, 37, 1, {7, 9}, {3, 3}, {1, 1}, {1, 1}, {1, 1}},
     {2, 0, 1, 33, 5, 1, {6, 23}, {1, 1}, {1, 1}, {0, 0}, {1, 1}},
@@ -223,5 +242,6 @@ int main(void) {
     EVERY_KERNEL(bf16, f32)
     EVERY_KERNEL(f32, f32)
     EVERY_KERNEL(f64, f64)
+    QUANTIZED(f16) QUANTIZED(bf16) QUANTIZED(f32)
     return 0;
 }

@@ -40,6 +40,7 @@ tw.assert_close({"a": [np.float32(x)]}, {"a": [x]})
 ones = np.ones((300, 300), np.float32)
 check("sgemm", 2.0, ones, ones, expected=600)
 check("matmul", ones, pickle.loads(pickle.dumps(tw.pack(ones))), expected=300)
+check("matmul", ones, pickle.loads(pickle.dumps(tw.quantize(ones))), expected=300)
 check("conv", [[1.0, 2.0, 4.0]], tw.pack_conv([[[-1.0, 1.0]]]), expected=[1, 2])
 check("conv_transpose", [[1.0, 2.0]], [[[1.0, 3.0]]], stride=2, expected=[1, 3, 2, 6])
 
@@ -73,6 +74,6 @@ for name, rois in ("roi_align", [[0, 0, 0, 1, 1]]), ("roi_align_rotated", [[0, 1
 
 controls = ("get_", "set_", "show_", "target", "config", "num_threads")
 kernels = {name for name in tw.__all__ if name.islower() and not name.startswith(controls)}
-assert kernels == ran | {"compare", "assert_close", "pack", "pack_conv"}, kernels - ran
+assert kernels == ran | {"compare", "assert_close", "pack", "pack_conv", "quantize"}, kernels - ran
 tw.show_config()
 print(tw.__file__)

@@ -11,6 +11,7 @@ from c_library import HEADER, LIBRARY, SONAME, call
 
 INVALID_ARGUMENT = 1
 KERNELS = [name for name in HEADER if name.endswith(("_f32", "gemm")) and "packed" not in name]
+KERNELS.remove("tw_matmul_quantized_f32")  # its b must be real: see tests/gemm
 KERNELS = [name for name in KERNELS if "conv" not in name]  # these take a struct: see tests/conv
 SIZES = ["m", "n", "k", "count", "images", "channels", "height", "width", "box_count", "pool_size"]
 SIZES += ["outer", "length", "inner", "rows", "batch", "heads", "key_heads", "queries", "keys"]

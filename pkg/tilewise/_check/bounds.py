@@ -15,11 +15,11 @@ from tilewise._check.cases import UNARY, rois, scene
 from tilewise._check.inputs import FLOATS, Dtype, everywhere, floats, hashed
 
 LIMITS = Path(__file__).with_name("limits.npz")
-EXACT = "allclose", "assert_close", "compare", "isclose", "sum", "mean", "cumsum"
+EXACT = "allclose", "assert_close", "compare", "isclose", "sum", "mean", "cumsum", "quantize"
 
 
 def is_exact(case: str, dtype: str) -> bool:
-    """Whether it has no product to fuse, or is correctly rounded. Its digest then always holds."""
+    """Whether it rounds alike with and without FMA instructions. Its digest then always holds."""
     if case in UNARY:
         return dtype in ("float16", "bfloat16")
     return case.split()[0] in EXACT

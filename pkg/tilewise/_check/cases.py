@@ -241,6 +241,18 @@ def packed_products(dtype: Dtype) -> Results:
     return [floats(shape, kind, 38) @ packed for shape in shapes for kind in (dtype, FLOAT32)]
 
 
+def quantized_products(dtype: Dtype) -> Results:
+    """Each height of tile, and blocks that are ordinary, subnormal and huge."""
+    q, bias = tw.quantize(floats((300, 83), dtype, 70)), floats((83,), dtype, 71)
+    kind = FLOAT32 if dtype == FLOAT64 else dtype
+    inputs = [floats((m, 300), kind, 72) for m in (1, 2, 3, 4, 5, 16, 70)]
+    inputs += [
+        floats((40, 300), FLOAT32, 73, each) for each in (range(-127, -124), range(110, 120))
+    ]
+    products = [tw.matmul(a, q, bias=bias, activation="relu") for a in inputs]
+    return [q.dequantize(), *products, *(a @ q for a in inputs)]
+
+
 def convolution(transposed: bool, packs: bool, dtype: Dtype) -> Results:
     """Each way to fill the lanes, in both layouts, with sums of one chain and of several."""
     function: Function = tw.conv_transpose if transposed else tw.conv
@@ -300,6 +312,7 @@ CASES: dict[str, Case] = {
     "matmul dot": partial(product, (5000,), (5000,)),
     "matmul float32 by": mixed_product,
     "pack": packed_products,
+    "quantize": quantized_products,
     "sgemm": sgemm,
     "conv": partial(convolution, False, False),
     "conv_transpose": partial(convolution, True, False),
