@@ -28,10 +28,11 @@ cnp.import_array()
 cdef extern from *:
     """
     #define exchange(place, value) __atomic_exchange_n(place, value, __ATOMIC_ACQ_REL)
-    static _Thread_local PyObject *rehearsed;
+    static _Thread_local PyObject *rehearsed, *listener;
     """
     Operand* exchange(Operand** place, Operand* value)
     PyObject* rehearsed  # the class of call that `rehearse` is waiting for, or NULL
+    PyObject* listener  # what `overhear` tells of each call, or NULL
 
 cdef enum:
     MAX_OPERANDS = 9
@@ -204,6 +205,13 @@ cdef class Call:
 
 
 cdef run(Call call, plan):
+    result = run_unheard(call, plan)
+    if listener != NULL:
+        (<object>listener)(call)
+    return result
+
+
+cdef run_unheard(Call call, plan):
     cdef Watch watch = watch_signals()
     if rehearsed != NULL and type(call) is <object>rehearsed:
         raise Planned(call, plan)
@@ -235,6 +243,17 @@ def rehearse(kind, function):
         return planned.args
     finally:
         rehearsed = NULL
+
+
+def overhear(tell, function, /, *args, **kwargs):
+    """Calls `function`, and `tell(call)` after each native call in it. `tell` may be None."""
+    global listener
+    cdef PyObject* outer = listener
+    listener = NULL if tell is None else <PyObject*>tell
+    try:
+        return function(*args, **kwargs)
+    finally:
+        listener = outer
 
 
 cdef inline void keep(Operand* operand, owner) noexcept:

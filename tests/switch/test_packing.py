@@ -214,20 +214,20 @@ def test_the_model_is_unaltered():
 
 def test_the_copy_goes_with_the_model():
     gc.collect()
-    layer, before = torch.nn.Linear(8, 8), set(_packing._packings)
+    layer, before = torch.nn.Linear(8, 8), set(_packing.PACKINGS)
     twt.pack_weights(layer)
-    assert set(_packing._packings) > before
+    assert set(_packing.PACKINGS) > before
     del layer
-    assert set(_packing._packings) == before
+    assert set(_packing.PACKINGS) == before
 
 
 def test_weights_that_cannot_be_packed_are_passed_over():
     normalised = torch.nn.utils.parametrizations.weight_norm(torch.nn.Linear(300, 40))
     others = [torch.nn.LazyLinear(4), torch.nn.Linear(3, 4, device="meta")]
     others.append(torch.nn.Linear(3, 4, dtype=torch.complex64))
-    before = set(_packing._packings)
+    before = set(_packing.PACKINGS)
     twt.pack_weights(torch.nn.ModuleList([normalised, *others]))
-    assert set(_packing._packings) <= before
+    assert set(_packing.PACKINGS) <= before
     with pytest.raises(TypeError, match=r"model must be a torch\.nn\.Module, got dict"):
         twt.pack_weights({})
 

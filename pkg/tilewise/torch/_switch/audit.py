@@ -105,7 +105,7 @@ def _watching_calls(found: list[str]) -> Iterator[None]:
         if event == "call":
             module, name = frame.f_globals.get("__name__") or "", frame.f_code.co_name
             if name == "compile_wrapper" and module == "torch._dynamo.eval_frame":
-                found.append("torch.compile")
+                found.extend([] if _is_from_our_backend(frame) else ["torch.compile"])
             is_handing = name in _HANDING_FUNCTIONS and module.startswith(_HANDING_MODULES)
         else:
             is_handing = event == "c_call" and callee.__qualname__.startswith("SimpleQueue.")
@@ -118,6 +118,12 @@ def _watching_calls(found: list[str]) -> Iterator[None]:
         yield
     finally:  # before Python 3.12, cProfile's profiler stands here, and is no function
         previous.enable() if hasattr(previous, "enable") else sys.setprofile(previous)
+
+
+def _is_from_our_backend(frame: FrameType) -> bool:
+    """Under `audit`, that backend runs its graphs one operator at a time."""
+    caller = frame.f_back.f_globals.get("__name__") if frame.f_back else None
+    return caller == "tilewise.torch._compile.dynamo"
 
 
 def _is_bystander(frame: FrameType) -> bool:

@@ -5,17 +5,20 @@ that mark whenever it hands out a pointer for writing: through any view, `.data`
 """
 
 import sys
+import threading
 import warnings
 import weakref
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import ml_dtypes
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import Parameter
 
 from tilewise._native import runtime
 from tilewise._native.conv import ConvPanels
@@ -29,7 +32,8 @@ from tilewise.torch._switch.registry import check_pytorch
 _Use = bool | tuple[int, bool]
 
 
-class _Packing(NamedTuple):
+@dataclass(eq=False)
+class Packing:
     """What a storage held when it was marked. It is valid while the mark lasts."""
 
     places: dict[_Use, Any]  # of the view that the panels stand for, in each use
@@ -38,8 +42,16 @@ class _Packing(NamedTuple):
     storage: weakref.ref[Any]  # whose end removes this record
 
 
+class _Requests(threading.local):
+    """What this thread's operators have wanted packed, while `noting_uses` listens."""
+
+    seen: list[tuple[int, _Use, Any]] | None = None  # a storage, a use and a place
+
+
 _C: Any = torch._C
-_packings: dict[int, _Packing] = {}  # by the storage's identity
+_requests = _Requests()
+_lock = threading.Lock()
+PACKINGS: dict[int, Packing] = {}  # by the storage's identity
 
 
 def pack_weights(model: torch.nn.Module) -> None:
@@ -78,18 +90,8 @@ def pack_weights(model: torch.nn.Module) -> None:
         raise TypeError(f"model must be a torch.nn.Module, got {type(model).__name__}")
     check_pytorch()
     weights = list(_weights_of(model))
-    # A narrower copy gains only if it comes from memory, so only if the cache cannot hold them all.
-    sizes = {key: packing.nbytes for key, packing in _packings.copy().items()}
-    sizes |= {_C._storage_address(weight): weight.nbytes for _, weight, _ in weights}
-    narrows = sum(sizes.values()) > runtime.machine().l3
-    unwatched = []
-    for name, weight, use in weights:
-        is_unshared = _is_unshared(weight)
-        if is_unshared and _is_in_mapped_checkpoint(weight):
-            with torch.inference_mode(weight.is_inference()):  # mapped memory takes no mark
-                weight.data = weight.detach().clone()
-        if not (is_unshared and _watch(weight, use, narrows)):
-            unwatched.append(name)
+    narrows = _exceeds_cache([weight for _, weight, _ in weights])
+    unwatched = [name for name, weight, use in weights if not _pack(weight, use, narrows)]
     if unwatched:
         warnings.warn(
             f"{len(unwatched)} weights, such as {unwatched[0]!r}, are left unpacked, because their "
@@ -97,6 +99,52 @@ def pack_weights(model: torch.nn.Module) -> None:
             "unseen. A state_dict, or an output that needs a gradient, counts: delete it first.",
             stacklevel=2,
         )
+
+
+@contextmanager
+def noting_uses(inputs: Sequence[Any]) -> Iterator[dict[int, _Use]]:
+    """Gives, once it ends, the index and use of each parameter that an operator wanted packed."""
+    uses: dict[int, _Use] = {}
+    outer, _requests.seen = _requests.seen, []
+    try:
+        yield uses
+    finally:
+        seen, _requests.seen = _requests.seen, outer
+    indices = {_C._storage_address(x): i for i, x in enumerate(inputs) if type(x) is Parameter}
+    for key, use, place in seen:
+        if key in indices and _packs(weight := inputs[indices[key]], use):
+            if place == _place(weight):
+                uses.setdefault(indices[key], use)
+            elif isinstance(use, bool) and place == _place(weight.detach().T):
+                uses.setdefault(indices[key], not use)
+
+
+def pack_in_use(weights: list[tuple[Tensor, _Use]]) -> None:
+    """Packs those that it can and that are not packed yet, while other threads may read them."""
+    with _lock:
+        narrows = _exceeds_cache([weight for weight, _ in weights])
+        for weight, use in weights:
+            if not (_C._storage_address(weight) in PACKINGS and _C._is_cow_tensor(weight)):
+                before = weight.untyped_storage()
+                _pack(weight, use, narrows)
+                if weight.untyped_storage() is not before:  # a reader may still be in the mapping
+                    weakref.finalize(weight.untyped_storage(), id, before)
+
+
+def _exceeds_cache(weights: list[Tensor]) -> bool:
+    """A narrower copy gains only if it comes from memory, so only if the cache cannot hold all."""
+    sizes = {key: packing.nbytes for key, packing in PACKINGS.copy().items()}
+    sizes |= {_C._storage_address(weight): weight.nbytes for weight in weights}
+    return sum(sizes.values()) > runtime.machine().l3
+
+
+def _pack(weight: Tensor, use: _Use, narrows: bool) -> bool:
+    if not _is_unshared(weight):
+        return False
+    if _is_in_mapped_checkpoint(weight):
+        with torch.inference_mode(weight.is_inference()):  # mapped memory takes no mark
+            weight.data = weight.detach().clone()
+    return _watch(weight, use, narrows)
 
 
 def _weights_of(model: torch.nn.Module) -> Iterator[tuple[str, Tensor, _Use]]:
@@ -115,7 +163,7 @@ def _weights_of(model: torch.nn.Module) -> Iterator[tuple[str, Tensor, _Use]]:
 
 def operand_of(b: Tensor, transposed: bool = False) -> Any:
     """What a product should read: the packed copy of `b`, or of `b.T`, or else `b` as it is."""
-    if not _packings:
+    if not PACKINGS and _requests.seen is None:
         return b
     if not transposed and b.ndim == 3 and b.numel() and (b.size(0) == 1 or not b.stride(0)):
         b = b[0]  # `bmm` is given a weight expanded
@@ -124,9 +172,11 @@ def operand_of(b: Tensor, transposed: bool = False) -> Any:
 
 def packed_for(use: _Use, weight: Tensor) -> Any:
     """The packed copy of the weight, if there is one for this use, or else the weight."""
-    packing = _packings.get(key := _C._storage_address(weight))
+    packing = PACKINGS.get(key := _C._storage_address(weight))
+    if _requests.seen is not None:
+        _requests.seen.append((key, use, _place(weight)))
     if packing and not _C._is_cow_tensor(weight):
-        _packings.pop(key, None)
+        PACKINGS.pop(key, None)
     elif packing and packing.places.get(use) == _place(weight):
         return packing.panels
     return weight
@@ -139,7 +189,7 @@ def _place(b: Tensor) -> tuple[Any, ...]:
 
 def _packs(weight: Tensor, use: _Use) -> bool:
     if not (
-        type(weight) in (torch.nn.Parameter, Tensor)
+        type(weight) in (Parameter, Tensor)
         and weight.is_cpu
         and weight.layout is torch.strided
         and weight.dtype in FLOATS
@@ -165,7 +215,7 @@ def _is_unshared(weight: Tensor) -> bool:
 def _watch(weight: Tensor, use: _Use, narrows: bool) -> bool:
     """Mark the weight, and pack it. Returns whether that could be done."""
     key = _C._storage_address(weight)
-    _packings.pop(key, None)
+    PACKINGS.pop(key, None)
     array = view(weight)  # first, since a view clears the mark
     try:
         torch._lazy_clone(weight.detach())
@@ -179,8 +229,8 @@ def _watch(weight: Tensor, use: _Use, narrows: bool) -> bool:
         matrix = array.T if use else array
         panels = PackedPanels(_narrowest(matrix) if narrows else matrix)
         places[not use] = _place(weight.detach().T)
-    storage = weakref.ref(weight.untyped_storage(), lambda _: _packings.pop(key, None))
-    _packings[key] = _Packing(places, panels, weight.nbytes, storage)
+    storage = weakref.ref(weight.untyped_storage(), lambda _: PACKINGS.pop(key, None))
+    PACKINGS[key] = Packing(places, panels, weight.nbytes, storage)
     return True
 
 

@@ -10,6 +10,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 import torch
@@ -64,6 +65,12 @@ ORDERED_BY_SHAPE: dict[str, Callable[..., bool]] = {}
 
 # Packages whose own threads, such as a progress bar's or a notebook's, never call PyTorch.
 BYSTANDERS = ("tqdm.", "ipykernel.", "IPython.")
+
+# The dispatch key by which local.py turns the switch on for one thread.
+THREAD_KEY = "TESTING_ONLY_GenericWrapper"
+is_on_in_thread = partial(
+    torch._C._dispatch_tls_is_dispatch_key_included, torch._C._dispatch_key_parse(THREAD_KEY)
+)
 
 _lock = threading.RLock()
 INSTALLED: dict[str, Any] = {}  # for each operator whose kernels are in the dispatcher
@@ -176,9 +183,14 @@ def disable() -> None:
     global _is_on
     with _lock:
         _is_on = False
+        uninstall_if_off()
+
+
+def uninstall_if_off() -> None:
+    with _lock:
         # The dispatcher frees a kernel even while it runs. So beside other threads ours stay in
         # place, and pass every call on.
-        if is_only_thread():
+        if INSTALLED and not _is_on and is_only_thread():
             while INSTALLED:
                 INSTALLED.popitem()[1]._destroy()
 
@@ -267,7 +279,7 @@ def _below_autograd(name: str, kernel: Kernel, key: str) -> Kernel:
 
     def call(*args: Any, **kwargs: Any) -> Any:
         try:
-            if _is_on:
+            if _is_on or is_on_in_thread():
                 return kernel(*args, **kwargs)
             if witness.declined is not None:  # the audited function has turned the switch off
                 witness.declined.append(name)
@@ -289,8 +301,9 @@ def _above_autograd(name: str, kernel: Kernel) -> Kernel:
     records, any_requires_grad = torch.is_grad_enabled, torch._C._any_requires_grad
 
     def call(keys: Any, *args: Any, **kwargs: Any) -> Any:
+        is_on = _is_on or is_on_in_thread()
         if (
-            _is_on
+            is_on
             and forward_ad._current_level < 0
             and not (records() and any_requires_grad(*args, **kwargs))
         ):
@@ -301,7 +314,7 @@ def _above_autograd(name: str, kernel: Kernel) -> Kernel:
                     pass
             elif keys.raw_repr() == audited and witness.declined is not None:
                 return show_to_audit.call_boxed(keys, *args, **kwargs)
-        elif _is_on and name in PREPARED and keys.raw_repr() == plain:
+        elif is_on and name in PREPARED and keys.raw_repr() == plain:
             args = PREPARED[name](*args), *args[1:]
         return original.call_boxed(keys, *args, **kwargs)
 

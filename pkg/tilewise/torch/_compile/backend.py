@@ -1,0 +1,131 @@
+"""`torch.compile(model, backend="tilewise")`: the switch's bits, without most of Python's cost.
+
+The whole compiled call runs with the switch on for its thread (dynamo.py), so the code between
+graphs gets the same bits as the graphs. Each graph is fused once (graphs.py). The first time that
+it meets some shapes, it simply runs. The second time it is recorded (recording.py). From then on a
+program repeats its steps (programs.py), for as long as a workspace keeps it (workspaces.py).
+"""
+
+from collections import OrderedDict
+from collections.abc import Callable
+from contextlib import suppress
+from operator import attrgetter
+from typing import Any
+
+import torch
+from torch import fx
+from torch.autograd import forward_ad
+
+from tilewise._native import runtime
+from tilewise._native.replay import signature_of
+from tilewise.torch._compile.dynamo import keep_fast_paths, run_under_switch
+from tilewise.torch._compile.graphs import optimised
+from tilewise.torch._compile.recording import Unrepeatable, record
+from tilewise.torch._compile.workspaces import IDLE, MAX_PROGRAMS, Workspace
+from tilewise.torch._switch.packing import PACKINGS, noting_uses, pack_in_use
+from tilewise.torch._switch.registry import is_on_in_thread
+
+_C: Any = torch._C
+_MODES = ("default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs", "lite")
+# Packing costs a few runs of the model. So weights that keep changing are packed only this often.
+CALLS_BETWEEN_PACKINGS = 8
+
+
+def compile_graph(
+    module: fx.GraphModule,
+    example_inputs: list[Any],
+    *,
+    mode: str = "default",
+    options: dict[str, Any] | None = None,
+) -> Callable[..., Any]:
+    """Inductor's modes are accepted, since libraries pass them to any backend, and do nothing."""
+    if mode not in _MODES:
+        raise ValueError(f"mode must be one of {', '.join(_MODES)}; got {mode!r}")
+    options = {"pack_weights": True} | (options or {})
+    if len(options) > 1 or not isinstance(options["pack_weights"], bool):
+        raise ValueError(f"options may only set 'pack_weights' to True or False, got {options}")
+    if not is_on_in_thread():
+        raise RuntimeError(
+            "the tilewise backend must be given to torch.compile itself, which then runs the whole "
+            f"call under the switch; that did not happen here, in PyTorch {torch.__version__}"
+        )
+    fused = optimised(module)
+    return CompiledGraph(module, *fused, options["pack_weights"]) if fused else module.forward
+
+
+run_under_switch(compile_graph)
+keep_fast_paths()
+
+
+class CompiledGraph:
+    """It keeps no weight alive: those are inputs, and may belong to any model of one class."""
+
+    def __init__(
+        self, original: fx.GraphModule, fused: fx.GraphModule, numbers: list[int], packs: bool
+    ) -> None:
+        self.original, self.fused, self.numbers = original, fused, numbers
+        nodes = fused.graph.find_nodes(op="get_attr")
+        self.constants = tuple(attrgetter(node.target)(fused) for node in nodes)
+        self.weights: dict[int, Any] | None = None if packs else {}  # each input's use, once known
+        self.calls_until_packing = 0
+        self.met: OrderedDict[int, bool] = OrderedDict()  # of late; True if it may be recorded
+
+    def __call__(self, *args: Any) -> Any:
+        # A mode, such as `audit`, or a transform must see each operator.
+        is_watched = _C._len_torch_dispatch_stack() or _C._are_functorch_transforms_active()
+        if is_watched or forward_ad._current_level >= 0:
+            return self.original.forward(*args)
+        if self.numbers:
+            args = tuple(x.item() if i in self.numbers else x for i, x in enumerate(args))
+        inputs = args + self.constants
+        signature, packings = signature_of(inputs, PACKINGS)
+        if signature is None:
+            return self.fused.forward(*args)
+        self.calls_until_packing -= 1
+        if self.weights is None or (
+            self.calls_until_packing < 0 and len(packings) < len(self.weights)
+        ):
+            if self.weights is None:
+                with noting_uses(inputs) as weights:
+                    outputs = self.fused.forward(*args)
+                self.weights = weights
+                self.pack(inputs)
+                return outputs
+            self.pack(inputs)
+            signature, packings = signature_of(inputs, PACKINGS)
+        try:
+            workspace = IDLE.pop()
+        except IndexError:  # more threads are at work than there are cores
+            return self.fused.forward(*args)
+        try:
+            machine = runtime.machine(True)
+            planned_for = machine.cores, machine.wake_nanoseconds, runtime.target()
+            key = id(self), planned_for, torch.is_inference_mode_enabled(), signature
+            if program := workspace.find(key):
+                return program(inputs)
+            return self.run_anew(workspace, key, args, packings)
+        finally:
+            IDLE.append(workspace)
+
+    def pack(self, inputs: tuple[Any, ...]) -> None:
+        self.calls_until_packing = CALLS_BETWEEN_PACKINGS
+        pack_in_use([(inputs[index], use) for index, use in (self.weights or {}).items()])
+
+    def run_anew(self, workspace: Workspace, key: Any, args: Any, packings: list[Any]) -> Any:
+        """Shapes that never come again, as with a growing cache, are not worth a recording."""
+        digest = hash(key)
+        may_record = self.met.pop(digest, None)
+        if may_record:
+            inputs = args + self.constants
+            outputs, recording = record(self.fused.forward, args, inputs)
+            with suppress(Unrepeatable):
+                if recording:
+                    workspace.add(key, recording, len(inputs), (self, *packings))
+                    return outputs
+        else:
+            outputs = self.fused.forward(*args)
+        self.met[digest] = may_record is None
+        with suppress(KeyError):  # another thread has emptied it
+            while len(self.met) > MAX_PROGRAMS:
+                self.met.popitem(last=False)
+        return outputs

@@ -1,0 +1,70 @@
+"""Two changes to Dynamo, which it has no working hook for. Other backends meet neither."""
+
+from collections.abc import Callable
+from functools import wraps
+from inspect import isfunction
+from typing import Any
+
+import torch
+from torch._dynamo import symbolic_convert
+from torch._dynamo.eval_frame import OptimizeContext
+from torch._dynamo.variables import torch as torch_variables
+
+from tilewise.torch._switch.local import enabled_in_thread
+from tilewise.torch._switch.registry import hidden_from_compile, is_on_in_thread
+
+_LAYERS_WITH_FAST_PATHS = "torch.nn.modules.activation", "torch.nn.modules.transformer"
+# Dynamo would spell `addcmul_` and the like in other operators, which round differently. Releases
+# that lack the setting do so regardless.
+_SETTINGS = {"enable_dynamo_decompositions": False}
+_change_settings = torch._dynamo.config._make_closure_patcher(
+    **{name: value for name, value in _SETTINGS.items() if hasattr(torch._dynamo.config, name)}
+)
+
+
+def run_under_switch(backend: Callable[..., Any]) -> None:
+    """Has each function that is compiled with this backend turn the switch on for its thread.
+
+    Dynamo's `backend_ctx_ctor` cannot: `torch.compile` drops that attribute, and Dynamo puts the
+    thread's dispatch keys back after it has left the context.
+    """
+    apply: Any = OptimizeContext.__call__
+
+    def apply_context(context: Any, function: Any) -> Any:
+        compiled, inner = apply(context, function), context.callback
+        while hasattr(inner, "_torchdynamo_orig_backend"):
+            inner = inner._torchdynamo_orig_backend
+        is_ours = getattr(inner, "compiler_fn", inner) is backend
+        # A module is left as it is, since its `forward` comes here too.
+        return _under_switch(compiled) if is_ours and isfunction(compiled) else compiled
+
+    OptimizeContext.__call__ = apply_context  # type: ignore[assignment]
+
+
+def _under_switch(compiled: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(compiled)
+    @hidden_from_compile
+    def call(*args: Any, **kwargs: Any) -> Any:
+        restore_settings = _change_settings()
+        try:
+            with enabled_in_thread():
+                return compiled(*args, **kwargs)
+        finally:
+            restore_settings()
+
+    call._torchdynamo_wrapper_id = id(call)  # type: ignore[attr-defined]
+    return call
+
+
+def keep_fast_paths() -> None:
+    """`nn.MultiheadAttention` and `nn.TransformerEncoder` ask whether they are being traced, and if
+    so compute in another way. Under our backend they are told that they are not."""
+    usual_answers = torch_variables.tracing_state_functions
+
+    def answers() -> Any:
+        tracer = getattr(symbolic_convert.tls, "current_tx", None) if is_on_in_thread() else None
+        if tracer and tracer.output.current_tx.f_globals.get("__name__") in _LAYERS_WITH_FAST_PATHS:
+            return dict.fromkeys(usual_answers(), False)
+        return usual_answers()
+
+    torch_variables.tracing_state_functions = answers  # type: ignore[assignment]

@@ -1,0 +1,12 @@
+"""Passes that replace several nodes of Dynamo's graph by one function, and change no bit.
+
+A pass sees only graphs of plain CPU tensors that need no gradient and no autocast. Nodes may write
+in place. The function that it puts in makes its native call as an override does, and calls
+PyTorch's functions itself when it cannot. Its path must depend on shapes alone, never on values.
+"""
+
+from collections.abc import Callable
+
+from torch import fx
+
+PASSES: list[Callable[[fx.Graph], None]] = []

@@ -1,0 +1,249 @@
+"""The compiled call gives the switch's bits, on every path that a graph can take."""
+
+import threading
+
+import pytest
+
+torch = pytest.importorskip("torch", reason="PyTorch is not installed")
+from torch import nn
+from torch.nn import functional
+from torch.utils.flop_counter import FlopCounterMode
+
+import tilewise as tw
+import tilewise.torch as twt
+from compile.harness import CALLS, assert_same, check, compiled, programs, switched
+from tilewise.torch._switch.registry import INSTALLED, is_only_thread
+
+
+def layers(dtype=torch.float32):
+    parts = nn.Linear(300, 64), nn.GELU(), nn.Linear(64, 40), nn.LayerNorm(40), nn.Softmax(-1)
+    return nn.Sequential(*parts).to(dtype).eval()
+
+
+def rows(dtype=torch.float32):
+    return torch.randn(2, 5, 300).to(dtype)
+
+
+def test_the_switch_changes_these_bits():
+    """Or else the tests below could not fail."""
+    model, x = layers(), rows()
+    assert not torch.equal(model(x), switched(model, x))
+    assert not torch.equal(x.erf(), switched(torch.erf, x))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.float16, torch.bfloat16])
+def test_each_float(dtype):
+    check(layers(dtype), lambda: rows(dtype))
+
+
+def test_inference_mode_and_the_switch_on():
+    model, x = layers(), rows()
+    with torch.inference_mode():
+        fast = check(model, rows)
+        with twt.enabled():
+            assert_same(fast(x), model(x))
+    assert not fast(x).is_inference()
+
+
+def test_operators_that_pytorch_builds_from_ours():
+    def function(x, w):
+        return x.logsumexp(-1), x.mean(), x[0].mv(w[0]), x @ w.T, torch.einsum("abk,nk->na", x, w)
+
+    check(function, lambda: (rows(), torch.randn(7, 300)))
+
+
+def test_overrides_of_several_steps():
+    def function(x):
+        y = x.transpose(1, 2)
+        norm = functional.rms_norm(x, [5, 300]), torch.native_layer_norm(x, [300], None, None, 1e-3)
+        return y.softmax(1), functional.softplus(y, 2), 3 ** x[0], norm
+
+    check(function, rows)
+
+
+def test_constants_indices_and_writes_to_temporaries():
+    def function(x, index):
+        y = x.exp() * torch.tensor([2.0, 3.0])[:, None, None]
+        y[0, :2] = 1
+        y[:, index] += y[:, [1, 0]]
+        functional.silu(y[1], inplace=True)
+        return torch.cat([y, -y], 1).flip(0).sort(-1), torch.where(y > 1, y, 0.5), 3
+
+    check(function, lambda: (rows(), torch.randperm(5)[:2]))
+
+
+def test_paths_that_depend_on_values():
+    def function(x, target):
+        return functional.cross_entropy(x, target, ignore_index=0), torch.cdist(x, x)
+
+    check(function, lambda: (torch.randn(9, 4), torch.randint(4, [9])))
+
+
+def test_values_that_reach_python_are_never_replayed():
+    options = {"capture_scalar_outputs": True, "capture_dynamic_output_shape_ops": True}
+    with torch._dynamo.config.patch(options):
+        check(lambda x: x.erf() * x.max().item(), rows, replays=False, fullgraph=True)
+        check(lambda x: x[x > 0].erf(), rows, replays=False, fullgraph=True)
+
+
+def test_python_floats_that_change():
+    def function(x, factor):
+        return (x * factor).tanh()
+
+    fast, x = compiled(function), rows(torch.bfloat16)
+    for factor in [0.1, 0.3, 0.0, -0.0] * CALLS:
+        assert_same(fast(x, factor), switched(function, x, factor))
+    assert programs()
+
+
+def test_random_numbers_come_from_the_same_stream():
+    def function(x):
+        return functional.dropout(x + torch.randn(300), 0.5) * torch.rand_like(x)
+
+    fast, x = compiled(function), rows()
+    torch.manual_seed(1)
+    actual = [fast(x) for _ in range(CALLS)], torch.get_rng_state()
+    torch.manual_seed(1)
+    assert_same(actual, ([switched(function, x) for _ in range(CALLS)], torch.get_rng_state()))
+    assert programs()
+
+
+def test_code_between_graphs():
+    lstm = nn.LSTM(300, 16)
+
+    @torch.compiler.disable
+    def between(x):
+        return x.erf().sigmoid_().sum(1)
+
+    def function(x):
+        y = between(x.tanh())
+        return y.exp() if y.sum() > 0 else y.erf()
+
+    check(function, rows)
+    assert len(programs()) == 3
+    check(lambda x: lstm(x)[0].erf(), rows, replays=None)
+
+
+def test_beyond_the_limit_of_recompilations():
+    def function(x, name):
+        return getattr(x, name)()
+
+    fast, x = compiled(function), rows()
+    with torch._dynamo.config.patch(recompile_limit=1):
+        for name in "exp", "erf":
+            assert_same(fast(x, name), switched(function, x, name))
+
+
+def test_higher_order_operators():
+    def function(x):
+        return torch.cond(x.sum() > 0, lambda x: x.erf(), lambda x: x.tanh(), [x])
+
+    check(function, rows, replays=False)
+
+
+@pytest.mark.filterwarnings("ignore:The PyTorch API of nested tensors")
+def test_fast_paths_of_transformer_layers():
+    layer = nn.TransformerEncoderLayer(32, 4, 300, batch_first=True, activation="gelu").eval()
+    padding = torch.arange(5) >= torch.tensor([[5], [3]])
+
+    def function(x):
+        return layer(x, src_key_padding_mask=padding), layer.self_attn(x, x, x)
+
+    check(function, lambda: torch.randn(2, 5, 32), fullgraph=True)
+    encoder = nn.TransformerEncoder(layer, 1).eval()  # whose nested tensors leave 0 in the padding
+    check(lambda x: encoder(x, None, padding), lambda: torch.randn(2, 5, 32), replays=None)
+
+
+@pytest.mark.skipif(torch.__version__ < "2.13", reason="Dynamo always rewrites these")
+def test_operators_that_dynamo_would_rewrite():
+    check(lambda x: x.exp().addcmul_(x, x, value=0.3).addcdiv_(x, x + 9, value=0.7), rows)
+
+
+def test_autocast():
+    model = layers()
+    with torch.autocast("cpu"):
+        check(model, rows, replays=False)
+    check(torch.autocast("cpu")(model.forward), rows, replays=False)
+
+
+def test_gradients():
+    model, x = layers(), rows()
+    with torch.enable_grad():
+        fast = check(model, rows, replays=False)
+        ours, theirs = (
+            torch.autograd.grad(each(x).square().sum(), model.parameters())
+            for each in (fast, model)
+        )
+        torch.testing.assert_close(ours, theirs)
+        check(model.requires_grad_(False), rows)
+
+
+@pytest.mark.filterwarnings("ignore:Using `torch.compile")
+def test_under_a_dispatch_mode():
+    model, x = layers(), rows()
+    fast = compiled(model)
+    with FlopCounterMode(display=False) as counter:
+        actual = fast(x)
+    assert counter.get_total_flops() > 0
+    with twt.enabled(), FlopCounterMode(display=False):
+        assert_same(actual, model(x))
+
+
+def test_nothing_else_in_the_process_changes():
+    x, seen = rows(), []
+    plain = x.erf()
+
+    @torch.compiler.disable
+    def look():
+        thread = threading.Thread(target=lambda: seen.append(x.erf()))
+        thread.start()
+        thread.join()
+        seen.append(twt.is_enabled())
+
+    @compiled
+    def function(x, fails):
+        look()
+        return x.erf()[9 if fails else 0]
+
+    twt.disable()
+    function(x, False)
+    assert_same(seen, [plain, False])
+    with pytest.raises(Exception, match="out of bounds"):
+        function(x, True)
+    assert_same(x.erf(), plain)
+    assert_same(torch.compile(lambda x: x.erf(), backend="eager")(x), plain)
+    assert not (INSTALLED and is_only_thread())
+
+
+def test_thread_counts_get_programs_of_their_own():
+    model, x = nn.Linear(300, 500), torch.randn(64, 300)
+    fast, expected = compiled(model), switched(model, x)
+    fast(x)
+    for count in 1, 2:
+        tw.set_num_threads(count)
+        for _ in range(CALLS):
+            assert_same(fast(x), expected)
+        assert len(programs()) == count
+
+
+def test_audit_names_what_it_names_for_the_plain_model():
+    model = layers()
+
+    def function(x):
+        return model(x).cumprod(-1)
+
+    assert twt.audit(compiled(function), rows()) == ["aten::cumprod"]
+    assert twt.audit(check(function, rows), rows()) == ["aten::cumprod"]
+
+
+def test_modes_and_options():
+    check(lambda x: x.erf(), rows, mode="reduce-overhead")
+    for name, wrong in ("mode", "quick"), ("options", {"max_autotune": True}):
+        with pytest.raises(Exception, match=f"{name} m.* got"):
+            compiled(lambda x: x.exp(), **{name: wrong})(rows())
+
+
+def test_a_wrapped_backend_is_refused():
+    backend = torch._dynamo.lookup_backend("tilewise")
+    with pytest.raises(Exception, match=r"given to torch\.compile itself"):
+        torch.compile(lambda x: x.erf(), backend=lambda *args: backend(*args))(rows())
