@@ -88,7 +88,7 @@ PAGES = (
         "torch.md",
         "The PyTorch switch and layers",
         "[PyTorch](../pytorch.md)",
-        "enable disable enabled is_enabled audit pack_weights"
+        "enable disable enabled is_enabled audit pack_weights quantize_weights QuantizedLinear"
         " roi_align RoIAlign roi_align_rotated RoIAlignRotated border_align BorderAlign",
         "tilewise.torch",
     ),

@@ -79,13 +79,14 @@ def torch_encoder(model: Any) -> Encoder:
     return encode
 
 
-def onnx_encoder() -> Encoder:
+def onnx_encoder(file: str = "model") -> Encoder:
     import onnxruntime
     from huggingface_hub import hf_hub_download
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = tw.get_num_threads()
-    session = onnxruntime.InferenceSession(hf_hub_download(MINILM_ONNX, "onnx/model.onnx"), options)
+    path = hf_hub_download(MINILM_ONNX, f"onnx/{file}.onnx")
+    session = onnxruntime.InferenceSession(path, options)
     return lambda batch: session.run(None, batch)[0]
 
 
@@ -119,13 +120,19 @@ def encoding(lengths: Sequence[int], packed: bool) -> Work:
     )
 
 
-def generation(batch_size: int, packed: bool) -> Work:
+def generator(model: Any, batch_size: int) -> partial[Any]:
     import torch
 
     ids = torch.from_numpy(tokens([PROMPT_TOKENS] * batch_size)["input_ids"])
     options = {"min_new_tokens": NEW_TOKENS, "max_new_tokens": NEW_TOKENS, "do_sample": False}
-    generate = torch.inference_mode()(load(SMOLLM, packed).generate)
-    call = partial(generate, ids, attention_mask=torch.ones_like(ids), pad_token_id=0, **options)
+    generate = torch.inference_mode()(model.generate)
+    return partial(generate, ids, attention_mask=torch.ones_like(ids), pad_token_id=0, **options)
+
+
+def generation(batch_size: int, packed: bool) -> Work:
+    import torch
+
+    call = generator(load(SMOLLM, packed), batch_size)
     return Work(
         timed_with_switch(call),
         lambda _: torch.equal(switched_on(call), call()),

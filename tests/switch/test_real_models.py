@@ -11,6 +11,7 @@ torch = pytest.importorskip("torch", reason="needs PyTorch")
 transformers = pytest.importorskip("transformers", reason="needs transformers")
 import tilewise.torch as twt
 from switch import batches, published
+from tools import quantized_models
 
 pytestmark = pytest.mark.stress
 each_model = pytest.mark.parametrize(("name", "dtype"), published.MODELS)
@@ -107,3 +108,23 @@ def test_the_semantic_search():
     on = next(line for line in printed.splitlines() if line.startswith("on"))
     assert " 0 of " in on
     assert "bread" in printed.splitlines()[-1]
+
+
+@pytest.mark.parametrize("name", [published.MINILM, "distilbert/distilgpt2", published.SMOLLM])
+def test_eight_bit_weights_give_the_same_bits(name):
+    model = published.or_skip(published.load, name, "float32")
+    twt.quantize_weights(model)
+    sequences = published.tokenise(name)
+    with twt.enabled():
+        expected = batches.alone(model, sequences)
+        torch.set_num_threads(2)
+        assert batches.count_changed(batches.together(model, sequences, "left"), expected) == 0
+        if model.can_generate():
+            cached = batches.with_cache(model, sequences[1:], 3)
+            assert batches.count_changed(cached, expected[1:]) == 0
+    assert twt.audit(batches.together, model, sequences[:2]) == []
+
+
+def test_eight_bit_weights_stay_near_float32():
+    assert 0.9985 <= published.or_skip(quantized_models.mean_cosine) < 1
+    assert 0 < published.or_skip(quantized_models.mean_divergence) <= 0.015

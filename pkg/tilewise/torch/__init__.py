@@ -6,6 +6,7 @@ The main feature is the switch. While it is on, PyTorch's own operators, such as
 - `enable`, `disable`, `enabled` and `is_enabled` control the switch.
 - `audit` names the operators of a model that the promise of equal bits does not cover.
 - `pack_weights` makes a model's products faster under the switch.
+- `quantize_weights` rounds its linear layers to eight bits, for more speed and less memory.
 - `python -m tilewise.torch script.py` runs an unedited program with the switch on.
 - `RoIAlign`, `RoIAlignRotated` and `BorderAlign` are layers with gradients. They need no switch.
 
@@ -44,12 +45,15 @@ from tilewise.torch._operators import (  # noqa: F401 (overrides)
     transformer,
     vision,
 )
+from tilewise.torch._quantized.layer import QuantizedLinear
+from tilewise.torch._quantized.models import quantize_weights
 from tilewise.torch._switch.audit import audit
 from tilewise.torch._switch.packing import pack_weights
 from tilewise.torch._switch.registry import disable, enable, enabled, is_enabled
 
 __all__ = [
     "BorderAlign",
+    "QuantizedLinear",
     "RoIAlign",
     "RoIAlignRotated",
     "audit",
@@ -59,6 +63,7 @@ __all__ = [
     "enabled",
     "is_enabled",
     "pack_weights",
+    "quantize_weights",
     "roi_align",
     "roi_align_rotated",
 ]
