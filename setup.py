@@ -45,7 +45,7 @@ TARGETS: dict[str, dict[str, list[str]]] = {
     "aarch64": {"neon": [], "portable": []},
 }
 # The instructions for bytes that a target may find, beyond its own. ext/simd/bytes.h has them.
-BYTE_EXTENSIONS = {"avx512": ["vnni"], "avx2": ["vnni"], "neon": ["dot"], "portable": []}
+BYTE_EXTENSIONS = {"avx512": ["vnni", "amx"], "avx2": ["vnni"], "neon": ["dot"], "portable": []}
 QUIET_CLANG = ["-Wno-unused-command-line-argument", "-Wno-unused-but-set-variable"]
 SYSTEM_FLAGS = {"linux": [], "macos": QUIET_CLANG, "windows": [*QUIET_CLANG, "-DMS_WIN64"]}
 

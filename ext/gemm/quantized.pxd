@@ -5,8 +5,8 @@
 #
 #     | the 16 columns' scales, as float32               |     Each line has 64 bytes.
 #     | minus the sum of each column's codes, as int32   |
-#     | column 0, k = 0..3 | column 1, k = 0..3 | ...    |     A whole block has 16 lines of codes.
-#     | column 0, k = 4..7 | column 1, k = 4..7 | ...    |     The last has only as many as it needs.
+#     | column 0, k = 0..3 | column 1, k = 0..3 | ...    |     A block has 16 lines of codes, but
+#     | column 0, k = 4..7 | column 1, k = 4..7 | ...    |     the last only as many as it needs.
 #     | ...                                              |     Zeros pad k and n.
 #
 # The layout is the same on every target, and needs no alignment.

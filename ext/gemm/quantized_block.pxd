@@ -8,6 +8,7 @@ from tiling.quantized cimport ByteShape, strip_entries
 # A few rows of a, quantised. Each array has an entry for every row of the first block of k, then
 # for every row of the next, and so on.
 cdef struct CodedStrip:
+    Py_ssize_t height  # if it exceeds the rows of a, the last of them is repeated
     char* codes  # CODE_BLOCK to an entry, plus whatever offset the instructions need
     float* scales
     int32_t* zero_points
@@ -37,7 +38,7 @@ cdef struct ByteKernels:
     void (*multiply)(const ByteBlock* block) noexcept nogil
 
 cdef extern from "runtime/byte_targets.h" nogil:
-    const void* byte_kernels()
+    const void* byte_kernels(Py_ssize_t rows)
 
 
 cdef inline CodedStrip strip_at(
@@ -47,5 +48,5 @@ cdef inline CodedStrip strip_at(
     cdef Py_ssize_t entries = strip_entries(rows, k), first = start // CODE_BLOCK * rows
     cdef float* scales = <float*>(memory + entries * CODE_BLOCK)
     return CodedStrip(
-        memory + first * CODE_BLOCK, scales + first, <int32_t*>(scales + entries) + first
+        rows, memory + first * CODE_BLOCK, scales + first, <int32_t*>(scales + entries) + first
     )

@@ -8,7 +8,8 @@ from gemm.quantized cimport block_at, panel_bytes
 from gemm.quantized_block cimport ByteBlock, ByteKernels, CodedStrip, byte_kernels, strip_at
 from math.matrix cimport PANEL_BYTES, Matrix, Panels, starting_at
 from runtime cimport (
-    OK, OUT_OF_MEMORY, Status, borrow_scratch, interrupted, return_scratch, run_shares,
+    INVALID_ARGUMENT, OK, OUT_OF_MEMORY, Status, borrow_scratch, interrupted, return_scratch,
+    run_shares,
 )
 from runtime.formats cimport FLOAT32
 from tiling.arithmetic cimport ceil_div, share_start
@@ -56,19 +57,20 @@ cdef inline void quantize_strips(
     const QuantizedJob* job, const QuantizedSpace* space, const ByteBlock* block, Matrix a
 ) noexcept nogil:
     cdef Panels staged = Panels(space.a, job.plan.scratch.a // block.strip_rows, PANEL_BYTES)
-    cdef Py_ssize_t row = 0, rows, start, depth
+    cdef Py_ssize_t row = 0, rows, height, start, depth
     cdef char* memory = block.a
     cdef CodedStrip strip
     cdef Matrix part
     while row < block.rows:
         rows, start = min(block.strip_rows, block.rows - row), 0
+        height = block.strip_rows if job.kernels.shape.pads_strips else rows
         while start < block.k:
             part, depth = starting_at(a, row, start), block.k
             if job.plan.scratch.a:
                 depth = min(block.k - start, <Py_ssize_t>STAGED_DEPTH)
                 job.floats.read(&staged, &part, rows, depth)
                 part.data, part.row_step = staged.data, staged.row_step
-            strip = strip_at(memory, rows, block.k, start)
+            strip = strip_at(memory, height, block.k, start)
             job.kernels.quantize_rows(&strip, part.data, part.row_step, rows, depth)
             start += depth
         memory += block.strip_step
@@ -137,7 +139,7 @@ cdef extern QuantizedProduct tw_private_quantized_sizes(const Arranged* arranged
         arranged.sizes.items, p.m, p.n, p.k, not usable_in_place(arranged.sizes.a),
         not usable_in_place(arranged.sizes.out),
         arranged.sizes.has_addend and not usable_in_place(arranged.sizes.addend),
-        (<const ByteKernels*>byte_kernels()).shape,
+        (<const ByteKernels*>byte_kernels(p.m)).shape,
     )
 
 
@@ -146,13 +148,17 @@ cdef extern Status tw_private_quantized_gemm(
 ) noexcept nogil:
     cdef const GemmProblem* p = &arranged.problem
     cdef QuantizedJob job = QuantizedJob(
-        arranged, plan, <const ByteKernels*>byte_kernels(), <const GemmKernels*>arranged.kernels,
-        NULL, NULL,
+        arranged, plan, <const ByteKernels*>byte_kernels(p.m),
+        <const GemmKernels*>arranged.kernels, NULL, NULL,
     )
     cdef Py_ssize_t core
     cdef Status status
     if arranged.items == 0:
         return OK
+    if plan.mr > job.kernels.shape.mr or (
+        job.kernels.shape.pads_strips and plan.mr != job.kernels.shape.mr
+    ):
+        return INVALID_ARGUMENT  # the plan was made for other instructions
     if p.activation > NO_ACTIVATION:
         job.function = elementwise_kernels(False).tiles[p.activation].unary
     job.scratch = borrow_scratch(plan.cores * core_bytes(plan.scratch))

@@ -54,7 +54,7 @@ cdef inline int8_t* codes_of_row(const CodeBlock* block, Py_ssize_t row) noexcep
 cdef void quantize_blocks(void* context, Py_ssize_t _share, Py_ssize_t _core) noexcept nogil:
     cdef Quantizing* job = <Quantizing*>context
     cdef const GemmKernels* floats = <const GemmKernels*>kernels_of(FAMILY_gemm, False)
-    cdef const ByteKernels* kernels = <const ByteKernels*>byte_kernels()
+    cdef const ByteKernels* kernels = <const ByteKernels*>byte_kernels(0)
     cdef float staged[CODE_BLOCK * PANEL_COLUMNS]
     cdef Panels to = Panels(<char*>staged, PANEL_BYTES, 0)
     cdef CodeBlock block

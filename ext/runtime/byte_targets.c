@@ -6,6 +6,8 @@
 #include "runtime/cpu.h"
 #include "runtime/targets.h"
 
+enum { FEWEST_AMX_ROWS = 7 }; /* it always computes 16 */
+
 typedef const void *KernelTable(void);
 
 typedef struct {
@@ -14,18 +16,21 @@ typedef struct {
 } Variant;
 
 static Variant runnable[8]; /* each target's are together, best first */
+static const Variant *amx;
 static int runnable_count, skipped;
 
 /* The build renames the table to bytes_<target>_<instructions>. */
 #define ADD(target, instructions) \
     ({ extern KernelTable bytes_##target##_##instructions; \
-       runnable[runnable_count++] = \
-           (Variant){#target, #instructions, bytes_##target##_##instructions()}; })
+       runnable[runnable_count] = \
+           (Variant){#target, #instructions, bytes_##target##_##instructions()}; \
+       &runnable[runnable_count++]; })
 
 void find_byte_kernels(void) {
     ByteFeatures cpu = read_byte_features();
     (void)cpu;
 #ifdef TW_BUILT_avx512
+    if (cpu_features.avx512 && cpu.avx512_vnni && cpu.amx) amx = ADD(avx512, amx);
     if (cpu_features.avx512 && cpu.avx512_vnni) ADD(avx512, vnni);
     if (cpu_features.avx512) ADD(avx512, plain);
 #endif
@@ -56,4 +61,7 @@ const char *tw_private_byte_instructions(int index) {
 
 void tw_private_skip_byte_instructions(int count) { skipped = count; }
 
-const void *byte_kernels(void) { return variant(skipped)->kernels; }
+const void *byte_kernels(ptrdiff_t rows) {
+    const Variant *best = variant(skipped);
+    return best[best == amx && (rows < FEWEST_AMX_ROWS || !may_use_amx())].kernels;
+}

@@ -1,8 +1,10 @@
 /* The kernels of quantised products. A target may have several, for the CPU's extensions. */
 #pragma once
 
+#include <stddef.h>
+
 typedef struct {
-    int avx_vnni, avx512_vnni;
+    int avx_vnni, avx512_vnni, amx;
 } ByteFeatures;
 
 ByteFeatures read_byte_features(void);
@@ -14,4 +16,5 @@ void find_byte_kernels(void);
 const char *tw_private_byte_instructions(int index);
 /* For tests and benchmarks, between calls: passes over this many of the best. */
 void tw_private_skip_byte_instructions(int count);
-const void *byte_kernels(void);
+/* For a product of this many rows. */
+const void *byte_kernels(ptrdiff_t rows);

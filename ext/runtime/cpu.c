@@ -11,7 +11,8 @@ CpuFeatures cpu_features;
  * AVX-512 only in a thread that has used it, and so usually gets AVX2. */
 enum { SAVES_AVX = 0x06, SAVES_AVX512 = 0xe6 };
 
-enum { AVX_VNNI = 1 << 4 }; /* which the headers of older compilers lack */
+/* The headers of older compilers lack these. */
+enum { AVX_VNNI = 1 << 4, AMX_TILE = 1 << 24, AMX_INT8 = 1 << 25 };
 
 typedef struct {
     unsigned eax, ebx, ecx, edx;
@@ -45,6 +46,7 @@ ByteFeatures read_byte_features(void) {
     return (ByteFeatures){
         .avx_vnni = extended.eax >= 1 && has_all(leaf(7, 1).eax, AVX_VNNI),
         .avx512_vnni = has_all(extended.ecx, bit_AVX512VNNI),
+        .amx = has_all(extended.edx, AMX_TILE | AMX_INT8),
     };
 }
 #else

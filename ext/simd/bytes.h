@@ -79,7 +79,11 @@ SIMD_FUNCTION ivec v_dot_quads(ivec a, ivec b, ivec sums) {
     return sums;
 }
 #else
+#ifdef TW_BYTES_amx /* which has amx.h in place of v_dot_quads */
+#define LEFT_BYTES SIGNED_BYTES
+#else
 #define LEFT_BYTES UNSIGNED_BYTES
+#endif
 
 SIMD_FUNCTION ivec v_dot_quads(ivec a, ivec b, ivec sums) {
 #if VECTOR_BYTES == 32 || defined(__AVX512F__)

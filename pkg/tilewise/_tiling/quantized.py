@@ -23,6 +23,7 @@ class ByteShape(NamedTuple):
     """What the kernels for one set of instructions say of themselves."""
 
     mr: int
+    pads_strips: bool  # they take no strip of fewer than MR rows
     products_per_nanosecond: int
 
 
@@ -101,7 +102,9 @@ def plan_quantized(p: QuantizedProduct, machine: Machine) -> QuantizedPlan:
     tallest = max(min(machine.l2 // 4 // row_bytes, MOST_REGION_ROWS) // p.shape.mr, 1) * p.shape.mr
     cuts = round_up(ceil_div(p.m, tallest), ceil_div(down, p.items))
     mc = ceil_div(p.m, cuts)
-    mr = ceil_div(mc, ceil_div(mc, p.shape.mr)) if mc < 4 * p.shape.mr else p.shape.mr
+    mr = p.shape.mr
+    if mc < 4 * mr and not p.shape.pads_strips:  # even strips beat whole ones and a sliver
+        mr = ceil_div(mc, ceil_div(mc, mr))
     mc = round_up(mc, mr)
     regions, units = p.items * ceil_div(p.m, mc), ceil_div(p.n, COLUMN_UNIT)
     down = min(down, regions)

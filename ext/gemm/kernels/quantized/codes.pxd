@@ -134,13 +134,13 @@ cdef inline void quantize_rows(
 ) noexcept nogil:
     cdef const char* sources[LANES]
     cdef float padded[LANES][CODE_BLOCK]
-    cdef Py_ssize_t entries = (depth + CODE_BLOCK - 1) // CODE_BLOCK * rows, first = 0
+    cdef Py_ssize_t entries = (depth + CODE_BLOCK - 1) // CODE_BLOCK * to.height, first = 0
     cdef Py_ssize_t row = 0, start = 0
     cdef int count, i, line
     while first < entries:
         count = min(entries - first, <Py_ssize_t>LANES)
         for i in range(count):
-            sources[i] = a + row * row_step + start * sizeof(float)
+            sources[i] = a + min(row, rows - 1) * row_step + start * sizeof(float)
             for line in range(CODE_BLOCK * sizeof(float) // 64):
                 prefetch(sources[i] + rows * row_step + 64 * line)
             if depth - start < CODE_BLOCK:
@@ -148,7 +148,7 @@ cdef inline void quantize_rows(
                 memcpy(padded[i], sources[i], (depth - start) * sizeof(float))
                 sources[i] = <const char*>padded[i]
             row += 1
-            if row == rows:
+            if row == to.height:
                 row, start = 0, start + CODE_BLOCK
         quantize_entries(to, first, sources, count)
         first += count

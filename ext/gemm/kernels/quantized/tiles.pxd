@@ -7,11 +7,12 @@ from libc.stdint cimport int32_t
 from gemm.kernels.finish cimport broadcast, relu
 from gemm.quantized cimport BLOCK_BYTES, CODE_BLOCK, CODES_AT, PANEL_COLUMNS, SUMS_AT
 from gemm.quantized_block cimport ByteBlock, CodedStrip, strip_at
+from math.convert cimport load_some, store_some
 from math.matrix cimport PANEL_BYTES
+from runtime.formats cimport FLOAT32
 from runtime.inlining cimport out_of_line
 from simd cimport (
-    LANES, bits, isplat, ivec, keep_order, load, load_first, opaque, prefetch, prefetch_far,
-    splat, store, store_first, vec,
+    LANES, bits, isplat, ivec, keep_order, load, opaque, prefetch, prefetch_far, splat, vec,
 )
 from simd.bytes cimport (
     LEFT_BYTES, SEVEN_BITS, UNSIGNED_BYTES, dot_quads, exact_fma, multiply_short, to_reals,
@@ -53,6 +54,10 @@ cdef inline ivec first_sum(ivec minus_sums, const int32_t* zero_point) noexcept 
     return minus_sums << 7 if LEFT_BYTES == UNSIGNED_BYTES else isplat(0)
 
 
+cdef inline vec add_block(vec total, ivec sums, float a_scale, vec b_scales) noexcept nogil:
+    return exact_fma(to_reals(sums), splat(a_scale) * b_scales, total)
+
+
 cdef inline void sum_tile(
     vec* totals, CodedStrip a, const char* b, Py_ssize_t panel_step, Py_ssize_t k,
     Lookahead* ahead, int rows, int vectors,
@@ -60,7 +65,7 @@ cdef inline void sum_tile(
     cdef ivec sums[TILE_ROWS * TILE_VECTORS]
     cdef ivec b_row[TILE_VECTORS]
     cdef ivec quad
-    cdef vec b_scales, scales
+    cdef vec b_scales
     cdef Py_ssize_t lines = (k + 3) // 4, pace = ahead.pace
     cdef const char* later = ahead.next
     cdef const char* left
@@ -97,9 +102,8 @@ cdef inline void sum_tile(
         for j in range(vectors):
             b_scales = load(vector_of(b, panel_step, j))
             for i in range(rows):
-                scales = splat(a.scales[i]) * b_scales
-                totals[i * vectors + j] = exact_fma(
-                    to_reals(sums[i * vectors + j]), scales, totals[i * vectors + j]
+                totals[i * vectors + j] = add_block(
+                    totals[i * vectors + j], sums[i * vectors + j], a.scales[i], b_scales
                 )
                 keep_order()  # or the loads come first, and crowd out the sums
         a.codes += rows * CODE_BLOCK
@@ -110,36 +114,39 @@ cdef inline void sum_tile(
     ahead.next = later
 
 
-cdef inline void finish_tile(
-    const ByteBlock* block, const vec* totals, Py_ssize_t rows, int vectors, Py_ssize_t row,
-    Py_ssize_t column,
+cdef inline void finish_column(
+    const ByteBlock* block, vec* totals, int rows, int vectors, Py_ssize_t row, Py_ssize_t column,
+    Py_ssize_t lanes,
 ) noexcept nogil:
+    """One vector's width of a tile, of which only `lanes` and the block's rows exist."""
     cdef char* out = block.out + row * block.out_step + column * sizeof(float)
-    cdef Py_ssize_t step = block.out_step, count = block.columns - column, i
-    cdef bint has_bias = block.bias != NULL, has_relu = block.relu
-    cdef vec bias = splat(0), total
+    cdef Py_ssize_t step = block.out_step, existing = block.rows - row
+    cdef bint has_relu = block.relu
+    cdef vec bias = splat(-0.0), total  # adding -0 changes no number
+    cdef int i
+    if block.bias != NULL:
+        bias = load_some(FLOAT32, block.bias + column * sizeof(float), lanes)
+    for i in range(rows):
+        total = totals[i * vectors] + bias
+        if i < existing:
+            store_some(FLOAT32, out, relu(total) if has_relu else total, lanes)
+        out = <char*>opaque(out + step)
+
+
+cdef inline void finish_tile(
+    const ByteBlock* block, vec* totals, int rows, int vectors, Py_ssize_t row, Py_ssize_t column
+) noexcept nogil:
     cdef int j
     for j in range(vectors):
-        if has_bias and count >= LANES:
-            bias = load(block.bias + column * sizeof(float))
-        elif has_bias:
-            bias = load_first(block.bias + column * sizeof(float), count)
-        for i in range(rows):
-            total = totals[i * vectors + j] + bias if has_bias else totals[i * vectors + j]
-            if has_relu:
-                total = relu(total)
-            if count >= LANES:
-                store(out + i * step, total)
-            else:
-                store_first(out + i * step, total, count)
-        out, column, count = out + sizeof(vec), column + LANES, count - LANES
-        if count <= 0:
-            break
+        if block.columns - column >= LANES:
+            finish_column(block, totals + j, rows, vectors, row, column, LANES)
+        elif block.columns > column:
+            finish_column(block, totals + j, rows, vectors, row, column, block.columns - column)
+        column += LANES
 
 
 cdef inline void finish_any_tile(
-    const ByteBlock* block, const vec* totals, Py_ssize_t rows, int vectors, Py_ssize_t row,
-    Py_ssize_t column,
+    const ByteBlock* block, vec* totals, int rows, int vectors, Py_ssize_t row, Py_ssize_t column
 ) noexcept nogil:
     out_of_line()
     finish_tile(block, totals, rows, vectors, row, column)
