@@ -1,4 +1,4 @@
-"""Vision models under the PyTorch switch, and the operators around their convolutions.
+"""Vision models under the PyTorch switch and compiled, and the operators around their convolutions.
 
 The models have random weights, and take one float32 image of 224 × 224.
 """
@@ -17,6 +17,7 @@ from bench.cases.models import switched_on
 
 Operator = Callable[[Any, Any], Any]  # takes `torch.nn.functional` and a batch of maps
 WARM_SECONDS = 0.015
+COMPILING_CALLS = 4  # that trace a model, pack its weights and record its steps
 
 
 def in_onnx_runtime(model: Any, image: Any) -> Call:
@@ -56,10 +57,8 @@ def laid_out(x: Any, layout: str) -> Any:
     return x.to(memory_format=torch.channels_last) if layout == "NHWC" else x
 
 
-def classification(name: str, layout: str) -> Work:
+def model_and_image(name: str) -> tuple[Any, Any]:
     import torch
-
-    import tilewise.torch as twt
 
     torch.manual_seed(0)
     model, image = import_module("torchvision.models").get_model(name), torch.randn(1, 3, 224, 224)
@@ -68,12 +67,33 @@ def classification(name: str, layout: str) -> Work:
             layer.momentum = 1
     with torch.no_grad():
         model(image)  # in training, which gives the activations the sizes of a trained model's
-    model, image = laid_out(model.eval(), layout), laid_out(image, layout)
+    return model.eval(), image
+
+
+def classification(name: str, layout: str) -> Work:
+    import torch
+
+    import tilewise.torch as twt
+
+    model, image = (laid_out(each, layout) for each in model_and_image(name))
     twt.pack_weights(model)
     call = partial(torch.inference_mode()(model), image)
     if layout == "NHWC":  # ONNX Runtime chooses its own layout
         return beside_eager(call)
     return beside_eager(call, onnxruntime=partial(in_onnx_runtime, model, image))
+
+
+def compiled(name: str) -> Work:
+    import torch
+
+    model, image = model_and_image(name)
+    torch.compiler.reset()  # or models of one class would count towards its limit of recompilations
+    call = partial(torch.inference_mode()(torch.compile(model, backend="tilewise")), image)
+    for _ in range(COMPILING_CALLS):
+        call()
+    expected = switched_on(torch.inference_mode()(model), image)
+    peers = {"onnxruntime": partial(in_onnx_runtime, model, image)}
+    return Work(call, partial(torch.equal, expected), peers)
 
 
 def operator(function: Operator, shape: tuple[int, ...], layout: str) -> Work:
@@ -99,10 +119,11 @@ def resize(mode: str, factor: float, **options: bool) -> Operator:
     return lambda f, x: f.interpolate(x, scale_factor=factor, mode=mode, **options)
 
 
+# Each with the goal of the switch over eager PyTorch, and of the compiled model over ONNX Runtime.
 MODELS = {
-    "ResNet-50": ("resnet50", 1.1),
-    "MobileNetV3-Large": ("mobilenet_v3_large", 1.3),
-    "EfficientNet-B0": ("efficientnet_b0", 1.3),
+    "ResNet-50": ("resnet50", 1.1, 0.95),
+    "MobileNetV3-Large": ("mobilenet_v3_large", 1.3, 0.8),
+    "EfficientNet-B0": ("efficientnet_b0", 1.3, 0.8),
 }
 OPERATORS: dict[str, tuple[Operator, tuple[int, ...]]] = {
     "batch norm": (batch_norm, (1, 256, 56, 56)),
@@ -119,6 +140,7 @@ OPERATORS: dict[str, tuple[Operator, tuple[int, ...]]] = {
     "antialiased": (resize("bilinear", 0.35, antialias=True), (1, 3, 480, 640)),
 }
 WHOLE = Group("Vision models, weights packed")
+COMPILED = Group("Vision models, compiled")
 AROUND = Group("Norms, pooling and resizing of maps")
 CASES = [
     *(
@@ -129,8 +151,18 @@ CASES = [
             goals=[at_least(goal, of="torch")],
             threads=BOTH,
         )
-        for title, (name, goal) in MODELS.items()
+        for title, (name, goal, _) in MODELS.items()
         for layout in ("NCHW", "NHWC")
+    ),
+    *(
+        Case(
+            f"{title} compiled",
+            partial(compiled, name),
+            COMPILED,
+            goals=[at_least(goal, of="onnxruntime")],
+            threads=BOTH,
+        )
+        for title, (name, _, goal) in MODELS.items()
     ),
     *(
         Case(f"{title} {layout}", partial(operator, function, shape, layout), AROUND)

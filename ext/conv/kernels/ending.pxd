@@ -6,13 +6,13 @@ from maps.kernels.affine cimport Affine, affine_in, from_channel, normalised
 from math.convert cimport bytes_of, load_some, real_format, store_some
 from math.matrix cimport Matrix, starting_at
 from runtime.inlining cimport out_of_line
-from simd cimport LANES, load, maximum, minimum, splat, vec
+from simd cimport LANES, load, maximum, minimum, prefetch_far, splat, vec
 
 # The steps of an epilogue, for vectors that have the same channels in their lanes.
 cdef struct Steps:
     bint normalises, adds
     vec centre, scale, shift, low, high
-    Py_ssize_t to_residual
+    Py_ssize_t to_residual, to_later
 
 
 cdef inline vec clamp(vec v, vec low, vec high) noexcept nogil:
@@ -35,10 +35,12 @@ cdef inline void end_vectors(
     cdef Py_ssize_t _i
     cdef vec v
     for _i in range(count):
+        prefetch_far(out + steps.to_later)
         v = load_some(real_format(), out, lanes)
         if steps.normalises:
             v = normalised(v, splat(1), steps.centre, steps.scale, steps.shift)
         if steps.adds:
+            prefetch_far(out + steps.to_later + steps.to_residual)
             v = v + load_some(real_format(), out + steps.to_residual, lanes)
         store_some(real_format(), out, ramped(ramp, v, steps), lanes)
         out += step
@@ -54,7 +56,7 @@ cdef inline void end_matrix(
     steps.normalises, steps.adds = ending.affine != NULL, ending.epilogue.residual != NULL
     steps.centre = steps.scale = steps.shift = splat(0)
     steps.low, steps.high = splat(ending.epilogue.low), splat(ending.epilogue.high)
-    steps.to_residual = ending.to_residual
+    steps.to_residual, steps.to_later = ending.to_residual, 2 * rows * out.row_step
     if ending.rows_are_pixels:
         for at from 0 <= at < columns by LANES:
             if steps.normalises:

@@ -9,4 +9,7 @@ from collections.abc import Callable
 
 from torch import fx
 
-PASSES: list[Callable[[fx.Graph], None]] = []
+from tilewise.torch._compile.convolutions import fuse_convolutions
+from tilewise.torch._compile.layouts import keep_channels_last
+
+PASSES: list[Callable[[fx.Graph], None]] = [fuse_convolutions, keep_channels_last]

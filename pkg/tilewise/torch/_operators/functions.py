@@ -20,7 +20,7 @@ from tilewise.torch._operators.results import (
 )
 from tilewise.torch._switch.registry import Unsupported, overrides, overrides_composite
 
-_GELUS = {"none": "gelu", "tanh": "gelu_tanh"}
+GELUS = {"none": "gelu", "tanh": "gelu_tanh"}
 _TORCH_NAMES = {"ndtri": "special_ndtri", "log_ndtr": "special_log_ndtr"}
 _WIDE_FLOATS = FLOATS - HALVES  # all that PyTorch takes for those two
 
@@ -56,7 +56,7 @@ def _apply_in_place(name: str, x: Tensor) -> Tensor:
 
 # Some, such as erfcinv, have no operator in PyTorch, and the switch passes over them.
 for _function in FUNCTIONS:
-    if _function.arity == 1 and _function.name not in ("ndtr", "softplus", *_GELUS.values()):
+    if _function.arity == 1 and _function.name not in ("ndtr", "softplus", *GELUS.values()):
         _operator = f"aten::{_TORCH_NAMES.get(_function.name, _function.name)}"
         overrides(_operator, f"{_operator}.out")(partial(_apply, _function.name))
         overrides(f"{_operator}_")(partial(_apply_in_place, _function.name))
@@ -64,9 +64,9 @@ for _function in FUNCTIONS:
 
 @overrides("aten::gelu", "aten::gelu.out")
 def gelu(x: Tensor, *, approximate: str = "none", out: Tensor | None = None) -> Tensor:
-    if approximate not in _GELUS:
+    if approximate not in GELUS:
         raise Unsupported
-    return _apply(_GELUS[approximate], x, out)
+    return _apply(GELUS[approximate], x, out)
 
 
 @overrides("aten::gelu_")

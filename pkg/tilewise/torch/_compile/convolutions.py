@@ -1,0 +1,104 @@
+"""Fuses a convolution with the batch norm, the residual and the activation that follow it."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, fx
+from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
+
+from tilewise._native.conv import ConvCall
+from tilewise._tiling.conv import plan_conv
+from tilewise.torch._compile.layers import (
+    ADDS,
+    ADDS_IN_PLACE,
+    as_activation,
+    as_batch_norm,
+    as_convolution,
+    calls,
+    eager_layout,
+    example,
+    is_all_float32,
+)
+from tilewise.torch._operators.results import computed_in_layout
+from tilewise.torch._switch.packing import packed_for
+
+_NORM = "weight", "bias", "running_mean", "running_var", "eps"
+
+
+def fused_convolution(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    stride: Any,
+    padding: Any,
+    dilation: Any,
+    groups: int,
+    channels_last: bool,
+    norm: tuple[Any, ...] | None = None,
+    residual: Tensor | None = None,
+    activation: Any = None,
+) -> Tensor:
+    kernel = packed_for((groups, False), weight)
+    call = ConvCall(input, kernel, bias, stride, padding, dilation, groups)
+    if residual is not None:
+        layout = torch.channels_last if channels_last else torch.contiguous_format
+        residual = residual.contiguous(memory_format=layout)
+    if norm or residual is not None or activation:
+        call.add_epilogue(norm, residual, activation)
+    return computed_in_layout(plan_conv, call, channels_last)
+
+
+def fuse_convolutions(graph: fx.Graph) -> None:
+    """Each fused node gives the strides of the last one that it replaces."""
+    for node in [*graph.nodes]:
+        given = as_convolution(node)
+        layout = eager_layout(node) if given and is_all_float32(node) else None
+        if given is None or layout is None:
+            continue
+        if layout not in (eager_layout(given["input"]), eager_layout(given["weight"])):
+            continue
+        chain = [node]
+        for name, read in (("norm", _norm), ("residual", _residual), ("activation", _activation)):
+            follower = _follower(chain[-1])
+            step = read(follower, chain[-1]) if follower else None
+            if follower and step is not None:
+                given[name] = step
+                chain.append(follower)
+        given["channels_last"] = layout is torch.channels_last
+        with graph.inserting_after(chain[-1]):
+            fused = graph.call_function(fused_convolution, kwargs=given)
+        chain[-1].replace_all_uses_with(fused, propagate_meta=True)
+        for each in reversed(chain):
+            graph.erase_node(each)
+
+
+def _follower(node: fx.Node) -> fx.Node | None:
+    """Its only user, if that comes next, so that nothing can write to an operand in between."""
+    after = node.next
+    while after.op in ("placeholder", "get_attr") or calls(after, torch._C._log_api_usage_once):
+        after = after.next
+    if [*node.users] != [after] or not is_all_float32(after):
+        return None
+    return after if eager_layout(after) is eager_layout(node) else None
+
+
+def _norm(node: fx.Node, x: fx.Node) -> tuple[Any, ...] | None:
+    given = as_batch_norm(node)
+    return tuple(given[name] for name in _NORM) if given and given["input"] is x else None
+
+
+def _residual(node: fx.Node, x: fx.Node) -> fx.Node | None:
+    if not calls(node, *ADDS, *ADDS_IN_PLACE) or node.kwargs or len(node.args) != 2:
+        return None
+    other = node.args[1] if node.args[0] is x else node.args[0]
+    if other is x or not isinstance(other, fx.Node) or eager_layout(other) is None:
+        return None
+    # The sum will not be written to its first operand, so nothing else may see that.
+    is_private = calls(other, fused_convolution) and len(other.users) == 1
+    if calls(node, *ADDS_IN_PLACE) and node.args[0] is other and not is_private:
+        return None
+    return other if statically_known_true(sym_eq(example(x).shape, example(other).shape)) else None
+
+
+def _activation(node: fx.Node, _x: fx.Node) -> Any:
+    return as_activation(node)
