@@ -6,59 +6,77 @@ outputs and what PyTorch's operators allocate. The last slot holds the arena, wh
 """
 
 cimport cython
+from cpython.bytearray cimport PyByteArray_AS_STRING
 from cpython.ref cimport PyObject, Py_DECREF, Py_INCREF
+from libc.string cimport memcpy
 
 from runtime cimport Watch
 from runtime.formats cimport NO_FORMAT
-from runtime.view cimport View
+from runtime.view cimport View, same_shape
 from tilewise._native.calls cimport Call, Operand
 from tilewise._native.dlpack cimport describe_tensor
-from tilewise._native.runtime cimport watch_signals
+from tilewise._native.runtime cimport shape_of, watch_signals
 
 import torch
+
+from tilewise._native.conv import ConvPanels
+from tilewise._native.gemm import PackedPanels, QuantizedPanels
+
+cdef extern from "Python.h":
+    int PyByteArray_Resize(bytearray array, Py_ssize_t size) except -1
 
 cdef object Tensor = torch.Tensor, Parameter = torch.nn.Parameter
 cdef object storage_address = torch._C._storage_address, is_marked = torch._C._is_cow_tensor
 
 
 def signature_of(tuple inputs not None, dict packings not None):
-    """All that a recording may depend on, and the inputs' packings that are still good.
+    """Bytes that hold all that a recording may depend on, and the packings that are still good.
 
     The signature is None if an input is neither a plain tensor nor a number.
     """
-    cdef list facts = [], packed = []
+    cdef bytearray facts = bytearray()
+    cdef list packed = []
     cdef dict first_on = {}  # for each storage, the first input on it and that input's address
     cdef View view
-    cdef int axis
-    for index, x in enumerate(inputs):
-        if type(x) is int:
-            facts.append(x)
-            continue
-        if type(x) is float or type(x) is bool:
-            facts.append(repr(x))  # which tells -0.0 from 0.0, and True from 1
-            continue
-        if type(x) is not Parameter and type(x) is not Tensor:
+    cdef double number
+    cdef Py_ssize_t index, first, start
+    cdef Py_ssize_t[6] header  # a kind, then what its branch puts there
+    for index in range(len(inputs)):
+        x, header[:] = inputs[index], [0, 0, 0, 0, 0, 0]
+        if type(x) is Parameter or type(x) is Tensor:
+            try:
+                describe_tensor(&view, x, False)
+            except BufferError:
+                return None, packed
+            storage = storage_address(x)
+            first, start = <tuple>first_on.setdefault(storage, (index, <Py_ssize_t>view.data))
+            header[0], header[1] = view.format, view.ndim
+            header[2], header[3] = first, <Py_ssize_t>view.data - start
+            packing = packings.get(storage)
+            if packing is not None and is_marked(x):
+                header[4], header[5] = <Py_ssize_t><PyObject*>packing, <Py_ssize_t>view.data
+                packed.append(packing)
+            elif packing is not None:
+                packings.pop(storage, None)
+        elif type(x) is float:
+            header[0], number = -1, x
+            memcpy(&header[1], &number, sizeof(number))
+        elif (type(x) is int or type(x) is bool) and abs(x) < 2**62:
+            header[0], header[1], header[2] = -2, x, type(x) is bool
+        else:
             return None, packed
-        try:
-            describe_tensor(&view, x, False)
-        except BufferError:
-            return None, packed
-        facts.append(view.format)
-        facts.append(view.ndim)
-        for axis in range(view.ndim):
-            facts.append(view.shape[axis])
-            facts.append(view.steps[axis])
-        storage, address = storage_address(x), <Py_ssize_t>view.data
-        first, start = <tuple>first_on.setdefault(storage, (index, address))
-        if first is not index:
-            facts.append((first, address - start))
-        packing = packings.get(storage)
-        if packing is not None and is_marked(x):
-            facts.append((None, id(packing), address))
-            packed.append(packing)
-        elif packing is not None:
-            packings.pop(storage, None)
-    return tuple(facts), packed
+        extend(facts, header, 6)
+        if header[0] >= 0:
+            extend(facts, view.shape, view.ndim)
+            extend(facts, view.steps, view.ndim)
+    return bytes(facts), packed
+
+
+cdef int extend(bytearray facts, const Py_ssize_t* numbers, int count) except -1:
+    cdef Py_ssize_t size = len(facts)
+    PyByteArray_Resize(facts, size + count * sizeof(Py_ssize_t))
+    memcpy(PyByteArray_AS_STRING(facts) + size, numbers, count * sizeof(Py_ssize_t))
+    return 0
 
 
 @cython.final
@@ -101,9 +119,10 @@ cdef class Step:
 
 
 def take_tensors(Call call not None):
-    """Takes from a call that has run its tensors, by operand, so that it keeps none alive.
+    """Takes from a call that has run its tensors, so that it keeps none alive.
 
-    Gives None, and leaves the call as it was, if it also has memory that is no tensor's.
+    For each such operand it gives the tensor, whether it is written, and whether it holds a
+    quantised matrix. It gives None, and leaves the call alone, if some other memory could change.
     """
     cdef dict tensors = {}
     cdef int i
@@ -112,8 +131,10 @@ def take_tensors(Call call not None):
     for i in range(call.count):
         owner = <object>call.operands[i].owner
         if isinstance(owner, Tensor):
-            tensors[i] = owner, call.operands[i].is_written
-        elif hasattr(owner, "__array_interface__"):
+            tensors[i] = owner, call.operands[i].is_written, False
+        elif type(owner) is QuantizedPanels and isinstance(owner.buffer, Tensor):
+            tensors[i] = owner.buffer, False, True
+        elif type(owner) not in (float, PackedPanels, ConvPanels):
             return None
     for i in tensors:
         Py_INCREF(None)
@@ -126,7 +147,8 @@ def take_tensors(Call call not None):
 @cython.final
 @cython.auto_pickle(False)
 cdef class NativeStep(Step):
-    """A call whose tensors were taken. Each place is an operand, a slot and an offset in bytes."""
+    """A call whose tensors were taken. Each place is an operand, a slot and an offset in bytes, or
+    None for the quantised matrix in that slot."""
 
     cdef Call call
     cdef list places
@@ -137,14 +159,21 @@ cdef class NativeStep(Step):
     cdef int run(self, list slots, char* arena) except -1:
         cdef Call call = self.call
         cdef Watch watch = watch_signals()
-        cdef Py_ssize_t index, slot, offset
+        cdef Py_ssize_t index, slot
         cdef Operand* operand
         cdef View view
         for index, slot, offset in self.places:
             operand, view.data = &call.operands[index], arena
-            if slot < len(slots) - 1:
+            if offset is None:  # its shape is among its values, which no signature covers
+                call.describe(&view, QuantizedPanels(slots[slot]), False)
+                if not same_shape(&view, &operand.view):
+                    raise ValueError(
+                        f"the quantised matrix must have shape {shape_of(&operand.view)}, "
+                        f"got {shape_of(&view)}"
+                    )
+            elif slot < len(slots) - 1:
                 describe_tensor(&view, slots[slot], operand.is_written)
-            operand.view.data = view.data + offset
+            operand.view.data = view.data + (0 if offset is None else <Py_ssize_t>offset)
         watch.beside_pytorch = call.beside_pytorch
         call.compute(call.plan, &watch)
         return 0

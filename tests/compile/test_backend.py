@@ -11,7 +11,15 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import tilewise as tw
 import tilewise.torch as twt
-from compile.harness import CALLS, assert_same, check, compiled, programs, switched
+from compile.harness import (
+    CALLS,
+    assert_same,
+    check,
+    compiled,
+    counting_replays,
+    programs,
+    switched,
+)
 from tilewise.torch._switch.registry import INSTALLED, is_only_thread
 
 
@@ -70,6 +78,46 @@ def test_constants_indices_and_writes_to_temporaries():
         return torch.cat([y, -y], 1).flip(0).sort(-1), torch.where(y > 1, y, 0.5), 3
 
     check(function, lambda: (rows(), torch.randperm(5)[:2]))
+
+
+def test_what_sizes_alone_decide_is_computed_once():
+    def function(x):
+        counted, steps = torch.arange(300) + 1, torch.arange(300.0)
+        counter = torch.zeros(300)
+        before = counter + 1
+        counter += x[0, 0]
+        return x * (counted > 7), before * counter, steps.erf(), counted * 2
+
+    fast = check(function, rows)
+    fast(rows())[3].zero_()
+    check(function, rows)
+    with counting_replays() as replayed:
+        check(lambda x: x * (torch.arange(300) + 1 > 7), rows)
+    assert set(replayed) == {2}  # the product, and the allocation of its result
+
+
+@pytest.mark.parametrize("length", [1, 5])
+def test_grouped_keys_are_not_copied(length):
+    def repeated(x):
+        return x[:, :, None].expand(2, 2, 3, 9, 16).reshape(2, 6, 9, 16)
+
+    def attend(q, k, v, mask):
+        q, k, v = q.transpose(1, 2), repeated(k), repeated(v)
+        return functional.scaled_dot_product_attention(q, k, v, attn_mask=mask, scale=0.3)
+
+    def overwritten(q, k, v, mask):
+        v = v.clone()
+        k, copied = repeated(k), repeated(v)
+        v.zero_()
+        return functional.scaled_dot_product_attention(q.transpose(1, 2), k, copied)
+
+    def draw():
+        return torch.randn(2, length, 6, 16), *torch.randn(2, 2, 2, 9, 16), torch.randn(length, 9)
+
+    with counting_replays() as replayed:
+        check(attend, draw)
+    assert set(replayed) == {2}
+    check(overwritten, draw)
 
 
 def test_paths_that_depend_on_values():

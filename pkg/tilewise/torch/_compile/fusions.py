@@ -9,7 +9,12 @@ from collections.abc import Callable
 
 from torch import fx
 
+from tilewise.torch._compile.attention import fuse_grouped_attention
 from tilewise.torch._compile.convolutions import fuse_convolutions
 from tilewise.torch._compile.layouts import keep_channels_last
 
-PASSES: list[Callable[[fx.Graph], None]] = [fuse_convolutions, keep_channels_last]
+PASSES: list[Callable[[fx.Graph], None]] = [
+    fuse_grouped_attention,
+    fuse_convolutions,
+    keep_channels_last,
+]

@@ -31,7 +31,8 @@ class Program:
     """Its native calls and its arena serve one thread at a time."""
 
     def __init__(self, recording: Recording, input_count: int, arena: Tensor) -> None:
-        uses = [_places_of(step) for step in recording.steps]
+        steps = [step for step in recording.steps if not _is_folded(step)]
+        uses = [[x for x in _places_of(step) if x.buffer.constant is None] for step in steps]
         self.arena, self.typed_arenas = arena, dict[torch.dtype, Tensor]()
         self.slots: dict[Buffer, int] = {}
         self.layouts: dict[Buffer, Layout] = {}  # of the tensor in a buffer's slot
@@ -54,7 +55,7 @@ class Program:
         if size > arena.untyped_storage().nbytes():  # other programs' views follow the storage
             arena.untyped_storage().resize_(size)
         unmade = {buffer for buffer in returned if not buffer.given}
-        for at, (step, places) in enumerate(zip(recording.steps, uses, strict=True)):
+        for at, (step, places) in enumerate(zip(steps, uses, strict=True)):
             buffers = {place.buffer for place in places}
             self.allocate(buffers & unmade)
             unmade -= buffers
@@ -84,12 +85,23 @@ class Program:
 
     def step_for(self, step: Native | Operator, places: list[Place]) -> Step:
         if isinstance(step, Native):
-            return NativeStep(step.call, [(i, *self.address_of(x)) for i, x in step.places.items()])
+            return self.native_step_for(step)
         args = mapped(step.args, Place, self.tensor_for)
         kwargs = {name: mapped(x, Place, self.tensor_for) for name, x in step.kwargs.items()}
         results = [(at, self.slots[x.buffer], *x.layout[:3]) for at, x in step.results.items()]
         has_late = any(place.buffer in self.slots for place in places)
         return OperatorStep(step.function, args, kwargs, results, has_late)
+
+    def native_step_for(self, step: Native) -> Step:
+        addresses: list[tuple[int, int, int | None]] = []
+        for operand, place in step.places.items():
+            if operand not in step.quantized:
+                addresses.append((operand, *self.address_of(place)))
+            elif place.input is not None:
+                addresses.append((operand, place.input, None))
+            else:
+                raise Unrepeatable
+        return NativeStep(step.call, addresses)
 
     def address_of(self, place: Place) -> tuple[int, int]:
         """A slot, and the bytes from the first element of its tensor."""
@@ -103,6 +115,9 @@ class Program:
         dtype, shape, strides, offset = place.layout
         if place.input is not None:
             return Late(place.input)
+        if (constant := place.buffer.constant) is not None:
+            whole_constant = _empty_strided((0,), (1,), dtype).set_(constant.untyped_storage())
+            return whole_constant.as_strided(shape, strides, offset)  # type: ignore[no-any-return]
         if place.buffer in self.slots:
             slot, whole = self.slots[place.buffer], self.layouts[place.buffer]
             if dtype is not whole.dtype:
@@ -126,6 +141,16 @@ def _places_of(step: Native | Operator) -> list[Place]:
     if isinstance(step, Native):
         return [*step.places.values()]
     return [*leaves((step.args, *step.kwargs.values(), *step.results.values()), Place)]
+
+
+def _is_folded(step: Native | Operator) -> bool:
+    """Whether its result can be kept from the recording. Ask of each step in order, since a buffer
+    is no constant if one that it was made from has since proved to be none."""
+    if isinstance(step, Native) or step.fills is None:
+        return False
+    if any(place.buffer.constant is None for place in _places_of(step)):
+        step.fills.constant = None
+    return step.fills.constant is not None
 
 
 def _whole(buffer: Buffer, output: Layout) -> Layout:

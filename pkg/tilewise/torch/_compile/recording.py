@@ -25,6 +25,7 @@ aten = torch.ops.aten
 
 _KEY = "TESTING_ONLY_GenericMode"
 _OWN_KEYS, _CPU_KEYS = keys_of(_KEY), keys_of("CPU")
+_MAX_CONSTANT_BYTES = 2**13
 _UNUSUAL_KEYS = ~keys_of("CPU", "AutogradCPU", "ADInplaceOrView", "AutocastCPU").raw_repr()
 
 
@@ -82,6 +83,7 @@ class Buffer:
     nbytes: int
     given: Layout | None = None  # of the input or the operator's result that brings it, if any
     input: int | None = None
+    constant: Tensor | None = None  # its tensor, if that may be the same in every run
 
 
 class Place(NamedTuple):
@@ -93,6 +95,7 @@ class Place(NamedTuple):
 class Native(NamedTuple):
     call: Call
     places: dict[int, Place]  # by operand
+    quantized: set[int]  # the operands that hold a quantised matrix
 
 
 class Operator(NamedTuple):
@@ -100,6 +103,7 @@ class Operator(NamedTuple):
     args: Any  # with a place for each tensor
     kwargs: dict[str, Any]
     results: dict[int | None, Place]  # those that it allocates, by position, or None if alone
+    fills: Buffer | None = None  # the one buffer that it writes, if that may be a constant
 
 
 @dataclass
@@ -187,12 +191,15 @@ class _Recorder:
     def on_call(self, call: Call) -> None:
         if self.recording is None:
             return
-        tensors = take_tensors(call)
-        for x, is_written in (tensors or {}).values():
+        tensors = take_tensors(call) or {}
+        for x, is_written, _ in tensors.values():
             if is_written and not self.is_known(x):
                 self.new_place(x)
-        if tensors and all(self.is_known(x) for x, _ in tensors.values()):
-            self.steps.append(Native(call, {i: self.place(x) for i, (x, _) in tensors.items()}))
+        if tensors and all(self.is_known(x) for x, *_ in tensors.values()):
+            places = {i: self.place(x) for i, (x, *_) in tensors.items()}
+            for place in places.values():  # a native step finds its operands in slots or the arena
+                place.buffer.constant = None
+            self.steps.append(Native(call, places, {i for i in tensors if tensors[i][2]}))
         else:
             self.recording = None
 
@@ -235,6 +242,7 @@ class _Recorder:
             raise Unrepeatable
         if name == "aten::lift_fresh":  # `torch.tensor` has filled it without an operator
             self.add(Tensor.copy_, self.new_place(result), result.clone())
+            self.note_constant(result, [])
             return
         storages = set(map(_C._storage_address, tensors))
         fresh = {at: x for at, x in results.items() if _C._storage_address(x) not in storages}
@@ -244,7 +252,8 @@ class _Recorder:
             raise Unrepeatable
         if name in _ALLOCATING:
             self.new_place(result)
-        elif name in _COPYING:
+            return
+        if name in _COPYING:
             buffer, layout, _ = self.new_place(result)
             if result.shape != args[0].shape:
                 layout = _layout(result.view(args[0].shape))
@@ -256,7 +265,20 @@ class _Recorder:
             if len({*map(_C._storage_address, fresh.values())}) < len(fresh):
                 raise Unrepeatable
             made = {at: self.new_place(x, is_given=True) for at, x in fresh.items()}
-            self.steps.append(Operator(operator, args, kwargs, made))
+            self.steps.append(Operator(operator._op, args, kwargs, made))
+        # A norm in training updates its statistics, though its schema does not say so.
+        if sizes is not None or operator.namespace != "aten" or name.endswith("_norm"):
+            for x in tensors:
+                self.place(x).buffer.constant = None
+        elif None in fresh and torch.Tag.nondeterministic_seeded not in operator.tags:
+            self.note_constant(result, tensors)
+
+    def note_constant(self, result: Tensor, operands: list[Tensor]) -> None:
+        """Positions and masks are often made from nothing but sizes, by the last step."""
+        buffer, step = self.place(result).buffer, self.steps[-1]
+        is_fixed = all(self.place(x).buffer.constant is not None for x in operands)
+        if is_fixed and buffer.nbytes <= _MAX_CONSTANT_BYTES and isinstance(step, Operator):
+            buffer.constant, self.steps[-1] = result.detach(), step._replace(fills=buffer)
 
     def add(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
         self.steps.append(Operator(function, args, kwargs, {}))
@@ -269,6 +291,7 @@ class _Recorder:
                 return x
             if not isinstance(x, Tensor) or (x.requires_grad and not self.is_input(x)):
                 raise Unrepeatable
+            self.place(x).buffer.constant = None  # the caller may write to it
             return places.setdefault(id(x), self.place(x))
 
         try:
@@ -298,7 +321,7 @@ def record(graph: Callable[..., Any], args: Any, inputs: Any) -> tuple[Any, Reco
     recorder, modes = _Recorder(inputs), _modes()
     outer, _current.recorder = getattr(_current, "recorder", None), recorder
     try:
-        with _C._IncludeDispatchKeyGuard(_C._dispatch_key_parse(_KEY)):
+        with _C._IncludeDispatchKeyGuard(_OWN_KEYS.highestPriorityTypeId()):
             outputs = overhear(recorder.on_call, graph, *args)
     finally:
         _current.recorder = outer  # type: ignore[assignment]

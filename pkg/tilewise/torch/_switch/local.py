@@ -35,6 +35,7 @@ from tilewise.torch._switch.registry import (
 
 _C: Any = torch._C
 _LAST_KEY = "FPGA"
+_THREAD_KEY = _C._dispatch_key_parse(THREAD_KEY)
 
 _lock = threading.Lock()
 _registered: set[str] = set()
@@ -57,7 +58,7 @@ def enabled_in_thread() -> Iterator[None]:
     if _C._len_torch_dispatch_stack():
         install(OVERRIDES)  # for the reason that `_first` gives
     try:
-        with _C._IncludeDispatchKeyGuard(_C._dispatch_key_parse(THREAD_KEY)):
+        with _C._IncludeDispatchKeyGuard(_THREAD_KEY):
             yield
     finally:
         uninstall_if_off()
@@ -73,10 +74,9 @@ def _let_others_pass() -> None:
     check_pytorch()
     _library("_").fallback(torch.library.fallthrough_kernel, THREAD_KEY)
     # Operators such as `torch.cond` have a dispatcher of their own, in Python.
-    key = _C._dispatch_key_parse(THREAD_KEY)
-    torch._ops._HIGHER_ORDER_OP_DEFAULT_FALLTHROUGH_DISPATCH_KEYS.append(key)
+    torch._ops._HIGHER_ORDER_OP_DEFAULT_FALLTHROUGH_DISPATCH_KEYS.append(_THREAD_KEY)
     for operator in torch._ops._higher_order_ops.values():
-        operator.fallthrough(key)  # type: ignore[no-untyped-call]
+        operator.fallthrough(_THREAD_KEY)  # type: ignore[no-untyped-call]
 
 
 def _register() -> None:

@@ -1,0 +1,151 @@
+"""Whole models get the switch's bits: tiny random ones of each family, and published ones."""
+
+import copy
+import os
+import subprocess
+import sys
+
+import pytest
+
+torch = pytest.importorskip("torch", reason="PyTorch is not installed")
+transformers = pytest.importorskip("transformers")
+
+import tilewise.torch as twt
+from compile.harness import CALLS, assert_same, check, compiled, counting_replays, switched
+from switch import families, published, vision_models
+
+stress, before_release = pytest.mark.stress, pytest.mark.before_release
+CLASSIFIERS = [
+    *("mobilenet_v3_large", "efficientnet_b0", "convnext_tiny", "densenet121", "inception_v3"),
+    *("regnet_y_400mf", "shufflenet_v2_x0_5", "squeezenet1_1", "swin_t"),
+]
+DTYPES = [torch.float32, pytest.param(torch.bfloat16, marks=before_release)]
+
+
+def padded_batch(length=37, vocabulary=99):
+    lengths = torch.tensor([[length], [int(torch.randint(1, length, ()))]])
+    return torch.randint(3, vocabulary, (2, length)), (torch.arange(length) < lengths).long()
+
+
+def check_tokens(model, replays=True, vocabulary=99):
+    def function(ids, mask):
+        return model(input_ids=ids, attention_mask=mask)[0]
+
+    fast = check(function, lambda: padded_batch(vocabulary=vocabulary), replays)
+    batch = padded_batch()
+    assert twt.audit(fast, *batch) == twt.audit(function, *batch)
+    return fast, function
+
+
+def check_generation(model, prompt, tokens=8):
+    """The logits of every step, on a static cache, the first time and once it has programs."""
+    options = {"min_new_tokens": tokens, "max_new_tokens": tokens, "pad_token_id": 0}
+    options |= {"cache_implementation": "static", "do_sample": False}
+    options |= {"output_logits": True, "return_dict_in_generate": True}
+    options |= {"attention_mask": torch.ones_like(prompt)}
+    expected = switched(model.generate, prompt, **options)
+    model.forward = compiled(model.forward)
+    for _ in range(2):
+        with counting_replays() as replayed:
+            actual = model.generate(prompt, **options)
+        assert_same((actual.sequences, actual.logits), (expected.sequences, expected.logits))
+    assert len(replayed) >= tokens - 2
+
+
+def test_generation_on_a_static_cache(monkeypatch):
+    monkeypatch.setitem(families.SIZES, "num_hidden_layers", 1)
+    check_generation(families.build("llama", torch.float32), torch.randint(3, 99, (1, 5)))
+
+
+@stress
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("family", families.FAMILIES)
+def test_each_family(family, dtype):
+    check_tokens(families.build(family, dtype))
+
+
+@stress
+@before_release
+@pytest.mark.parametrize("family", sorted(families.DECODERS.keys() - {"mamba"}))
+def test_each_family_generates(family):
+    check_generation(families.build(family, torch.float32), torch.randint(3, 99, (2, 5)))
+
+
+@stress
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [
+        x if x == (published.MINILM, "float32") else pytest.param(*x, marks=before_release)
+        for x in published.MODELS
+    ],
+)
+def test_published_models(name, dtype):
+    fast, function = check_tokens(published.or_skip(published.load, name, dtype), vocabulary=9999)
+    for length in [9] * CALLS + [20] * CALLS:
+        batch = padded_batch(length, 9999)
+        assert_same(fast(*batch), switched(function, *batch))
+
+
+@stress
+@before_release
+@pytest.mark.parametrize("name", [*vision_models.NAMED, *CLASSIFIERS])
+def test_vision_and_speech_models(name):
+    pytest.importorskip("timm")  # and so torchvision
+    subject = published.or_skip(vision_models.load, name)
+    fast = subject._replace(model=compiled(subject.model))
+    with counting_replays() as replayed:
+        for call in range(4):
+            x = subject.inputs[call % 2][None]
+            assert_same(vision_models.outputs(fast, x), switched(vision_models.outputs, subject, x))
+    assert replayed
+
+
+@stress
+def test_smollm_generates():
+    model = published.or_skip(published.load, published.SMOLLM, "float32")
+    check_generation(model, published.tokenise(published.SMOLLM)[0][None])
+
+
+@stress
+def test_compile_config_of_transformers():
+    """It compiles the steps after the prompt alone, so the prompt needs the switch."""
+    model, prompt = families.build("llama", torch.float32), torch.randint(3, 99, (1, 5))
+    config = transformers.CompileConfig(backend="tilewise")
+    config._compile_all_devices = True
+    options = {"min_new_tokens": 8, "max_new_tokens": 8, "cache_implementation": "static"}
+    options |= {"output_logits": True, "return_dict_in_generate": True}
+    with twt.enabled(), counting_replays() as replayed:
+        actual = model.generate(prompt, compile_config=config, **options)
+        assert_same(actual.logits, model.generate(prompt, **options).logits)
+    assert replayed
+
+
+@stress
+def test_sentence_transformers():
+    library = pytest.importorskip("sentence_transformers")
+    model = published.or_skip(library.SentenceTransformer, published.MINILM)
+    batches = [published.TEXTS[:1], published.TEXTS[1:2], published.TEXTS[:2]]
+    expected = [switched(copy.deepcopy(model).encode, texts) for texts in batches]
+    model.compile(backend="tilewise")
+    with counting_replays() as replayed:
+        for _ in range(CALLS):
+            actual = [model.encode(texts) for texts in batches]
+            assert [x.tobytes() for x in actual] == [x.tobytes() for x in expected]
+    assert replayed
+
+
+@stress
+def test_the_entry_point_needs_no_import_and_no_compiler(tmp_path):
+    program = """if True:
+        import sys, torch
+        model, x = torch.nn.Linear(300, 64), torch.randn(5, 300)
+        assert "tilewise" not in sys.modules
+        fast = torch.compile(model, backend="tilewise")
+        with torch.no_grad():
+            results = [fast(x) for _ in range(5)]
+            import tilewise.torch as twt
+            with twt.enabled():
+                assert all(torch.equal(result, model(x)) for result in results)
+    """
+    nothing = {"PATH": str(tmp_path), "CC": "none", "CXX": "none"}
+    subprocess.run([sys.executable, "-c", program], env=os.environ | nothing, check=True)
