@@ -11,7 +11,7 @@ def _fresh_compiler(torch):
     torch.manual_seed(0)
     torch.compiler.reset()
     for workspace in IDLE:
-        workspace.programs.clear()
+        workspace.__init__()
     with torch.no_grad():
         yield
     twt.disable()

@@ -4,15 +4,25 @@ import copy
 import gc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
 
 torch = pytest.importorskip("torch", reason="PyTorch is not installed")
 from torch import nn
 
-from compile.harness import CALLS, assert_same, check, compiled, programs, switched
+import tilewise.torch as twt
+from compile.harness import (
+    CALLS,
+    assert_same,
+    check,
+    compiled,
+    counting_replays,
+    programs,
+    switched,
+)
+from tilewise.torch._compile import backend, workspaces
 from tilewise.torch._compile import programs as program_module
-from tilewise.torch._compile import workspaces
 from tilewise.torch._compile.backend import CALLS_BETWEEN_PACKINGS
 from tilewise.torch._switch.packing import packed_for
 
@@ -100,6 +110,25 @@ def test_two_models_share_a_graph_and_are_freed():
     assert not any(each() for each in in_use)
 
 
+def test_quantized_weights():
+    models, x = [layers(), layers()], rows()
+    for each in models:
+        twt.quantize_weights(each)
+    model = models[1]
+    with counting_replays() as replayed:
+        fast = check(lambda x: model(x.to(model[0].weight.dtype)), rows)
+    assert set(replayed) == {5}  # four native calls, and the result's allocation
+    model.load_state_dict(models[0].state_dict())
+    assert_same(fast(x), switched(models[0], x))
+    model[0]._packed[:8] = 0
+    with pytest.raises(ValueError, match="buffer must hold a matrix"):
+        fast(x)
+    kept = weakref.ref(model[0]._packed.untyped_storage())
+    model = models = each = None
+    gc.collect()
+    assert kept() is None
+
+
 def test_outputs_alias_as_in_eager_mode():
     def function(x):
         y = x.exp()
@@ -145,6 +174,7 @@ def test_inputs_that_overlap_in_changing_ways():
 
 def test_lengths_do_not_recompile_and_programs_are_bounded(monkeypatch):
     monkeypatch.setattr(workspaces, "MAX_PROGRAMS", 4)
+    monkeypatch.setattr(backend, "MEETINGS_WHEN_FULL", 1)
     model = layers()
     fast = compiled(model)
     fast(rows(2)), fast(rows(3))
@@ -162,6 +192,15 @@ def test_lengths_do_not_recompile_and_programs_are_bounded(monkeypatch):
         monkeypatch.setattr(workspaces, "MAX_STEPS", 1)
         fast(rows(5)), fast(rows(5))
         assert len(programs()) == 1
+
+
+def test_too_many_shapes_are_not_recorded_over_and_over(monkeypatch):
+    monkeypatch.setattr(workspaces, "MAX_PROGRAMS", 2)
+    fast = compiled(torch.erf, dynamic=True)
+    with mock.patch.object(backend, "record", wraps=backend.record) as record:
+        for count in [*range(2, 10)] * 8:
+            fast(rows(count))
+    assert record.call_count == 3
 
 
 def test_an_error_leaves_the_program_whole():

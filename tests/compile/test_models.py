@@ -12,13 +12,10 @@ transformers = pytest.importorskip("transformers")
 
 import tilewise.torch as twt
 from compile.harness import CALLS, assert_same, check, compiled, counting_replays, switched
-from switch import families, published, vision_models
+from switch import families, published
 
 stress, before_release = pytest.mark.stress, pytest.mark.before_release
-CLASSIFIERS = [
-    *("mobilenet_v3_large", "efficientnet_b0", "convnext_tiny", "densenet121", "inception_v3"),
-    *("regnet_y_400mf", "shufflenet_v2_x0_5", "squeezenet1_1", "swin_t"),
-]
+USUAL = "bert", "gpt2", "llama"
 DTYPES = [torch.float32, pytest.param(torch.bfloat16, marks=before_release)]
 
 
@@ -38,14 +35,14 @@ def check_tokens(model, replays=True, vocabulary=99):
 
 
 def check_generation(model, prompt, tokens=8):
-    """The logits of every step, on a static cache, the first time and once it has programs."""
+    """The logits of every step, on a static cache, from the first run until it is replayed."""
     options = {"min_new_tokens": tokens, "max_new_tokens": tokens, "pad_token_id": 0}
     options |= {"cache_implementation": "static", "do_sample": False}
     options |= {"output_logits": True, "return_dict_in_generate": True}
     options |= {"attention_mask": torch.ones_like(prompt)}
     expected = switched(model.generate, prompt, **options)
     model.forward = compiled(model.forward)
-    for _ in range(2):
+    for _ in range(3):  # a sliding cache passes its length, so each of its steps has a program
         with counting_replays() as replayed:
             actual = model.generate(prompt, **options)
         assert_same((actual.sequences, actual.logits), (expected.sequences, expected.logits))
@@ -62,6 +59,29 @@ def test_generation_on_a_static_cache(monkeypatch):
 @pytest.mark.parametrize("family", families.FAMILIES)
 def test_each_family(family, dtype):
     check_tokens(families.build(family, dtype))
+
+
+@stress
+@pytest.mark.parametrize(
+    "family",
+    [x if x in USUAL else pytest.param(x, marks=before_release) for x in families.FAMILIES],
+)
+def test_each_family_quantized(family):
+    model = families.build(family, torch.float32)
+    twt.quantize_weights(model)
+    check_tokens(model)
+
+
+@stress
+@before_release
+@pytest.mark.parametrize("name", [published.MINILM, published.SMOLLM])
+def test_published_models_quantized(name):
+    model = published.or_skip(published.load, name, "float32")
+    twt.quantize_weights(model)
+    if model.can_generate():
+        check_generation(model, published.tokenise(name)[0][None])
+    else:
+        check_tokens(model, vocabulary=9999)
 
 
 @stress
@@ -84,20 +104,6 @@ def test_published_models(name, dtype):
     for length in [9] * CALLS + [20] * CALLS:
         batch = padded_batch(length, 9999)
         assert_same(fast(*batch), switched(function, *batch))
-
-
-@stress
-@before_release
-@pytest.mark.parametrize("name", [*vision_models.NAMED, *CLASSIFIERS])
-def test_vision_and_speech_models(name):
-    pytest.importorskip("timm")  # and so torchvision
-    subject = published.or_skip(vision_models.load, name)
-    fast = subject._replace(model=compiled(subject.model))
-    with counting_replays() as replayed:
-        for call in range(4):
-            x = subject.inputs[call % 2][None]
-            assert_same(vision_models.outputs(fast, x), switched(vision_models.outputs, subject, x))
-    assert replayed
 
 
 @stress

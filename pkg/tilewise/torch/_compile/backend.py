@@ -6,6 +6,7 @@ it meets some shapes, it simply runs. The second time it is recorded (recording.
 program repeats its steps (programs.py), for as long as a workspace keeps it (workspaces.py).
 """
 
+import math
 from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import suppress
@@ -18,7 +19,7 @@ from torch.autograd import forward_ad
 
 from tilewise._native import runtime
 from tilewise._native.replay import signature_of
-from tilewise.torch._compile.dynamo import keep_fast_paths, run_under_switch
+from tilewise.torch._compile.dynamo import keep_eager_paths, run_under_switch
 from tilewise.torch._compile.graphs import optimised
 from tilewise.torch._compile.recording import Unrepeatable, record
 from tilewise.torch._compile.workspaces import IDLE, MAX_PROGRAMS, Workspace
@@ -29,6 +30,8 @@ _C: Any = torch._C
 _MODES = ("default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs", "lite")
 # Packing costs a few runs of the model. So weights that keep changing are packed only this often.
 CALLS_BETWEEN_PACKINGS = 8
+# So does a recording. More shapes than a workspace can hold must not keep replacing one another.
+MEETINGS_WHEN_FULL = 16
 
 
 def compile_graph(
@@ -54,7 +57,7 @@ def compile_graph(
 
 
 run_under_switch(compile_graph)
-keep_fast_paths()
+keep_eager_paths()
 
 
 class CompiledGraph:
@@ -68,7 +71,7 @@ class CompiledGraph:
         self.constants = tuple(attrgetter(node.target)(fused) for node in nodes)
         self.weights: dict[int, Any] | None = None if packs else {}  # each input's use, once known
         self.calls_until_packing = 0
-        self.met: OrderedDict[int, bool] = OrderedDict()  # of late; True if it may be recorded
+        self.meetings = OrderedDict[int, float]()  # with the latest shapes that have no program
 
     def __call__(self, *args: Any) -> Any:
         # A mode, such as `audit`, or a transform must see each operator.
@@ -114,18 +117,19 @@ class CompiledGraph:
     def run_anew(self, workspace: Workspace, key: Any, args: Any, packings: list[Any]) -> Any:
         """Shapes that never come again, as with a growing cache, are not worth a recording."""
         digest = hash(key)
-        may_record = self.met.pop(digest, None)
-        if may_record:
+        meetings = self.meetings.pop(digest, 0)
+        if meetings >= (MEETINGS_WHEN_FULL if workspace.is_full else 1):
             inputs = args + self.constants
             outputs, recording = record(self.fused.forward, args, inputs)
             with suppress(Unrepeatable):
                 if recording:
                     workspace.add(key, recording, len(inputs), (self, *packings))
                     return outputs
+            meetings = -math.inf  # it is no use trying again
         else:
             outputs = self.fused.forward(*args)
-        self.met[digest] = may_record is None
+        self.meetings[digest] = meetings + 1
         with suppress(KeyError):  # another thread has emptied it
-            while len(self.met) > MAX_PROGRAMS:
-                self.met.popitem(last=False)
+            while len(self.meetings) > MAX_PROGRAMS:
+                self.meetings.popitem(last=False)
         return outputs

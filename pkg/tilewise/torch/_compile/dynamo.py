@@ -56,15 +56,24 @@ def _under_switch(compiled: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def keep_fast_paths() -> None:
-    """`nn.MultiheadAttention` and `nn.TransformerEncoder` ask whether they are being traced, and if
-    so compute in another way. Under our backend they are told that they are not."""
+def keep_eager_paths() -> None:
+    """Some layers ask whether they are being traced, and if so compute in another way. Under our
+    backend they are told that they are not."""
     usual_answers = torch_variables.tracing_state_functions
 
     def answers() -> Any:
-        tracer = getattr(symbolic_convert.tls, "current_tx", None) if is_on_in_thread() else None
-        if tracer and tracer.output.current_tx.f_globals.get("__name__") in _LAYERS_WITH_FAST_PATHS:
+        root = getattr(symbolic_convert.tls, "current_tx", None) if is_on_in_thread() else None
+        if root and _would_change_bits(root.output.current_tx):
             return dict.fromkeys(usual_answers(), False)
         return usual_answers()
 
     torch_variables.tracing_state_functions = answers  # type: ignore[assignment]
+
+
+def _would_change_bits(frame: Any) -> bool:
+    """`nn.MultiheadAttention` and `nn.TransformerEncoder` would leave their fast paths. Mamba and
+    its kin in transformers, which ask through a helper, would scan in another order."""
+    if frame.f_globals.get("__name__") in _LAYERS_WITH_FAST_PATHS:
+        return True
+    caller = frame.parent.f_code if frame.parent else frame.f_code
+    return "use_associative_scan" in caller.co_varnames + caller.co_names

@@ -9,6 +9,7 @@ from torch.amp.autocast_mode import _enter_autocast, _exit_autocast
 
 from tilewise.torch._compile.fusions import PASSES
 from tilewise.torch._compile.recording import leaves
+from tilewise.torch._quantized.operators import dequantize
 
 # The functions of these modules have no effect but through the operators that they call.
 _PURE_MODULES = (
@@ -17,6 +18,7 @@ _PURE_MODULES = (
     *("torch.nn.functional", "torch.nn.modules.utils"),
 )
 _HARMLESS = (torch._C._set_grad_enabled, torch._C._log_api_usage_once, _exit_autocast)
+_OF_A_WEIGHT = dequantize, torch.ops.aten.numpy_T, getattr, "to"
 _IMPURE_METHODS = "backward", "data_ptr", "requires_grad_", "storage_offset", "untyped_storage"
 
 
@@ -69,6 +71,8 @@ def optimised(module: fx.GraphModule) -> tuple[fx.GraphModule, list[int]] | None
         _is_pure(node) and _is_plain(node) for node in graph.nodes
     ):
         return None
+    # Asking for the dtype of a quantised layer's weight would otherwise rebuild all of it.
+    graph.eliminate_dead_code(lambda x: x.op == "placeholder" or x.target not in _OF_A_WEIGHT)
     for fuse in PASSES:
         fuse(graph)
     return fx.GraphModule(module, graph), numbers

@@ -19,6 +19,7 @@ class Workspace:
     def __init__(self) -> None:
         # Each with the weak references that remove it. The least recently used comes first.
         self.programs: OrderedDict[Hashable, tuple[Program, Any]] = OrderedDict()
+        self.is_full = False  # whether the last program had to push another out
 
     def find(self, key: Hashable) -> Program | None:
         found = self.programs.pop(key, None)
@@ -34,9 +35,11 @@ class Workspace:
         watches = [weakref.ref(owner, lambda _: self.programs.pop(key, None)) for owner in owners]
         self.programs[key] = program, watches
         steps = sum(len(each.steps) for each in (*others, program))
+        self.is_full = False
         for old in [*self.programs][:-1]:
             if steps <= MAX_STEPS and len(self.programs) <= MAX_PROGRAMS:
                 break
+            self.is_full = True
             if found := self.programs.pop(old, None):
                 steps -= len(found[0].steps)
 

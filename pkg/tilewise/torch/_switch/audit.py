@@ -21,7 +21,13 @@ from tilewise.torch._switch.registry import (
     install,
     witness,
 )
-from tilewise.torch._switch.trust import DRAWN_BY_OURS, MADE_OF_OURS, is_exact, shares_stream
+from tilewise.torch._switch.trust import (
+    DRAWN_BY_OURS,
+    FOREIGN_MADE_OF_OURS,
+    MADE_OF_OURS,
+    is_exact,
+    shares_stream,
+)
 
 _FLUSHING = "torch.set_flush_denormal"
 # The standard library's ways to give work to another thread or process, or to wait for it.
@@ -85,6 +91,7 @@ def _doubts(operator: Any, args: Any, kwargs: Any, result: Any, declined: list[s
     if is_aten and shares_stream(name.removesuffix("_"), given):
         return [operator.name()]
     is_ours = operator.name() in INSTALLED or namespace == "tilewise"
+    is_ours = is_ours or operator.name() in FOREIGN_MADE_OF_OURS
     is_served = all(_reaches_override(operator.name(), x) for x in tensors)
     if (is_ours or (is_aten and name in MADE_OF_OURS | DRAWN_BY_OURS)) and is_served:
         return declined

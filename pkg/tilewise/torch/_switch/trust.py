@@ -35,6 +35,8 @@ _EXACT = frozenset(f"{_MOVING} {_COMPARING} {_CORRECTLY_ROUNDED} {_WITH_NOTHING_
 
 # PyTorch makes these from our operators and exact ones. A part that we leave to it is named itself.
 MADE_OF_OURS = frozenset({"logsumexp", "mean", "mv", "sum"})
+# The same in other libraries. Compiled experts call this loop over `mm` in place of `_grouped_mm`.
+FOREIGN_MADE_OF_OURS = frozenset({"transformers::grouped_mm_fallback"})
 # The same for random numbers, which tests/switch/test_random.py puts to the test.
 DRAWN_BY_OURS = frozenset({"linspace", "multinomial", "normal", "rand", "randn"})
 
