@@ -65,7 +65,9 @@ def group_rows(run: Run, group: dict[Threads, list[Result]]) -> Iterator[Row]:
 
 
 def tally(run: Run) -> str:
-    ahead, level, behind = counts = standings(run.results)
+    # Beating another call of our own is no win over a peer.
+    rivalled = [result for result in run.results if not str(result.best_peer).startswith("our ")]
+    ahead, level, behind = counts = standings(rivalled)
     text = (
         f"Against the fastest peer of each case: {ahead} ahead, {level} level, {behind} behind. "
         f"Cases without a peer: {len(run.results) - sum(counts)}."

@@ -9,6 +9,7 @@ import tilewise as tw
 # ONNX Runtime has no such setting, so it keeps the widest instructions that the CPU has.
 HELD_TO_AVX2 = {
     "ATEN_CPU_CAPABILITY": "avx2",
+    "FBGEMM_ENABLE_INSTRUCTIONS": "AVX2",
     "MKL_ENABLE_INSTRUCTIONS": "AVX2",
     "ONEDNN_MAX_CPU_ISA": "AVX2",
     "OPENBLAS_CORETYPE": "Haswell",

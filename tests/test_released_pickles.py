@@ -24,6 +24,22 @@ def test_packed_matrix(dtype):
     assert_same_bits(tw.matmul(np.eye(3, dtype=dtype), packed), expected)
 
 
+def test_a_quantized_matrix():
+    quantized, expected = load("format_3")["quantized"], np.arange(350).reshape(70, 5) % 255 - 127.0
+    expected[[0, 64]] = 127  # so that the scales are 1 and 1/4
+    expected[64:] /= 4
+    assert_same_bits(quantized.dequantize(), np.float32(expected))
+    a = np.linspace(-1, 2, 70, dtype=np.float32)
+    assert_same_bits(a @ quantized, a @ tw.quantize(expected))
+
+
+@pytest.mark.parametrize("function", [tw.conv, tw.conv_transpose])
+def test_a_packed_convolution(function):
+    packed, weight = load("format_3")[function.__name__], np.arange(24.0).reshape(4, 2, 3) / 4 - 1
+    x = np.arange(20, dtype=np.float32).reshape(1, 4, 5)
+    assert_same_bits(function(x, packed, groups=2), function(x, np.float32(weight), groups=2))
+
+
 def test_public_names():
     loaded = load("public_names")
     assert len(loaded) == 21

@@ -25,6 +25,7 @@ def make_calls(scale=1.0):
         "sgemm": lambda: tw.sgemm(scale, b, b, 0.7, doubles),
         "matmul": lambda: tw.matmul(a, b, bias=doubles[0], activation="relu"),
         "packed": lambda: tw.matmul(a, packed),
+        "quantized": lambda: tw.matmul(a, tw.quantize(b)),
         "conv": lambda: tw.conv(features, b[:40, :192].reshape(40, 64, 3, 1), padding=1),
         "border_align": lambda: tw.border_align(features, boxes, 5),
         "border_samples": lambda: tw.border_samples(features, boxes, 2),

@@ -118,10 +118,10 @@ SIMD_FUNCTION ivec v_round_to_bytes(const vec *four) {
     return (ivec)vuzp1q_s8((int8x16_t)halves[0], (int8x16_t)halves[1]);
 }
 
-#ifdef __clang__ /* whose `.arch` ends with the statement */
-#define ALLOW_SDOT ".arch armv8.2-a+dotprod\n"
+#ifdef __ARM_FEATURE_DOTPROD
+#define ALLOW_SDOT
 #else
-#define ALLOW_SDOT ".arch_extension dotprod\n"
+#define ALLOW_SDOT ".arch armv8.4-a+crc\n" /* clang 14 heeds no plainer way to say it */
 #endif
 
 SIMD_FUNCTION ivec v_dot_quads(ivec a, ivec b, ivec sums) {

@@ -231,17 +231,19 @@ static const ptrdiff_t heads[][4] = { /* queries, keys, key_size, value_size */
 #define EVERY_KERNEL(T, Position) \
     ROWS(T) ATTENTION(T) ELEMENTWISE(T) MATMUL(T) CONV(T) BORDER(T, Position) ROIS(T, Position)
 
-int main(void) {
+/* With an argument, it runs only the quantised products. */
+int main(int argc, char **argv) {
     for (int slot = 0; slot < SLOTS; slot++) {
         char *start = mmap(0, SLOT_BYTES + GUARD_BYTES, 0, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         if (mprotect(start, SLOT_BYTES, PROT_READ | PROT_WRITE) != 0) return 1;
         slot_ends[slot] = start + SLOT_BYTES;
     }
     puts(tw_target());
+    QUANTIZED(f16) QUANTIZED(bf16) QUANTIZED(f32)
+    if (argc > 1) return 0;
     EVERY_KERNEL(f16, f32)
     EVERY_KERNEL(bf16, f32)
     EVERY_KERNEL(f32, f32)
     EVERY_KERNEL(f64, f64)
-    QUANTIZED(f16) QUANTIZED(bf16) QUANTIZED(f32)
     return 0;
 }

@@ -129,6 +129,10 @@ def test_arm_gives_this_machines_bits_from_c(native, tmp_path):
     built = digest_program(ARM.cross.zig_cc(), ARM.site / "tilewise/lib", tmp_path)
     assert digests("neon", *ARM.qemu, built) == digests(FMA_TARGETS[0], native)
     assert digests("portable", *ARM.qemu, built) == digests("portable", native)
+    without_dot_product = [*ARM.qemu, "-cpu", "cortex-a53"]  # the last one counts
+    here = run(native, "quantized", TILEWISE_TARGET=FMA_TARGETS[0]).splitlines()
+    arm = run(*without_dot_product, built, "quantized", TILEWISE_TARGET="neon").splitlines()
+    assert arm[1:] == here[1:] != []
 
 
 def test_arm_passes_the_check():

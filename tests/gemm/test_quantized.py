@@ -12,7 +12,15 @@ import pytest
 import tilewise as tw
 from c_library import SUFFIXES, call
 from gemm.quantized_oracle import expected_product, expected_weights
-from support import FLOATS, after_ctrl_c, assert_same_bits, on_machine, using_target
+from support import (
+    FLOATS,
+    after_ctrl_c,
+    assert_same_bits,
+    needs_linux,
+    on_machine,
+    run_python,
+    using_target,
+)
 from tilewise._native.gemm import (
     ProductCall,
     QuantizedPanels,
@@ -335,6 +343,25 @@ def test_memory(shape):
 def test_show_plan(capsys):
     tw.show_plan(tw.matmul, np.ones((5, 70), np.float32), tw.quantize(np.ones((70, 9))))
     assert "1 of 5 x 9 x 70 (m x n x k), in eight bits" in capsys.readouterr().out
+
+
+@needs_linux
+def test_amx_is_asked_for_late_and_may_be_refused():
+    """Linux grants either AMX or a small alternate signal stack, whichever is asked for first."""
+    if ("avx512", "amx") not in variants():
+        pytest.skip("this CPU has no AMX")
+    source = """
+        import ctypes, numpy as np, tilewise as tw
+        a = np.ones((40, 64), np.float32)
+        q = tw.quantize(a.T)
+        one_row = a[0] @ q
+        memory = np.zeros(8192, np.uint8)
+        stack = np.array([memory.ctypes.data, 0, memory.size])
+        assert ctypes.CDLL(None).sigaltstack(ctypes.c_void_p(stack.ctypes.data), None) == 0
+        assert (a @ q == one_row).all()
+        tw.show_plan(tw.matmul, a, q)
+    """
+    assert "strips of 6 rows" in run_python(source, TILEWISE_TARGET="avx512")
 
 
 @pytest.mark.stress

@@ -12,7 +12,8 @@ from tilewise._tiling.machine import CACHE_LINE, Machine, useful_cores, useful_s
 DEPTH_UNIT = 64  # values of k that share a scale, as in ext/gemm/quantized.pxd
 COLUMN_UNIT = 64  # whole tiles, on every target
 STAGED_DEPTH = 512  # of the rows of a that are converted to float32 at a time
-MOST_REGION_ROWS = 192
+SHORT_REGION = 96  # rows
+TALL_REGION = 240  # rows, over which fetching b from beyond L2 hardly shows
 MOST_BLOCK_COLUMNS = 4096
 QUANTIZING_NANOSECONDS = 0.2  # for an element of a
 FETCHING_NANOSECONDS = 0.05  # for an element of b
@@ -99,7 +100,9 @@ def plan_quantized(p: QuantizedProduct, machine: Machine) -> QuantizedPlan:
     down, row_bytes = cores // across, strip_bytes(1, max(p.k, 1))
 
     # The codes of a region take at most a quarter of L2. Each core gets as many regions.
-    tallest = max(min(machine.l2 // 4 // row_bytes, MOST_REGION_ROWS) // p.shape.mr, 1) * p.shape.mr
+    b_fits = float(row_bytes) * p.n <= machine.l2 // 2
+    tallest = min(machine.l2 // 4 // row_bytes, SHORT_REGION if b_fits else TALL_REGION)
+    tallest = max(tallest // p.shape.mr, 1) * p.shape.mr
     cuts = round_up(ceil_div(p.m, tallest), ceil_div(down, p.items))
     mc = ceil_div(p.m, cuts)
     mr = p.shape.mr
@@ -113,9 +116,10 @@ def plan_quantized(p: QuantizedProduct, machine: Machine) -> QuantizedPlan:
     row_shares = min(down * pieces, regions)
     column_shares = min(across * max(down * pieces // row_shares, 1), units) if across > 1 else 1
 
-    # Several strips find a block of b in L2, beside the next one and their part of the result.
-    column_bytes = max(row_bytes if mc > mr else row_bytes // 16, 4 * mc)
-    widest = min(machine.l2 // 16 // column_bytes, MOST_BLOCK_COLUMNS)
+    # A block's results stay in L2. While its strips reuse its part of b, the next part can arrive.
+    prefetches = mc > mr and not (b_fits and regions > 2 * down)
+    widest = min(machine.l2 // 8 // (4 * mc), MOST_BLOCK_COLUMNS)
+    widest = min(widest, (machine.l2 // 32 if prefetches else machine.l2) // row_bytes)
     nc = min(max(widest // COLUMN_UNIT, 1), ceil_div(units, column_shares)) * COLUMN_UNIT
     scratch = QuantizedScratch(
         codes=mc // mr * strip_bytes(mr, p.k),
@@ -123,4 +127,4 @@ def plan_quantized(p: QuantizedProduct, machine: Machine) -> QuantizedPlan:
         out=mc * (4 * nc + CACHE_LINE) if p.stages_out else 0,
         bias=4 * nc if p.stages_bias else 0,
     )
-    return QuantizedPlan(cores, row_shares, column_shares, mr, mc, nc, mc > mr, scratch)
+    return QuantizedPlan(cores, row_shares, column_shares, mr, mc, nc, prefetches, scratch)

@@ -40,6 +40,11 @@ static void copy_lanes(void *to, const void *from, unsigned lanes, size_t size) 
 #define _mm512_getexp_ps(v) EXPONENTS(__m512, v)
 #define _mm512_getexp_pd(v) EXPONENTS(__m512d, v)
 
+#undef _mm512_madd_epi16 /* whose alias has the wrong arguments */
+#define _mm512_madd_epi16 simde_mm512_madd_epi16
+#define _mm512_cvtps_epi32(v) \
+    JOIN(_mm256_cvtps_epi32((__m256)HALF(v, 0)), _mm256_cvtps_epi32((__m256)HALF(v, 1)))
+
 typedef uint16_t sixteen_halves __attribute__((vector_size(32)));
 typedef uint32_t sixteen_words __attribute__((vector_size(64)));
 

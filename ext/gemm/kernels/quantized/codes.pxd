@@ -32,12 +32,12 @@ cdef enum:
     EVERY_BYTE = 0x01010101
 
 # x / scale is taken as x * lift * inverse. The lift is 1, unless 1 / scale might overflow.
-cdef struct Steps:
+cdef struct CodeSteps:
     vec scale, lift, inverse
 
 
-cdef inline Steps steps_between(vec low, vec high) noexcept nogil:
-    cdef Steps steps
+cdef inline CodeSteps steps_between(vec low, vec high) noexcept nogil:
+    cdef CodeSteps steps
     cdef vec scale = high * splat(ONE_127TH) - low * splat(ONE_127TH), one = splat(1)
     # A subnormal scale may have been rounded down by so much that 127 steps would fall short.
     cdef vec margin = where(less(low, high), splat(LEAST_FLOAT), splat(0))
@@ -47,14 +47,14 @@ cdef inline Steps steps_between(vec low, vec high) noexcept nogil:
     return steps
 
 
-cdef inline ivec code_of(vec x, const Steps* steps) noexcept nogil:
+cdef inline ivec code_of(vec x, const CodeSteps* steps) noexcept nogil:
     """Adding ROUNDER leaves the nearest integer in the last bits."""
     return bits(x * steps.lift * steps.inverse + splat(ROUNDER)) - bits(splat(ROUNDER))
 
 
 cdef inline bint quantize_block(char* to, const float* rows, Py_ssize_t depth) noexcept nogil:
     cdef ivec peak, total, quad, code
-    cdef Steps steps
+    cdef CodeSteps steps
     cdef Py_ssize_t line, i, _part
     for _part in range(PANEL_COLUMNS // LANES):
         peak, total = isplat(0), isplat(0)
@@ -88,7 +88,7 @@ cdef inline void quantize_entries(
     cdef int32_t caps[LANES]
     cdef int32_t offsets[LANES]
     cdef ivec low, high, x, zero_point, codes
-    cdef Steps steps
+    cdef CodeSteps steps
     cdef int entry, i, j
     for entry in range(LANES):
         low, high = bits(splat(-0.0)), isplat(0)

@@ -8,14 +8,15 @@ from libc.string cimport memcpy
 from gemm.kernels.quantized.tiles cimport add_block, finish_tile, prefetch_out
 from gemm.quantized cimport BLOCK_BYTES, CODE_BLOCK, CODES_AT, PANEL_COLUMNS
 from gemm.quantized_block cimport ByteBlock, strip_at
-from simd cimport bits, keep_order, load, prefetch, prefetch_far, splat, vec
+from simd cimport bits, keep_order, load, prefetch_far, splat, vec
 from simd.amx cimport MatrixSetup, enter_matrices, leave_matrices, start_product, store_product
 from tiling.arithmetic cimport ceil_div
 
 cdef enum:
     MATRIX_ROWS = 16
-    MATRIX_SPEED = 700  # products in a nanosecond, roughly
+    MATRIX_SPEED = 600  # products in a nanosecond, roughly
     BLOCKS_AHEAD = 3
+    B_BLOCKS_AHEAD = 6
     RING = 4  # tiles of sums, which are used in turn
 
 # The next product to start, and where the sums go.
@@ -35,7 +36,6 @@ cdef inline void produce(
     """Starts a product, and stores the one before."""
     cdef char last_lines[BLOCK_BYTES - CODES_AT]
     cdef const char* codes = p.b + CODES_AT
-    cdef int line
     if p.started < p.count:
         # A short block runs on into whatever follows, and there a's codes are zero.
         if b_end - p.b < BLOCK_BYTES:
@@ -73,7 +73,7 @@ cdef inline void multiply_matrices(const ByteBlock* shared) noexcept nogil:
     cdef MatrixSetup callers
     cdef int i
     enter_matrices(&callers)
-    for i in range(BLOCKS_AHEAD - 1):
+    for _block in range(BLOCKS_AHEAD - 1):
         produce(&producer, &block, blocks, b_end)
     for strip in range(strips):
         row = strip * MATRIX_ROWS
@@ -86,6 +86,9 @@ cdef inline void multiply_matrices(const ByteBlock* shared) noexcept nogil:
                 keep_order()  # or this may become a memset
             for _block in range(blocks):
                 produce(&producer, &block, blocks, b_end)
+                if strip == 0:  # which may find b far away
+                    for i in range(BLOCK_BYTES // 64):
+                        prefetch_far(b + B_BLOCKS_AHEAD * BLOCK_BYTES + 64 * i)
                 for _line in range(pace):
                     prefetch_far(later)
                     later += 64
