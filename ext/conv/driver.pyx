@@ -47,14 +47,12 @@ cdef struct ConvWalk:
     char* bias
     char* sums
     Py_ssize_t* row_places
+    TermPlaces* places
+    Ending ending  # from the first channel; its epilogue is NULL if there is none
     ConvItem item, next  # the second has no groups if there is none
     Ahead later  # memory to fetch, a part with each block
     Py_ssize_t parts  # blocks that are left to do so
     Block block
-
-
-cdef inline Py_ssize_t scratch_size(const ConvScratch* sizes) noexcept nogil:
-    return CACHE_LINE + sizes.window + sizes.weights + sizes.bias + sizes.sums + sizes.row_places
 
 
 cdef void find_item(const ConvJob* job, ConvItem* item, Py_ssize_t index) noexcept nogil:
@@ -122,6 +120,41 @@ cdef void place_outputs(ConvWalk* walk) noexcept nogil:
             )
 
 
+cdef void place_terms(const ConvJob* job, TermPlaces* table) noexcept nogil:
+    """The order of the sum: by tap, and then by channel."""
+    cdef const ConvAxis* axes = &job.weighted.axes[0]
+    cdef TermPlaces step = TermPlaces(job.window.channel, job.weighted.weights.input_step), tap
+    cdef TermPlaces* places = table
+    cdef Py_ssize_t i, j, k, channel
+    cdef bint swaps = job.plan.form == PIXELS
+    if swaps:
+        step = TermPlaces(step.b, step.a)
+    for i in range(axes[1].taps if job.depth else 0):
+        for j in range(axes[2].taps):
+            for k in range(axes[3].taps):
+                tap = TermPlaces(
+                    tap_in_window(job, 1, i) + tap_in_window(job, 2, j) + tap_in_window(job, 3, k),
+                    i * axes[1].weight_step + j * axes[2].weight_step + k * axes[3].weight_step,
+                )
+                if swaps:
+                    tap = TermPlaces(tap.b, tap.a)
+                for channel in range(job.problem.inputs):
+                    places[channel] = TermPlaces(tap.a + channel * step.a, tap.b + channel * step.b)
+                places += job.problem.inputs
+    for i in range(TERMS_AHEAD):  # the next tile starts over
+        places[i] = table[i] if job.depth else TermPlaces(0, 0)
+
+
+cdef void prepare_core(ConvWalk* walk) noexcept nogil:
+    """Each core makes its own tables, which is quicker than fetching them from another's cache."""
+    cdef const Ending* ending = &walk.ending
+    place_terms(walk.job, walk.places)
+    if ending.affine != NULL:
+        map_kernels(FLOAT32).read_affine(
+            ending.affine, &ending.epilogue.norm, Part(0, ending.channels)
+        )
+
+
 cdef void prepare_item(ConvWalk* walk) noexcept nogil:
     """Brings into scratch whatever the core's last item did not leave there."""
     cdef const ConvJob* job = walk.job
@@ -131,6 +164,8 @@ cdef void prepare_item(ConvWalk* walk) noexcept nogil:
     cdef bint is_new_tile = held.tile_index != item.tile_index
     cdef Panels to = Panels(walk.bias, 0, PANEL_BYTES)
     cdef Matrix bias
+    if held.tiles == 0:
+        prepare_core(walk)
     if job.plan.form != PIXELS and is_new_tile and not job.plan.slides:
         place_pixels(walk)
     elif job.plan.form == PIXELS and held.tiles == 0:
@@ -191,7 +226,7 @@ cdef Ahead next_to_fetch(ConvWalk* walk, const char* weights, Py_ssize_t done) n
             item, weights, done = &walk.next, weights_of(walk, &walk.next, 0), 0
         if done < job.depth:
             return Ahead(
-                weights + (job.places[done].a if job.plan.form == PIXELS else job.places[done].b),
+                weights + (walk.places[done].a if job.plan.form == PIXELS else walk.places[done].b),
                 ceil_div(item.outputs, job.gemm.shape.panel),
                 min(job.depth - done, <Py_ssize_t>CHAIN) * PANEL_BYTES - 1,
                 job.problem.weights.panel_step,
@@ -235,7 +270,7 @@ cdef bint multiply_group(ConvWalk* walk, Py_ssize_t group, Matrix sums) noexcept
     cdef Py_ssize_t output = group * item.outputs, done = 0
     cdef char* weights = weights_of(walk, item, group)
     cdef char* patches = walk.window
-    cdef Ending ending = job.ending
+    cdef Ending ending = walk.ending
     cdef const Ending* last = NULL
     ending.channel = item.group * job.problem.outputs + item.output + output
     if job.plan.window == NONE and not job.plan.slides:
@@ -248,7 +283,7 @@ cdef bint multiply_group(ConvWalk* walk, Py_ssize_t group, Matrix sums) noexcept
         block.addend.data = walk.bias + output * job.real_size
     block.partial.data = NULL
     while True:  # once even if there are no terms, to write the bias
-        block.depth, block.places = min(job.depth - done, <Py_ssize_t>CHAIN), job.places + done
+        block.depth, block.places = min(job.depth - done, <Py_ssize_t>CHAIN), walk.places + done
         done += block.depth
         block.finishes, block.ahead = done == job.depth, next_to_fetch(walk, weights, done)
         if block.finishes and block.fetches_out and ending.epilogue != NULL:
@@ -301,8 +336,22 @@ cdef bint compute_item(ConvWalk* walk) noexcept nogil:
         if job.function != NULL:
             activate(job.function, &block.out, block.rows, block.columns)
     if not block.fetches_out:
-        write_tile(job, out, sums, &rows.count[0], run, channel, channels)
+        write_tile(job, &walk.ending, out, sums, &rows.count[0], run, channel, channels)
     return not interrupted(p.watch)
+
+
+cdef Ending ending_of(const ConvJob* job, char* affine) noexcept nogil:
+    cdef const ConvProblem* p = &job.problem
+    cdef const Epilogue* epilogue = p.epilogue
+    cdef Ending ending = Ending(epilogue, NULL, p.groups * p.outputs, 0, 0, NULL, False)
+    ending.rows_are_pixels = job.plan.form != PIXELS
+    if epilogue != NULL and epilogue.norm.mean.data != NULL:
+        ending.affine = affine
+    if epilogue != NULL and epilogue.residual != NULL:
+        ending.to_residual = epilogue.residual - p.out.data
+    if epilogue != NULL and epilogue.function != NO_ACTIVATION:
+        ending.function = elementwise_kernels(False).tiles[epilogue.function].unary
+    return ending
 
 
 cdef void convolve_share(void* context, Py_ssize_t share, Py_ssize_t core) noexcept nogil:
@@ -312,12 +361,14 @@ cdef void convolve_share(void* context, Py_ssize_t share, Py_ssize_t core) noexc
     cdef Py_ssize_t start = share_start(items, job.shares, share)
     cdef ConvWalk walk
     cdef Block* block = &walk.block
-    walk.job, walk.held = job, <Held*>(job.scratch + core * scratch_size(sizes))
+    walk.job, walk.held = job, <Held*>(job.scratch + core * job.scratch_bytes)
     walk.window = <char*>walk.held + CACHE_LINE
     walk.weights = walk.window + sizes.window
     walk.bias = walk.weights + sizes.weights
     walk.sums = walk.bias + sizes.bias
     walk.row_places = <Py_ssize_t*>(walk.sums + sizes.sums)
+    walk.places = <TermPlaces*>(<char*>walk.row_places + sizes.row_places)
+    walk.ending = ending_of(job, <char*>walk.places + job.places_bytes)
     block.row_places, block.paired = walk.row_places, False
     block.addend = Matrix(NULL, 0, job.real_size, job.real_format)
     block.panel_step, block.padded = job.weighted.weights.panel_step, True
@@ -334,31 +385,6 @@ cdef void convolve_share(void* context, Py_ssize_t share, Py_ssize_t core) noexc
             find_item(job, &walk.next, index + 1)
         if not compute_item(&walk):
             return
-
-
-cdef void place_terms(ConvJob* job) noexcept nogil:
-    """The order of the sum: by tap, and then by channel."""
-    cdef const ConvAxis* axes = &job.weighted.axes[0]
-    cdef TermPlaces step = TermPlaces(job.window.channel, job.weighted.weights.input_step), tap
-    cdef TermPlaces* places = job.places
-    cdef Py_ssize_t i, j, k, channel
-    cdef bint swaps = job.plan.form == PIXELS
-    if swaps:
-        step = TermPlaces(step.b, step.a)
-    for i in range(axes[1].taps if job.depth else 0):
-        for j in range(axes[2].taps):
-            for k in range(axes[3].taps):
-                tap = TermPlaces(
-                    tap_in_window(job, 1, i) + tap_in_window(job, 2, j) + tap_in_window(job, 3, k),
-                    i * axes[1].weight_step + j * axes[2].weight_step + k * axes[3].weight_step,
-                )
-                if swaps:
-                    tap = TermPlaces(tap.b, tap.a)
-                for channel in range(job.problem.inputs):
-                    places[channel] = TermPlaces(tap.a + channel * step.a, tap.b + channel * step.b)
-                places += job.problem.inputs
-    for i in range(TERMS_AHEAD):  # the next tile starts over
-        places[i] = job.places[i] if job.depth else TermPlaces(0, 0)
 
 
 cdef Status run_job(ConvJob* job) noexcept nogil:
@@ -381,9 +407,8 @@ cdef Status run_job(ConvJob* job) noexcept nogil:
         return OK
     if plan.scratch.weights:
         take_panels(&job.weighted, NULL, job.real_format)
-    place_terms(job)
     for core in range(plan.cores):
-        (<Held*>(job.scratch + core * scratch_size(&plan.scratch)))[0] = Held(-1, -1, -1, 0)
+        (<Held*>(job.scratch + core * job.scratch_bytes))[0] = Held(-1, -1, -1, 0)
     return run_shares(job.shares, min(plan.cores, job.shares), convolve_share, job, p.watch)
 
 
@@ -414,33 +439,18 @@ cdef Status run_transposed(ConvJob* job, const ConvProblem* whole) noexcept nogi
     return run_phases(job, whole, 0) if status == OK and whole.inputs else status
 
 
-cdef void read_norm(void* context, Py_ssize_t _share, Py_ssize_t _core) noexcept nogil:
-    """It runs as a share, so that its arithmetic is in the default floating-point mode."""
-    cdef const Ending* ending = <const Ending*>context
-    map_kernels(FLOAT32).read_affine(ending.affine, &ending.epilogue.norm, Part(0, ending.channels))
-
-
-cdef void prepare_ending(ConvJob* job, char* room) noexcept nogil:
-    """The batch norm is read anew for every call, so a change to it cannot go unseen."""
+cdef void size_scratch(ConvJob* job) noexcept nogil:
+    """A core has what it holds, the plan's parts, the places of the terms, and the batch norm."""
     cdef const ConvProblem* p = &job.problem
-    cdef const Epilogue* epilogue = p.epilogue
-    job.ending = Ending(epilogue, NULL, p.groups * p.outputs, 0, 0, NULL, job.plan.form != PIXELS)
-    if epilogue == NULL:
-        return
-    if epilogue.residual != NULL:
-        job.ending.to_residual = epilogue.residual - p.out.data
-    if epilogue.function != NO_ACTIVATION:
-        job.ending.function = elementwise_kernels(False).tiles[epilogue.function].unary
-    if epilogue.norm.mean.data != NULL:
-        job.ending.affine = room
-        run_shares(1, 1, read_norm, &job.ending, NULL)
+    cdef const ConvScratch* parts = &job.plan.scratch
+    cdef Py_ssize_t size = parts.window + parts.weights + parts.bias + parts.sums + parts.row_places
+    job.places_bytes = round_up((patch_size(p) + TERMS_AHEAD) * sizeof(TermPlaces), CACHE_LINE)
+    if p.epilogue != NULL:
+        size += map_kernels(FLOAT32).affine_bytes(p.groups * p.outputs)
+    job.scratch_bytes = round_up(CACHE_LINE + size + job.places_bytes, CACHE_LINE)
 
 
 cdef extern Status tw_private_conv(const ConvProblem* problem, const ConvPlan* plan) noexcept nogil:
-    cdef Py_ssize_t table = round_up(
-        (patch_size(problem) + TERMS_AHEAD) * sizeof(TermPlaces), CACHE_LINE
-    )
-    cdef Py_ssize_t scratch = plan.cores * scratch_size(&plan.scratch), affine = 0
     cdef bint is_double = problem.out.format == FLOAT64
     cdef Status status
     cdef ConvJob job
@@ -452,14 +462,11 @@ cdef extern Status tw_private_conv(const ConvProblem* problem, const ConvPlan* p
     job.real_format, job.real_size = widened(problem.out.format), job.gemm.shape.real_size
     if problem.activation > NO_ACTIVATION:
         job.function = elementwise_kernels(is_double).tiles[problem.activation].unary
-    if problem.epilogue != NULL:
-        affine = map_kernels(FLOAT32).affine_bytes(problem.groups * problem.outputs)
-    job.places = <TermPlaces*>borrow_scratch(table + scratch + affine)
-    if job.places == NULL:
+    size_scratch(&job)
+    job.scratch = borrow_scratch(plan.cores * job.scratch_bytes)
+    if job.scratch == NULL:
         return OUT_OF_MEMORY
-    job.scratch = <char*>job.places + table
     lay_out_window(&job)
-    prepare_ending(&job, job.scratch + scratch)
     status = run_transposed(&job, problem) if problem.transposed else run_job(&job)
-    return_scratch(<char*>job.places)
+    return_scratch(job.scratch)
     return status

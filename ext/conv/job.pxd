@@ -3,7 +3,7 @@
 from conv.epilogue cimport Ending
 from conv.problem cimport AXES, ConvProblem
 from elementwise.problem cimport UnaryTile
-from gemm.block cimport Block, GemmKernels, TermPlaces
+from gemm.block cimport Block, GemmKernels
 from math.matrix cimport Matrix
 from runtime.formats cimport Format
 from tiling.conv cimport ConvPlan, Cut
@@ -58,7 +58,6 @@ cdef struct ConvJob:
     const GemmKernels* gemm
     const ConvKernels* kernels
     UnaryTile function  # the activation, if it is one
-    Ending ending  # from the first channel; its epilogue is NULL if there is none
     Format real_format
     Py_ssize_t real_size, depth
     Py_ssize_t tiles_along[AXES]
@@ -67,5 +66,5 @@ cdef struct ConvJob:
     WindowSteps window
     Py_ssize_t pixel_steps[AXES]  # in rows of the sums, or with pixels in the lanes, in columns
     ConvProblem weighted  # the problem, with the weights that the kernels read
-    TermPlaces* places
     char* scratch
+    Py_ssize_t scratch_bytes, places_bytes  # for each core

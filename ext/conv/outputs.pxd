@@ -40,9 +40,9 @@ cdef inline void write_run(
 
 
 cdef inline void end_run(
-    const ConvJob* job, Matrix out, Py_ssize_t pixels, Py_ssize_t channel, Py_ssize_t channels
+    const ConvJob* job, Ending ending, Matrix out, Py_ssize_t pixels, Py_ssize_t channel,
+    Py_ssize_t channels,
 ) noexcept nogil:
-    cdef Ending ending = job.ending
     cdef Matrix column
     cdef Py_ssize_t _pixel
     ending.channel, ending.rows_are_pixels = channel, out.column_step == job.real_size
@@ -59,8 +59,8 @@ cdef inline void end_run(
 
 
 cdef inline void write_tile(
-    const ConvJob* job, Matrix out, Matrix sums, const Py_ssize_t* counts, Py_ssize_t run,
-    Py_ssize_t channel, Py_ssize_t channels,
+    const ConvJob* job, const Ending* ending, Matrix out, Matrix sums, const Py_ssize_t* counts,
+    Py_ssize_t run, Py_ssize_t channel, Py_ssize_t channels,
 ) noexcept nogil:
     cdef const ConvAxis* axes = &job.problem.axes[0]
     cdef const Py_ssize_t* steps = &job.pixel_steps[0]
@@ -79,6 +79,6 @@ cdef inline void write_tile(
                         starting_at(sums, i * steps[0] + j * steps[1] + k * steps[2], done), run,
                         count,
                     )
-                    if job.ending.epilogue != NULL:
-                        end_run(job, to, run, channel + done, count)
+                    if ending.epilogue != NULL:
+                        end_run(job, ending[0], to, run, channel + done, count)
         done += most

@@ -16,6 +16,8 @@ from tilewise._tiling.machine import CACHE_LINE, Machine, useful_cores, useful_s
 
 MOST_PIXELS = 4096  # in a tile
 FEWEST_PIXELS = 96  # with fewer, weights would arrive more slowly than they are used
+FEWEST_FOR_A_CORE = 24
+PIXELS_FIRST = 4
 SHORT_TILE = 128
 ROWS_FOR_A_HALO = 6  # of a tile, beside which the rows that it shares with the next hardly show
 ITEMS_FOR_A_CORE = 4  # smaller ones would read too much twice
@@ -432,6 +434,12 @@ def parts_for(cores: int, goal: int, parts: int, others: int) -> int:
     return parts if others % cores == 0 else round_up(parts, cores)
 
 
+def most_tiles(pixels: int, cores: int) -> int:
+    """As many for each core. A tile may be short if that gives another core one."""
+    tiles = pixels // FEWEST_PIXELS // cores * cores
+    return max(tiles, min(cores, pixels // FEWEST_FOR_A_CORE), 1)
+
+
 def choose_items(form: Form, sizes: ConvSizes, machine: Machine, cores: int, shares: int) -> Items:
     """Items for the caches, cut further for the cores."""
     shape, l2, window = sizes.shape, machine.l2, choose_window(form, sizes)
@@ -449,14 +457,15 @@ def choose_items(form: Form, sizes: ConvSizes, machine: Machine, cores: int, sha
     tiles, all_pixels = count_tiles(sizes.axes, cuts), pixels_of(sizes.axes)
 
     # Every tile reads all the weights, and every block all of x. So cut across the larger first.
-    has_more_weights = float(taps_of(sizes.axes)) * sizes.outputs > all_pixels
+    has_more_weights = float(taps_of(sizes.axes)) * sizes.outputs > PIXELS_FIRST * all_pixels
     for turn in range(2 if cores > 1 and tiles * batches * blocks < shares else 0):
         goal = min(shares, cores * (1 if turn else ITEMS_FOR_A_CORE))
         if turn and tiles * batches * blocks >= goal:
             break
         if has_more_weights != (turn == 0):
             parts = parts_for(cores, goal, tiles, batches * blocks)
-            pixels = min(pixels, max(ceil_div(all_pixels, parts), FEWEST_PIXELS))
+            parts = min(parts, most_tiles(all_pixels, cores))
+            pixels = min(pixels, ceil_div(all_pixels, parts))
             cuts = fitting_cuts(form, window, sizes, groups * sizes.inputs, pixels, budget)
             tiles = count_tiles(sizes.axes, cuts)
         elif groups == 1:
