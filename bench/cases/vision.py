@@ -87,6 +87,7 @@ def compiled(name: str) -> Work:
     import torch
 
     model, image = model_and_image(name)
+    torch.set_num_threads(tw.get_num_threads())  # a later change would compile the model again
     torch.compiler.reset()  # or models of one class would count towards its limit of recompilations
     call = partial(torch.inference_mode()(torch.compile(model, backend="tilewise")), image)
     for _ in range(COMPILING_CALLS):

@@ -35,7 +35,7 @@ cdef extern from *:
     PyObject* listener  # what `overhear` tells of each call, or NULL
 
 cdef enum:
-    MAX_OPERANDS = 9
+    MAX_OPERANDS = 10
     # Steps that NumPy may take to show that two views with interleaved strides share no element.
     OVERLAP_EFFORT = 100_000
 

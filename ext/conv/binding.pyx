@@ -9,14 +9,16 @@ from conv.call cimport (
     ConvViews, channel_axis, infer_shape, refuse_weight, state_problem, state_weights, view_packed,
 )
 from conv.epilogue cimport CLAMP, HARDSIGMOID, HARDSWISH, NO_RAMP, Epilogue
-from conv.problem cimport ConvProblem, PackedConv, convolve, group_columns, pack_conv, simplify
+from conv.problem cimport (
+    ConvProblem, Gate, PackedConv, convolve, group_columns, pack_conv, simplify,
+)
 from gemm.call cimport activation_of
 from gemm.problem cimport NO_ACTIVATION
 from maps.call cimport NormViews, parameters_of
 from math.matrix cimport PANEL_BYTES
 from runtime cimport Status, Watch, free_aligned
 from runtime.formats cimport FLOAT32, NO_FORMAT, SWAPPED, Format, is_float, item_size, widened
-from runtime.view cimport View, same_layout, same_shape
+from runtime.view cimport View, element_count, same_layout, same_shape
 from tilewise._native.calls cimport Call
 from tilewise._native.runtime cimport (
     array_on, check_status, dtype_of, format_of_dtype, shape_of, view_array, watch_signals,
@@ -72,6 +74,20 @@ cdef int read_groups(ConvViews* views, groups) except -1:
             f"{refusal.decode()}: weight has shape {shape_of(views.weight)}, and groups is {groups}"
         )
     return 0
+
+
+cdef bint takes_gate(const ConvViews* views) noexcept:
+    cdef const View* x = views.x
+    cdef int channels = channel_axis(views), axis
+    cdef Py_ssize_t step = x.shape[channels] * sizeof(float)
+    if views.transposed or views.groups > 1 or min(views.weight.shape[0], x.shape[channels]) < 2:
+        return False
+    for axis in reversed(range(x.ndim)):
+        if axis != channels:
+            if x.shape[axis] == 0 or (x.shape[axis] > 1 and x.steps[axis] != step):
+                return False
+            step *= x.shape[axis]
+    return x.ndim == views.weight.ndim and x.format == FLOAT32 and x.steps[channels] == 4
 
 
 @cython.final
@@ -144,6 +160,7 @@ cdef class ConvCall(Call):
     cdef Epilogue epilogue
     cdef NormViews norm
     cdef const View* residual
+    cdef const View* gate
 
     def __cinit__(
         self, x, weight, bias, stride, padding, dilation, groups, output_padding=None,
@@ -181,6 +198,22 @@ cdef class ConvCall(Call):
         self.expect(self.promoted())
         if type(weight) is ConvPanels:
             self.check_packed((<ConvPanels>weight).packed)
+
+    def add_gate(self, gate):
+        """Has x multiplied first by `gate[image, channel]`, with the bits of that product."""
+        cdef const ConvViews* views = &self.views
+        if self.gate != NULL or self.out is not None:
+            raise ValueError("a gate must come once, before `out`")
+        if not takes_gate(views) or self.result.format != FLOAT32:
+            raise ValueError(
+                "a gate needs a plain convolution with one group and several channels, and a batch "
+                "of contiguous float32 with the channels last in memory"
+            )
+        cdef const View* view = self.read("gate", gate)
+        cdef tuple shape = (views.x.shape[0], views.weight.shape[1])
+        if view.format != FLOAT32 or shape_of(view) != shape or view.steps[1] != sizeof(float):
+            raise ValueError(f"gate must have shape {shape}, and contiguous rows of float32")
+        self.gate = view
 
     def add_epilogue(self, norm=None, residual=None, activation=None):
         """Has the result go through further layers, with the bits that each gives alone.
@@ -266,6 +299,11 @@ cdef class ConvCall(Call):
         if type(<object>self.operands[2].owner) is ConvPanels:
             self.views.packed = <const PackedConv*>self.views.weight.data
         state_problem(problem, &self.views, watch)
+        if self.gate != NULL:
+            problem.gate = Gate(
+                self.gate.data, self.gate.steps[0],
+                element_count(self.views.x) // self.gate.shape[0] * sizeof(float),
+            )
 
     @property
     def sizes(self):

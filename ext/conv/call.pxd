@@ -172,7 +172,8 @@ cdef inline void state_problem(ConvProblem* p, const ConvViews* views, Watch* wa
     state_weights(p, views, watch)
     p.x = Image(views.x.data, views.x.steps[channels], views.x.format)
     p.out = Image(views.out.data, views.out.steps[channels], views.out.format)
-    p.bias.data, p.activation, p.epilogue = NULL, activation_of(views.activation), NULL
+    p.bias.data, p.activation = NULL, activation_of(views.activation)
+    p.gate.data, p.epilogue = NULL, NULL
     if views.bias != NULL:
         p.bias = Matrix(views.bias.data, 0, views.bias.steps[0], views.bias.format)
     if views.x.ndim == views.weight.ndim:

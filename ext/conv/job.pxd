@@ -33,6 +33,10 @@ cdef struct ConvKernels:
     bint (*copy)(
         const Matrix* to, const Matrix* source, Py_ssize_t rows, Py_ssize_t columns
     ) noexcept nogil
+    void (*scale)(  # copies contiguous rows, times a factor for each column
+        const Matrix* to, const Matrix* source, const char* factors, Py_ssize_t rows,
+        Py_ssize_t columns,
+    ) noexcept nogil
     void (*clear)(const Matrix* to, Py_ssize_t rows, Py_ssize_t columns) noexcept nogil
     # Copies `real` between any steps, an element at a time along each row.
     void (*scatter)(

@@ -34,11 +34,18 @@ cdef struct Weights:
     Format format
     bint in_panels
 
+# See gate.pxd. It needs one group, and an x that is contiguous float32 with its channels last.
+cdef struct Gate:
+    const char* data  # a contiguous row for each image, or NULL
+    Py_ssize_t step  # between those
+    Py_ssize_t image_bytes  # of x
+
 # The sum is in float64 if out is FLOAT64, and otherwise in float32. out overlaps nothing.
 cdef struct ConvProblem:
     ConvAxis axes[AXES]
     Py_ssize_t groups, inputs, outputs  # channels of each group
     Image x, out
+    Gate gate
     Weights weights
     Matrix bias  # one row, or none if its data is NULL
     int activation  # as in a `GemmProblem`

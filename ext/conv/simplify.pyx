@@ -95,6 +95,7 @@ cdef extern ConvSizes tw_private_conv_simplify(ConvProblem* problem) noexcept no
             sizes.reads_padding = True
     sizes.groups, sizes.inputs, sizes.outputs = p.groups, p.inputs, max(p.outputs, 1)
     sizes.x = storage_of(p.x.format, p.axes[WIDTH].x_step, p.x.channel_step, real_format)
+    sizes.gated = p.gate.data != NULL
     sizes.x_is_aligned = (<size_t>p.x.data | p.x.channel_step) % CACHE_LINE == 0
     sizes.x_collides = p.x.channel_step % PAGE_BYTES == 0
     sizes.out = storage_of(p.out.format, p.axes[WIDTH].out_step, p.out.channel_step, real_format)

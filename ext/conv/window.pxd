@@ -9,6 +9,7 @@
 #        0 x x x x 0      each term of the sum, counted from there.
 #        0 x x x x 0
 
+from conv.gate cimport copy_gated
 from conv.job cimport ConvJob, ConvTile, Slide, SlideAxis, WindowSteps
 from conv.problem cimport AXES, WIDTH, ConvAxis, ConvProblem, Image, channels_at_a_time
 from gemm.block cimport Ahead
@@ -119,6 +120,8 @@ cdef inline void fill_row(
     to.data += place
     if job.plan.window == PLANES:
         copy_in(job, transposed(to), transposed(source), filling.channels, cells)
+    elif job.problem.gate.data != NULL:
+        copy_gated(job, to, source, cells)
     else:
         copy_in(job, to, source, cells, filling.channels)
 

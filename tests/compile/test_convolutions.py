@@ -62,7 +62,8 @@ def test_a_network_is_fused(layout, left):
     model = Network().to(memory_format=layout)
     check(model, lambda: torch.randn(2, 3, 17, 30))
     assert left["fused_convolution"] == left["channels last"] == 6
-    assert not {"conv2d", "batch_norm", "add", "iadd", "relu_", "hardtanh", "hardswish"} & {*left}
+    assert not {"conv2d", "batch_norm", "add", "iadd", "mul", "relu_", "hardtanh"} & {*left}
+    assert not {"hardswish", "sigmoid"} & {*left}
 
 
 def test_other_sizes_need_no_other_graph(left):
@@ -73,7 +74,7 @@ def test_other_sizes_need_no_other_graph(left):
         for _ in range(CALLS):
             assert_same(fast(x), switched(model, x))
     assert left["fused_convolution"] == left["channels last"] == 6
-    assert not {"batch_norm", "add", "iadd", "hardtanh"} & {*left}
+    assert not {"batch_norm", "add", "iadd", "mul", "hardtanh"} & {*left}
 
 
 def test_changed_parameters_are_never_stale():
@@ -145,6 +146,13 @@ def adds_another_layout(layers, x):
     return layers(x) + other, other + layers(x), layers(other) + x, x.mT + layers(x)
 
 
+def multiplies_by_other_things(layers, x):
+    weight, gate = x[:, :, :1, :1], x[:, :, 1:2, 1:2].clone()
+    factors = gate, x[:, :, 2:3, 2:3], gate[:1], gate[:, :1], x, 3
+    results = [torch.conv2d(layers(x) * factor, weight) for factor in factors]
+    return *results, torch.conv2d(gate * x, weight), torch.conv2d(layers(x) * gate, weight[:1])
+
+
 def shows_the_layout(layers, x):
     y = layers(x)
     shown = layers(x).view(2, -1), (layers(x) * 2).as_strided((9,), (5,)), layers(x).cumprod(1)
@@ -166,7 +174,7 @@ def convolves_in_other_ways(layers, x):
     [
         *(returns_each_step, adds_to_its_input, adds_to_a_shared_map, writes_to_its_input_midway),
         *(adds_other_things, adds_another_layout, shows_the_layout, trains_the_norm),
-        convolves_in_other_ways,
+        *(multiplies_by_other_things, convolves_in_other_ways),
     ],
 )
 def test_what_must_not_be_fused_or_moved(function):

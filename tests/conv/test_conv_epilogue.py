@@ -1,4 +1,4 @@
-"""An epilogue gives the bits of its layers run one by one."""
+"""A gate and an epilogue give the bits of their layers run one by one."""
 
 import itertools
 from functools import partial
@@ -99,6 +99,32 @@ def test_nothing_is_touched_beyond_an_array(name, layout, rng, target, guarded):
         call.add_epilogue((*map(place, norm), eps), place(residual), "hardswish")
         results.append(run(plan_conv, call, place(residual)))
     assert_same_bits(*results)
+
+
+@pytest.mark.parametrize("name", ["pointwise", "strided pointwise", "stem", "volume", "one pixel"])
+def test_a_gate_multiplies_x(name, rng, target, guarded):
+    layer = LAYERS[name]._replace(images=3, groups=1)
+    x, weight, bias = layer.operands(rng)
+    gate = rng.standard_normal(x.shape[:2], np.float32)
+    gate[1, 0] = np.inf  # which must not reach the padding
+    expected = tw.conv((x.T * gate.T).T, weight, bias, **layer.options)
+    x = np.moveaxis(guarded(np.moveaxis(x, 1, -1)), -1, 1)
+    for place, cores in itertools.product((np.copy, with_channels_last), (1, 3)):
+        call = call_of(layer, x, weight, bias)
+        call.add_gate(guarded(gate))
+        with on_machine(cores):
+            assert_same_bits(run(plan_conv, call, place(np.zeros_like(expected))), expected)
+
+
+def test_bad_gates_are_refused(rng):
+    x, weight, _ = POINTWISE.operands(rng)
+    gate, last = np.ones(x.shape[:2], np.float32), with_channels_last(x)
+    for operands in [(x, weight), (last[:, :, ::2], weight), (last[0], weight), (last, weight[:1])]:
+        with pytest.raises(ValueError, match="a gate needs"):
+            call_of(POINTWISE, *operands).add_gate(gate)
+    for bad in (gate[:1], gate[:, ::-1], np.float64(gate)):
+        with pytest.raises(ValueError, match="gate must have shape"):
+            call_of(POINTWISE, last, weight).add_gate(bad)
 
 
 def test_a_changed_norm_is_seen_when_the_call_runs_again(rng):

@@ -77,6 +77,24 @@ cdef inline bint copy_reals(
     return True
 
 
+cdef inline void scale_reals(
+    const Matrix* shared_to, const Matrix* shared_source, const char* factors, Py_ssize_t rows,
+    Py_ssize_t columns,
+) noexcept nogil:
+    cdef Matrix to = shared_to[0], source = shared_source[0]  # which stores cannot change
+    cdef Py_ssize_t tail = columns % LANES, whole = bytes_of(columns - tail), _row, at
+    cdef vec last = load_first(factors + whole, tail)
+    for _row in range(rows):
+        at = 0
+        while at < whole:
+            store(to.data + at, load(source.data + at) * load(factors + at))
+            at += sizeof(vec)
+        if tail:
+            store_first(to.data + whole, load_first(source.data + whole, tail) * last, tail)
+        to.data += to.row_step
+        source.data += source.row_step
+
+
 cdef inline void clear_reals(const Matrix* to, Py_ssize_t rows, Py_ssize_t columns) noexcept nogil:
     cdef Py_ssize_t step = to.row_step, column = 0, row
     cdef char* data = to.data

@@ -16,7 +16,9 @@ from tilewise._tiling.machine import CACHE_LINE, Machine, useful_cores, useful_s
 
 MOST_PIXELS = 4096  # in a tile
 FEWEST_PIXELS = 96  # with fewer, weights would arrive more slowly than they are used
-FEWEST_FOR_A_CORE = 24
+FEWEST_FOR_A_CORE = 24  # of pixels: such a tile is still better than an idle core
+# Cores that share out the pixels find their part of x in their own caches, where the last layer
+# left it. So they do that unless the weights are this many times as large as x.
 PIXELS_FIRST = 4
 SHORT_TILE = 128
 ROWS_FOR_A_HALO = 6  # of a tile, beside which the rows that it shares with the next hardly show
@@ -71,6 +73,7 @@ class ConvSizes(NamedTuple):
     inputs: int  # channels of each group
     outputs: int
     x: Storage  # as a matrix, with a row for each pixel along the width
+    gated: bool  # x is multiplied as it is copied to a window of cells
     x_is_aligned: bool  # each channel starts on a cache line
     x_collides: bool  # its channels are whole pages apart, and so compete for few sets of a cache
     out: Storage
@@ -247,6 +250,8 @@ def cut_axes(form: Form, window: WindowKind, sizes: ConvSizes, pixels: int) -> C
 
 
 def choose_window(form: Form, sizes: ConvSizes) -> WindowKind:
+    if sizes.gated:
+        return WindowKind.CELLS
     x, width = sizes.x, sizes.axes.width
     in_place = x.native and not sizes.reads_padding
     if form == Form.DEPTHWISE:
@@ -444,8 +449,10 @@ def choose_items(form: Form, sizes: ConvSizes, machine: Machine, cores: int, sha
     """Items for the caches, cut further for the cores."""
     shape, l2, window = sizes.shape, machine.l2, choose_window(form, sizes)
     budget = l2 // 4 if weight_bytes(sizes) <= l2 // 2 else l2 // 2
-    if sizes.outputs < shape.mr:
+    if sizes.outputs < shape.mr and not (form == Form.DEPTHWISE and window == WindowKind.NONE):
         budget = l2 // 8
+    if sizes.gated:  # a short copy, whose source the last tile has had time to fetch
+        budget = l2 // 16
     groups = fewest_groups(form, sizes, budget)
     block = choose_block(form, sizes, l2) if groups == 1 else sizes.outputs
     pixels = min(max(l2 // 4 // (groups * block * shape.real_size), FEWEST_PIXELS), MOST_PIXELS)
@@ -458,6 +465,8 @@ def choose_items(form: Form, sizes: ConvSizes, machine: Machine, cores: int, sha
 
     # Every tile reads all the weights, and every block all of x. So cut across the larger first.
     has_more_weights = float(taps_of(sizes.axes)) * sizes.outputs > PIXELS_FIRST * all_pixels
+    if form == Form.DEPTHWISE:  # the layer before a small map has shared out its channels
+        has_more_weights = all_pixels < FEWEST_PIXELS
     for turn in range(2 if cores > 1 and tiles * batches * blocks < shares else 0):
         goal = min(shares, cores * (1 if turn else ITEMS_FOR_A_CORE))
         if turn and tiles * batches * blocks >= goal:
@@ -468,6 +477,11 @@ def choose_items(form: Form, sizes: ConvSizes, machine: Machine, cores: int, sha
             pixels = min(pixels, ceil_div(all_pixels, parts))
             cuts = fitting_cuts(form, window, sizes, groups * sizes.inputs, pixels, budget)
             tiles = count_tiles(sizes.axes, cuts)
+        elif form == Form.DEPTHWISE:
+            parts = parts_for(cores, goal, batches, tiles)
+            each = round_up(ceil_div(sizes.groups, parts), WIDEST_PANEL)
+            groups = min(max(each, WIDE_RUN), groups)
+            batches = ceil_div(sizes.groups, groups)
         elif groups == 1:
             parts = parts_for(cores, goal, blocks, tiles * batches)
             block = min(round_up(ceil_div(sizes.outputs, parts), block_unit(form, shape)), block)
@@ -529,6 +543,8 @@ def plan_form(form: Form, sizes: ConvSizes, machine: Machine) -> ConvPlan:
 
 def plan_conv(sizes: ConvSizes, machine: Machine) -> ConvPlan:
     """In the form that should be quickest."""
+    if sizes.gated:
+        return plan_form(Form.CHANNELS, sizes, machine)
     best = plan_form(Form.PIXELS, sizes, machine)
     for form in Form:
         if form != Form.PIXELS and can_take(form, sizes):

@@ -12,6 +12,7 @@ from tilewise.torch._operators.functions import GELUS
 
 ADDS = (operator.add, torch.add, "add")
 ADDS_IN_PLACE = (operator.iadd, "add_")
+MULTIPLIES = (operator.mul, torch.mul, "mul")
 
 # In the terms of `ConvCall.add_epilogue`.
 _ACTIVATIONS: dict[Callable[..., Any] | str, Any] = {

@@ -15,6 +15,7 @@ from tilewise.torch._compile.convolutions import fused_convolution
 from tilewise.torch._compile.layers import (
     ADDS,
     ADDS_IN_PLACE,
+    MULTIPLIES,
     arguments,
     as_activation,
     as_batch_norm,
@@ -24,7 +25,7 @@ from tilewise.torch._compile.layers import (
     is_all_float32,
 )
 
-_ARITHMETIC = (*ADDS, *ADDS_IN_PLACE, operator.mul, operator.imul, torch.mul, "mul")
+_ARITHMETIC = (*ADDS, *ADDS_IN_PLACE, *MULTIPLIES, operator.imul)
 _EXACT = functional.leaky_relu, functional.pad, torch.cat
 # Their results are new and smaller, so it pays to copy one back to eager mode's layout.
 _POOLS = functional.max_pool2d, functional.avg_pool2d, functional.adaptive_avg_pool2d
