@@ -1,5 +1,5 @@
-# A gate has a factor for each channel of each image of x, as in squeeze-and-excitation. The products
-# are rounded as they are copied to the window, so the bits are those of multiplying x first.
+# A gate has a factor for each channel of each image of x, as in squeeze-and-excitation. The
+# products are rounded as they are copied to the window, so the bits are those of multiplying first.
 
 from conv.job cimport ConvJob
 from conv.problem cimport Gate

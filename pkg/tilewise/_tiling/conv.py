@@ -18,7 +18,7 @@ MOST_PIXELS = 4096  # in a tile
 FEWEST_PIXELS = 96  # with fewer, weights would arrive more slowly than they are used
 FEWEST_FOR_A_CORE = 24  # of pixels: such a tile is still better than an idle core
 # Cores that share out the pixels find their part of x in their own caches, where the last layer
-# left it. So they do that unless the weights are this many times as large as x.
+# left it. So they do that unless the weights leave L2, or are this many times as large as x.
 PIXELS_FIRST = 4
 SHORT_TILE = 128
 ROWS_FOR_A_HALO = 6  # of a tile, beside which the rows that it shares with the next hardly show
@@ -449,7 +449,9 @@ def choose_items(form: Form, sizes: ConvSizes, machine: Machine, cores: int, sha
     """Items for the caches, cut further for the cores."""
     shape, l2, window = sizes.shape, machine.l2, choose_window(form, sizes)
     budget = l2 // 4 if weight_bytes(sizes) <= l2 // 2 else l2 // 2
-    if sizes.outputs < shape.mr and not (form == Form.DEPTHWISE and window == WindowKind.NONE):
+    # So few taps wait for memory, which is read most quickly with all the channels of a pixel.
+    streams = form == Form.DEPTHWISE and window == WindowKind.NONE and sizes.axes.width.taps == 3
+    if sizes.outputs < shape.mr and not streams:
         budget = l2 // 8
     if sizes.gated:  # a short copy, whose source the last tile has had time to fetch
         budget = l2 // 16
@@ -464,7 +466,8 @@ def choose_items(form: Form, sizes: ConvSizes, machine: Machine, cores: int, sha
     tiles, all_pixels = count_tiles(sizes.axes, cuts), pixels_of(sizes.axes)
 
     # Every tile reads all the weights, and every block all of x. So cut across the larger first.
-    has_more_weights = float(taps_of(sizes.axes)) * sizes.outputs > PIXELS_FIRST * all_pixels
+    leaning = PIXELS_FIRST if sizes.x.by_rows and weight_bytes(sizes) <= l2 // 2 else 1
+    has_more_weights = float(taps_of(sizes.axes)) * sizes.outputs > leaning * all_pixels
     if form == Form.DEPTHWISE:  # the layer before a small map has shared out its channels
         has_more_weights = all_pixels < FEWEST_PIXELS
     for turn in range(2 if cores > 1 and tiles * batches * blocks < shares else 0):
@@ -474,7 +477,7 @@ def choose_items(form: Form, sizes: ConvSizes, machine: Machine, cores: int, sha
         if has_more_weights != (turn == 0):
             parts = parts_for(cores, goal, tiles, batches * blocks)
             parts = min(parts, most_tiles(all_pixels, cores))
-            pixels = min(pixels, ceil_div(all_pixels, parts))
+            pixels = min(pixels, ceil_div(all_pixels, parts)) if parts > tiles else pixels
             cuts = fitting_cuts(form, window, sizes, groups * sizes.inputs, pixels, budget)
             tiles = count_tiles(sizes.axes, cuts)
         elif form == Form.DEPTHWISE:
