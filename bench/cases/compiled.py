@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+import tilewise as tw
 from bench.case import BOTH, Case, Group, Work, at_least
 from bench.cases import models
 from bench.cases.models import MINILM, SMOLLM, switched_on
@@ -17,6 +18,7 @@ def compiled(name: str) -> Any:
     """A model of its own, since compiling packs its weights."""
     import torch
 
+    torch.set_num_threads(tw.get_num_threads())  # now, since a later change would recompile
     torch.compiler.reset()  # or the cases together would reach Dynamo's limit of recompilations
     model = models.load.__wrapped__(name, False)
     model.forward = torch.compile(model.forward, backend="tilewise")

@@ -11,8 +11,8 @@ from cpython.ref cimport PyObject, Py_DECREF, Py_INCREF
 from libc.string cimport memcpy
 
 from runtime cimport Watch
-from runtime.formats cimport NO_FORMAT
-from runtime.view cimport View, same_shape
+from runtime.formats cimport FORMATS, NO_FORMAT, item_size
+from runtime.view cimport MAX_AXES, View, same_shape
 from tilewise._native.calls cimport Call, Operand
 from tilewise._native.dlpack cimport describe_tensor
 from tilewise._native.runtime cimport shape_of, watch_signals
@@ -27,6 +27,9 @@ cdef extern from "Python.h":
 
 cdef object Tensor = torch.Tensor, Parameter = torch.nn.Parameter
 cdef object storage_address = torch._C._storage_address, is_marked = torch._C._is_cow_tensor
+cdef dict FORMAT_OF = {getattr(torch, FORMATS[i].name.decode()): i for i in range(NO_FORMAT)}
+# Older releases of PyTorch take any use of DLPack for a write, which would drop a packed copy.
+cdef bint READING_CLEARS_MARKS = not hasattr(torch.utils.dlpack, "ReadOnlyTensorWrapper")
 
 
 def signature_of(tuple inputs not None, dict packings not None):
@@ -45,19 +48,23 @@ def signature_of(tuple inputs not None, dict packings not None):
         x, header[:] = inputs[index], [0, 0, 0, 0, 0, 0]
         if type(x) is Parameter or type(x) is Tensor:
             try:
-                describe_tensor(&view, x, False)
-            except BufferError:
+                storage = storage_address(x)
+                packing = packings.get(storage)
+                if packing is not None and not is_marked(x):
+                    packing = None
+                    packings.pop(storage, None)
+                if packing is not None and READING_CLEARS_MARKS:
+                    describe_slowly(&view, x)
+                else:
+                    describe_tensor(&view, x, False)
+            except (BufferError, RuntimeError):  # it has no dense storage on the CPU
                 return None, packed
-            storage = storage_address(x)
             first, start = <tuple>first_on.setdefault(storage, (index, <Py_ssize_t>view.data))
             header[0], header[1] = view.format, view.ndim
             header[2], header[3] = first, <Py_ssize_t>view.data - start
-            packing = packings.get(storage)
-            if packing is not None and is_marked(x):
+            if packing is not None:
                 header[4], header[5] = <Py_ssize_t><PyObject*>packing, <Py_ssize_t>view.data
                 packed.append(packing)
-            elif packing is not None:
-                packings.pop(storage, None)
         elif type(x) is float:
             header[0], number = -1, x
             memcpy(&header[1], &number, sizeof(number))
@@ -70,6 +77,17 @@ def signature_of(tuple inputs not None, dict packings not None):
             extend(facts, view.shape, view.ndim)
             extend(facts, view.steps, view.ndim)
     return bytes(facts), packed
+
+
+cdef int describe_slowly(View* view, tensor) except -1:
+    if tensor.ndim > MAX_AXES or tensor.dtype not in FORMAT_OF:
+        raise BufferError
+    view.format, view.ndim = FORMAT_OF[tensor.dtype], tensor.ndim
+    view.data = <char*><size_t>torch._C._data_address(tensor)
+    view.data += <Py_ssize_t>tensor.storage_offset() * item_size(view.format)
+    for axis, (size, stride) in enumerate(zip(tensor.shape, tensor.stride())):
+        view.shape[axis], view.steps[axis] = size, stride * item_size(view.format)
+    return 0
 
 
 cdef int extend(bytearray facts, const Py_ssize_t* numbers, int count) except -1:

@@ -1,5 +1,7 @@
 """The compiled call gives the switch's bits, on every path that a graph can take."""
 
+import copy
+import pickle
 import threading
 
 import pytest
@@ -134,6 +136,34 @@ def test_values_that_reach_python_are_never_replayed():
         check(lambda x: x[x > 0].erf(), rows, replays=False, fullgraph=True)
 
 
+def test_views_that_values_or_addresses_decide():
+    def draw():
+        return torch.randn(9, 300)[int(torch.randint(5, ())) :][:4], torch.randint(3, ())
+
+    check(lambda x, row: x[row].erf(), draw, replays=None)
+    check(lambda x, row: x.as_strided([300], [1], 300).erf(), draw, replays=False)
+
+
+def test_a_compiled_function_inside_a_custom_operator():
+    inner = compiled(lambda x: x.mul_(2).erf())
+
+    @torch.library.custom_op("compile_test::nested", mutates_args=())
+    def nested(x: torch.Tensor) -> torch.Tensor:
+        return inner(x.clone())
+
+    nested.register_fake(torch.empty_like)
+    fast = compiled(lambda x: nested(x.exp()))
+    for x in [rows() for _ in range(CALLS)]:
+        assert_same(fast(x), switched(lambda x: (x.exp() * 2).erf(), x))
+    assert len(programs()) == 2
+
+
+def test_copies_and_pickles_of_a_compiled_model():
+    fast, x = compiled(layers()), rows()
+    for twin in copy.deepcopy(fast), pickle.loads(pickle.dumps(fast)):
+        assert_same(twin(x), fast(x))
+
+
 def test_python_floats_that_change():
     def function(x, factor):
         return (x * factor).tanh()
@@ -223,7 +253,11 @@ def test_gradients():
             for each in (fast, model)
         )
         torch.testing.assert_close(ours, theirs)
-        check(model.requires_grad_(False), rows)
+        torch.compiler.reset()
+        fast = check(model.requires_grad_(False), rows)
+        model.requires_grad_(True)
+        assert fast(x).grad_fn is not None
+        check(torch.no_grad()(lambda x: model(x)), rows)
 
 
 @pytest.mark.filterwarnings("ignore:Using `torch.compile")

@@ -79,6 +79,21 @@ def test_a_weight_that_an_array_can_write_to_is_not_packed():
     assert_same(fast(x), switched(copy.deepcopy(model), x))
 
 
+def test_a_weight_that_is_packed_during_a_recording(monkeypatch):
+    model, x, record = layers(), rows(), backend.record
+
+    def record_beside_packing(*args):
+        twt.pack_weights(model)
+        return record(*args)
+
+    monkeypatch.setattr(backend, "record", record_beside_packing)
+    fast = compiled(model, options={"pack_weights": False})
+    fast(x), fast(x)
+    for weight in model.parameters():
+        weight.neg_()
+    assert_same(fast(x), switched(copy.deepcopy(model), x))
+
+
 def test_packing_can_be_declined():
     model = layers()
     check(model, rows, options={"pack_weights": False})

@@ -70,13 +70,17 @@ class CompiledGraph:
         nodes = fused.graph.find_nodes(op="get_attr")
         self.constants = tuple(attrgetter(node.target)(fused) for node in nodes)
         self.weights: dict[int, Any] | None = None if packs else {}  # each input's use, once known
+        examples = (x.meta.get("example_value") for x in fused.graph.find_nodes(op="placeholder"))
+        self.wanted_when_traced = {
+            i for i, x in enumerate(examples) if getattr(x, "requires_grad", False)
+        }
         self.calls_until_packing = 0
         self.meetings = OrderedDict[int, float]()  # with the latest shapes that have no program
 
     def __call__(self, *args: Any) -> Any:
         # A mode, such as `audit`, or a transform must see each operator.
         is_watched = _C._len_torch_dispatch_stack() or _C._are_functorch_transforms_active()
-        if is_watched or forward_ad._current_level >= 0:
+        if is_watched or forward_ad._current_level >= 0 or self.wants_new_gradients(args):
             return self.original.forward(*args)
         if self.numbers:
             args = tuple(x.item() if i in self.numbers else x for i, x in enumerate(args))
@@ -110,6 +114,13 @@ class CompiledGraph:
         finally:
             IDLE.append(workspace)
 
+    def wants_new_gradients(self, args: tuple[Any, ...]) -> bool:
+        """Some releases of Dynamo do not trace again when a frozen parameter is thawed."""
+        if not torch.is_grad_enabled():
+            return False
+        wanted = {i for i, x in enumerate(args) if getattr(x, "requires_grad", False)}
+        return not wanted <= self.wanted_when_traced
+
     def pack(self, inputs: tuple[Any, ...]) -> None:
         self.calls_until_packing = CALLS_BETWEEN_PACKINGS
         pack_in_use([(inputs[index], use) for index, use in (self.weights or {}).items()])
@@ -122,7 +133,8 @@ class CompiledGraph:
             inputs = args + self.constants
             outputs, recording = record(self.fused.forward, args, inputs)
             with suppress(Unrepeatable):
-                if recording:
+                # Another thread may have packed a weight meanwhile, which the key would not show.
+                if recording and signature_of(inputs, PACKINGS)[0] == key[-1]:
                     workspace.add(key, recording, len(inputs), (self, *packings))
                     return outputs
             meetings = -math.inf  # it is no use trying again

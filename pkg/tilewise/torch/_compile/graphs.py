@@ -32,8 +32,9 @@ def _is_pure(node: fx.Node) -> bool:
         return len(node.args) > 2 and node.args[2] is False  # as around a rotary embedding
     if isinstance(target, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
         return True
-    is_setting = getattr(target, "__name__", "").startswith("set_")
-    return target in _HARMLESS or (target.__module__ in _PURE_MODULES and not is_setting)
+    module, name = getattr(target, "__module__", None), getattr(target, "__name__", "")
+    is_setting = name.startswith(("set_", "setattr"))
+    return target in _HARMLESS or (module in _PURE_MODULES and not is_setting)
 
 
 def _is_plain(node: fx.Node) -> bool:

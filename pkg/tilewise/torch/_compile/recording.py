@@ -17,7 +17,7 @@ from torch.multiprocessing.reductions import StorageWeakRef
 
 from tilewise._native.calls import Call, overhear
 from tilewise._native.replay import take_tensors
-from tilewise.torch._switch.local import keys_of
+from tilewise.torch._switch.local import keys_of, unmasked
 from tilewise.torch._switch.registry import OVERRIDES, Unsupported
 
 _C: Any = torch._C
@@ -83,6 +83,7 @@ class Buffer:
     nbytes: int
     given: Layout | None = None  # of the input or the operator's result that brings it, if any
     input: int | None = None
+    is_trainable: bool = False
     constant: Tensor | None = None  # its tensor, if that may be the same in every run
 
 
@@ -164,7 +165,7 @@ class _Recorder:
         self.inputs = {id(x): i for i, x in enumerate(inputs) if isinstance(x, Tensor)}
         for index in self.inputs.values():
             if _C._storage_address(x := inputs[index]) not in self.buffers:
-                self.buffers[_C._storage_address(x)] = Buffer(0, _layout(x), index)
+                self.buffers[_C._storage_address(x)] = Buffer(0, _layout(x), index, x.requires_grad)
 
     def is_known(self, x: Tensor) -> bool:
         return _C._storage_address(x) in self.buffers
@@ -289,7 +290,10 @@ class _Recorder:
         def place(x: Any) -> Any:
             if x is None or type(x) in (int, float, bool, torch.Size):
                 return x
-            if not isinstance(x, Tensor) or (x.requires_grad and not self.is_input(x)):
+            if not isinstance(x, Tensor):
+                raise Unrepeatable
+            # A program could not say what a new tensor or view is to autograd.
+            if id(x) not in self.inputs and (x.requires_grad or self.place(x).buffer.is_trainable):
                 raise Unrepeatable
             self.place(x).buffer.constant = None  # the caller may write to it
             return places.setdefault(id(x), self.place(x))
@@ -318,10 +322,10 @@ def _modes() -> tuple[Any, ...]:
 
 def record(graph: Callable[..., Any], args: Any, inputs: Any) -> tuple[Any, Recording | None]:
     """The outputs of `graph(*args)`, and its steps if they will do for any values of `inputs`."""
-    recorder, modes = _Recorder(inputs), _modes()
+    recorder, modes, key = _Recorder(inputs), _modes(), _C._dispatch_key_parse(_KEY)
     outer, _current.recorder = getattr(_current, "recorder", None), recorder
     try:
-        with _C._IncludeDispatchKeyGuard(_OWN_KEYS.highestPriorityTypeId()):
+        with _C._IncludeDispatchKeyGuard(key), unmasked(key):
             outputs = overhear(recorder.on_call, graph, *args)
     finally:
         _current.recorder = outer  # type: ignore[assignment]

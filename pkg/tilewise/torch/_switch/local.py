@@ -38,7 +38,7 @@ _LAST_KEY = "FPGA"
 _THREAD_KEY = _C._dispatch_key_parse(THREAD_KEY)
 
 _lock = threading.Lock()
-_registered: set[str] = set()
+_waiting = set(OVERRIDES)  # not registered yet
 
 
 def keys_of(*names: str) -> Any:
@@ -48,9 +48,14 @@ def keys_of(*names: str) -> Any:
     return keys
 
 
+def unmasked(key: Any) -> Any:
+    """A context in which the key counts, even if a dispatch mode or a caller has excluded it."""
+    return _C._SetExcludeDispatchKeyGuard(key, False)
+
+
 @contextmanager
 def enabled_in_thread() -> Iterator[None]:
-    if len(_registered) < len(OVERRIDES):
+    if any(map(_C._dispatch_has_kernel, [*_waiting])):
         _register()
     if is_on_in_thread():
         yield
@@ -58,7 +63,7 @@ def enabled_in_thread() -> Iterator[None]:
     if _C._len_torch_dispatch_stack():
         install(OVERRIDES)  # for the reason that `_first` gives
     try:
-        with _C._IncludeDispatchKeyGuard(_THREAD_KEY):
+        with _C._IncludeDispatchKeyGuard(_THREAD_KEY), unmasked(_THREAD_KEY):
             yield
     finally:
         uninstall_if_off()
@@ -83,7 +88,7 @@ def _register() -> None:
     """Those of another library, such as torchvision, must wait until it is imported."""
     with _lock:
         _let_others_pass()
-        for name in OVERRIDES.keys() - _registered:
+        for name in [*_waiting]:
             namespace, _, rest = name.partition("::")
             if _C._dispatch_has_kernel(name):
                 packet, _, overload = rest.partition(".")
@@ -94,7 +99,7 @@ def _register() -> None:
                 library.impl(name, _first(name, operator), THREAD_KEY, with_keyset=True)
             elif namespace != "aten":
                 continue
-            _registered.add(name)
+            _waiting.remove(name)
 
 
 def _first(name: str, operator: Any) -> Kernel:
