@@ -36,6 +36,7 @@ nav:
       - elementwise.md
       - roi.md
       - pytorch.md
+      - compile.md
       - pytorch-operators.md
   - Reference:
       - reference/index.md

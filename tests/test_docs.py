@@ -29,7 +29,8 @@ def examples():
     for page in PAGES:
         if page.parent != GUIDES:
             for number, block in enumerate(blocks(page, "python"), start=1):
-                yield pytest.param(block, id=f"{page.stem}-{number}")
+                if not (page.stem == "compile" and "transformers" in block):  # these download
+                    yield pytest.param(block, id=f"{page.stem}-{number}")
     for guide in "numpy-pipeline.md", "c.md":
         yield pytest.param(program(guide), id=guide)
 

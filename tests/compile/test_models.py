@@ -2,6 +2,7 @@
 
 import copy
 import os
+import re
 import subprocess
 import sys
 
@@ -12,6 +13,7 @@ transformers = pytest.importorskip("transformers")
 
 import tilewise.torch as twt
 from compile.harness import CALLS, assert_same, check, compiled, counting_replays, switched
+from support import ROOT
 from switch import families, published
 
 stress, before_release = pytest.mark.stress, pytest.mark.before_release
@@ -107,6 +109,7 @@ def test_published_models(name, dtype):
 
 
 @stress
+@before_release
 def test_smollm_generates():
     model = published.or_skip(published.load, published.SMOLLM, "float32")
     check_generation(model, published.tokenise(published.SMOLLM)[0][None])
@@ -138,6 +141,16 @@ def test_sentence_transformers():
             actual = [model.encode(texts) for texts in batches]
             assert [x.tobytes() for x in actual] == [x.tobytes() for x in expected]
     assert replayed
+
+
+@stress
+def test_the_examples_that_download():
+    pytest.importorskip("sentence_transformers")
+    page = (ROOT / "docs/compile.md").read_text(encoding="utf-8")
+    _, *examples = re.findall(r"^```python\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
+    assert len(examples) == 2
+    for example in examples:
+        published.or_skip(exec, example, {})
 
 
 @stress

@@ -7,6 +7,7 @@ The main feature is the switch. While it is on, PyTorch's own operators, such as
 - `audit` names the operators of a model that the promise of equal bits does not cover.
 - `pack_weights` makes a model's products faster under the switch.
 - `quantize_weights` rounds its linear layers to eight bits, for more speed and less memory.
+- `torch.compile(model, backend="tilewise")` gives the same bits, with less time spent in Python.
 - `python -m tilewise.torch script.py` runs an unedited program with the switch on.
 - `RoIAlign`, `RoIAlignRotated` and `BorderAlign` are layers with gradients. They need no switch.
 
