@@ -47,6 +47,12 @@ def beside_floats(instructions: str, m: int, n: int, k: int) -> Work:
     return Work(multiply, partial(is_near, a, b), peers)
 
 
+def thin(m: int, n: int, k: int) -> Work:
+    a, b = operands(m, n, k)
+    yardsticks = {"our packed float32": lambda: partial(tw.matmul, a, tw.pack(b))}
+    return Work(partial(tw.matmul, a, tw.quantize(b)), partial(is_near, a, b), {}, yardsticks)
+
+
 def checked(a: Any, b: Any, call: Call) -> Call:
     assert callable(call)
     assert is_near(a, b, np.asarray(call())), "a peer was given its weights wrongly"
@@ -112,6 +118,7 @@ def over_floats(instructions: str, group: Group, target: str | None = None) -> l
 
 
 PEERS = Group("Eight-bit products, beside eight-bit peers")
+THIN = Group("Products too thin to gain from eight bits")
 EXTENSIONS = {
     "amx": Group("Eight bits with AMX, over our packed float32", mean=2.5),
     "vnni": Group("Eight bits with VNNI, over our packed float32", mean=2.5),
@@ -127,6 +134,10 @@ CASES = [
             tracked=n * k < 1 << 20,
         )
         for m, n, k in SHAPES
+    ),
+    *(
+        Case(f"int8 {m}x{n}x{k}", partial(thin, m, n, k), THIN)
+        for m, n, k in [(1000, 10, 1000), (1000, 1000, 3)]
     ),
     *over_floats("plain", Group("Eight bits on AVX2, over our packed float32", mean=1.5), "avx2"),
     *(case for name in byte_instructions()[:-1] for case in over_floats(name, EXTENSIONS[name])),
