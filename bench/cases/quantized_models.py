@@ -1,12 +1,13 @@
-"""Whole models with eight-bit weights, under the PyTorch switch.
+"""Whole models with eight-bit weights, under the PyTorch switch and compiled.
 
 llama.cpp is a peer if `llama-cpp-python` and `gguf` are installed. pip compiles the first for the
-machine's own CPU, which takes some minutes, so `make bench` does not install them.
+machine's own CPU, which takes some minutes, so `make bench` does not install them. On a CPU with
+AMX, gcc 12 drops part of the setup in its `ggml_tile_config_init`, and it then crashes.
 """
 
 import tempfile
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -15,18 +16,17 @@ import numpy as np
 
 import tilewise as tw
 from bench.case import BOTH, Call, Case, Group, Work, at_least, figure_at_most
-from bench.cases import models
+from bench.cases import compiled, models
 from bench.cases.models import MINILM, NEW_TOKENS, OUR_CHANGES, SMOLLM, switched_on
 
 PACKED = "our packed weights"
 MEMORY = "bytes over float32's"
 
 
-@cache
-def load(name: str) -> Any:
+def load(name: str, compiles: bool) -> Any:
     import tilewise.torch as twt
 
-    model = models.load.__wrapped__(name, False)
+    model = compiled.compiled(name) if compiles else models.load.__wrapped__(name, False)
     twt.quantize_weights(model)
     return model
 
@@ -37,8 +37,8 @@ def share_of_memory(model: Any) -> float:
     return float(taken / sum(4 * x.in_features * x.out_features for x in layers))
 
 
-def encoding(lengths: Sequence[int]) -> Work:
-    batch, encode = models.tokens(lengths), models.torch_encoder(load(MINILM))
+def encoding(lengths: Sequence[int], compiles: bool) -> Work:
+    batch, encode = models.tokens(lengths), models.torch_encoder(load(MINILM, compiles))
     call = partial(encode, batch)
     packed = partial(models.torch_encoder(models.load(MINILM, True)), batch)
     onnx_encoder = partial(models.onnx_encoder, "model_quantized")
@@ -52,7 +52,7 @@ def encoding(lengths: Sequence[int]) -> Work:
         "the same for onnxruntime": lambda: models.count_changed(onnx_encoder(), lengths),
     }
     return Work(
-        models.timed_with_switch(call),
+        compiled.warmed(call) if compiles else models.timed_with_switch(call),
         is_near,
         {"onnxruntime": lambda: partial(onnx_encoder(), batch)},
         {PACKED: lambda: models.timed_with_switch(packed)},
@@ -107,17 +107,20 @@ def in_llama_cpp(prompt: list[int]) -> Call:
     return generate
 
 
-def generation() -> Work:
-    model, packed = load(SMOLLM), models.load(SMOLLM, True)
-    call = models.generator(model, 1)
+def generation(compiles: bool) -> Work:
+    model, packed = load(SMOLLM, compiles), models.load(SMOLLM, True)
+    call = partial(models.generator(model, 1), cache_implementation="static" if compiles else None)
     prompt = call.args[0]
 
     def is_near(_: object) -> bool:
-        ours, exact = (x(prompt).logits.detach().log_softmax(-1) for x in (model, packed))
-        return bool((exact.exp() * (exact - ours)).sum(-1).mean() < 0.05)
+        """Whether float32 finds each chosen token at least half as likely as its own choice."""
+        ids = switched_on(call).clone()
+        exact = packed(ids[:, :-1]).logits[0, -NEW_TOKENS:].detach().softmax(-1)
+        exact[:, packed.config.eos_token_id] = 0  # which `generate` was told not to choose
+        return bool((exact[range(NEW_TOKENS), ids[0, -NEW_TOKENS:]] > exact.amax(1) / 2).all())
 
     return Work(
-        models.timed_with_switch(call),
+        compiled.warmed(call) if compiles else models.timed_with_switch(call),
         is_near,
         {"llama.cpp": partial(in_llama_cpp, prompt[0].tolist())},
         {PACKED: lambda: models.timed_with_switch(models.generator(packed, 1))},
@@ -126,6 +129,7 @@ def generation() -> Work:
 
 
 WHOLE = Group("Whole models, eight-bit weights")
+COMPILED = Group("Whole models, eight-bit weights, compiled")
 BATCHES = [at_least(0.9, of="onnxruntime")]
 ENCODINGS = {
     "MiniLM 8x256": ([256] * 8, BATCHES),
@@ -135,8 +139,10 @@ ENCODINGS = {
 GENERATION = [at_least(1.2, of=PACKED), figure_at_most(0.3, of=MEMORY)]
 CASES = [
     *(
-        Case(f"{name} int8", partial(encoding, lengths), WHOLE, goals=goals, threads=BOTH)
+        Case(f"{name} int8", partial(encoding, lengths, False), WHOLE, goals=goals, threads=BOTH)
         for name, (lengths, goals) in ENCODINGS.items()
     ),
-    Case("SmolLM2 batch 1 int8", generation, WHOLE, goals=GENERATION, threads=BOTH),
+    Case("SmolLM2 batch 1 int8", partial(generation, False), WHOLE, goals=GENERATION, threads=BOTH),
+    Case("MiniLM 1x36 int8 compiled", partial(encoding, [36], True), COMPILED, threads=BOTH),
+    Case("SmolLM2 batch 1 int8 compiled", partial(generation, True), COMPILED, threads=BOTH),
 ]

@@ -17,15 +17,9 @@ class QuantizedLinear(torch.nn.Module):
     It takes float32, float16 or bfloat16, and gives that dtype, also under autocast. It runs
     tilewise's kernels whether the switch is on or off. A backward pass through it is an error.
 
-    Attributes
-    ----------
-    in_features, out_features : int
-        The sizes of a row before and after the layer.
-    bias : Parameter or None
-        The original layer's.
-    weight : Tensor
-        The rounded weights, in the original's shape. They are computed at each reading, and cannot
-        be changed in place. A tensor that is assigned to it is quantised.
+    It has `in_features`, `out_features` and the original layer's `bias`. Its `weight` gives the
+    rounded weights, in the original's shape. They are computed at each reading, and cannot be
+    changed in place. A tensor that is assigned to `weight` is quantised.
 
     Examples
     --------
