@@ -12,7 +12,8 @@ from simd cimport LANES, load, maximum, minimum, prefetch_far, splat, vec
 cdef struct Steps:
     bint normalises, adds
     vec centre, scale, shift, low, high
-    Py_ssize_t to_residual, to_later
+    Py_ssize_t to_residual
+    Py_ssize_t to_later  # the strip after the next, which a shallow layer would wait for
 
 
 cdef inline vec clamp(vec v, vec low, vec high) noexcept nogil:
@@ -49,7 +50,7 @@ cdef inline void end_vectors(
 cdef inline void end_matrix(
     Ramp ramp, const Ending* ending, Matrix out, Py_ssize_t row, Py_ssize_t rows, Py_ssize_t columns
 ) noexcept nogil:
-    cdef Affine a = from_channel(affine_in(ending.affine, ending.channels), ending.channel)
+    cdef Affine a = Affine(NULL, NULL, NULL, NULL)
     cdef Py_ssize_t whole = columns // LANES, tail = columns % LANES, at
     cdef char* run
     cdef Steps steps
@@ -57,6 +58,8 @@ cdef inline void end_matrix(
     steps.centre = steps.scale = steps.shift = splat(0)
     steps.low, steps.high = splat(ending.epilogue.low), splat(ending.epilogue.high)
     steps.to_residual, steps.to_later = ending.to_residual, 2 * rows * out.row_step
+    if steps.normalises:
+        a = from_channel(affine_in(ending.affine, ending.channels), ending.channel)
     if ending.rows_are_pixels:
         for at from 0 <= at < columns by LANES:
             if steps.normalises:
