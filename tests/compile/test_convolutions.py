@@ -77,6 +77,14 @@ def test_other_sizes_need_no_other_graph(left):
     assert not {"batch_norm", "add", "iadd", "mul", "hardtanh"} & {*left}
 
 
+def test_other_sizes_keep_channels_last():
+    model = unit(3, 5, 3, nn.ReLU())
+    fast = compiled(model, dynamic=True)
+    for shape in [(2, 7, 6, 3), (4, 5, 9, 3)]:
+        x = torch.randn(shape).movedim(-1, 1)
+        assert_same(fast(x), switched(model, x))
+
+
 def test_changed_parameters_are_never_stale():
     model, x = unit(3, 5, 3, nn.SiLU()), torch.randn(1, 3, 6, 7)
     fast = check(model, lambda: x)

@@ -22,7 +22,9 @@ from tilewise.torch._compile.layers import (
     eager_layout,
     example,
     is_all_float32,
+    stand_in,
 )
+from tilewise.torch._operators.convolution import gives_channels_last
 from tilewise.torch._operators.results import computed_in_layout
 from tilewise.torch._switch.packing import packed_for
 
@@ -66,8 +68,11 @@ def fuse_convolutions(graph: fx.Graph) -> None:
         layout = eager_layout(node) if given and is_all_float32(node) else None
         if given is None or layout is None:
             continue
-        if layout not in (eager_layout(given["input"]), eager_layout(given["weight"])):
-            continue
+        given["channels_last"] = gives_channels_last(
+            stand_in(given["input"]), stand_in(given["weight"])
+        )
+        if given["channels_last"] != (layout is torch.channels_last):
+            continue  # the tracer's idea of the strides is wrong
         chain = [node]
         if gated := _gate(node, given):
             chain.insert(0, given["input"])
@@ -78,7 +83,6 @@ def fuse_convolutions(graph: fx.Graph) -> None:
             if follower and step is not None:
                 given[name] = step
                 chain.append(follower)
-        given["channels_last"] = layout is torch.channels_last
         with graph.inserting_after(chain[-1]):
             fused = graph.call_function(fused_convolution, kwargs=given)
         chain[-1].replace_all_uses_with(fused, propagate_meta=True)

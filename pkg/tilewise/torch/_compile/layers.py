@@ -91,6 +91,12 @@ def eager_layout(node: fx.Node) -> torch.memory_format | None:
     return torch.channels_last if strides == (image, 1, width * channels, channels) else None
 
 
+def stand_in(node: fx.Node) -> Tensor:
+    """A tensor with no values, and the sizes and strides that the node had when it was traced."""
+    shape, strides = ([*map(_as_traced, x)] for x in (example(node).shape, example(node).stride()))
+    return torch.empty_strided(shape, strides, device="meta")
+
+
 def _as_traced(size: Any) -> int:
     """Or 0 if it is unknown. Comparing a symbolic size would tie the graph to its value."""
     return int(size.node.hint or 0) if isinstance(size, torch.SymInt) else int(size)
