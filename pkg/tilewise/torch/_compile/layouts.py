@@ -26,7 +26,8 @@ from tilewise.torch._compile.layers import (
 )
 
 _ARITHMETIC = (*ADDS, *ADDS_IN_PLACE, *MULTIPLIES, operator.imul)
-_EXACT = functional.leaky_relu, functional.pad, torch.cat
+_PADS = functional.pad, torch._C._nn.pad  # Dynamo may look inside the first
+_EXACT = functional.leaky_relu, torch.cat, *_PADS
 # Their results are new and smaller, so it pays to copy one back to eager mode's layout.
 _POOLS = functional.max_pool2d, functional.avg_pool2d, functional.adaptive_avg_pool2d
 _MEANS = torch.mean, "mean"
