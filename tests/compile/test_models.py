@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -51,8 +52,8 @@ def check_generation(model, prompt, tokens=8):
     assert len(replayed) >= tokens - 2
 
 
-def test_generation_on_a_static_cache(monkeypatch):
-    monkeypatch.setitem(families.SIZES, "num_hidden_layers", 1)
+@stress
+def test_generation_on_a_static_cache():
     check_generation(families.build("llama", torch.float32), torch.randint(3, 99, (1, 5)))
 
 
@@ -141,6 +142,18 @@ def test_sentence_transformers():
             actual = [model.encode(texts) for texts in batches]
             assert [x.tobytes() for x in actual] == [x.tobytes() for x in expected]
     assert replayed
+
+
+@stress
+def test_threads_share_a_model_from_its_first_call():
+    """So its weights leave the mapped checkpoint, and are packed, while others read them."""
+    plain, model = (published.or_skip(published.load, published.MINILM, "float32") for _ in "ab")
+    fast, batches = compiled(model), [padded_batch(5 + i % 7, 9999) for i in range(400)]
+    with ThreadPoolExecutor(4) as pool, counting_replays() as replayed:
+        actual = [*pool.map(torch.no_grad()(lambda batch: fast(*batch)[0]), batches)]
+    with twt.enabled():
+        assert_same(actual, [plain(*batch)[0] for batch in batches])
+    assert len(replayed) > 200
 
 
 @stress
