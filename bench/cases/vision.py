@@ -3,6 +3,7 @@
 The models have random weights, and take one float32 image of 224 × 224.
 """
 
+import copy
 import io
 import timeit
 import warnings
@@ -25,6 +26,7 @@ def in_onnx_runtime(model: Any, image: Any) -> Call:
     import torch
 
     exported: Any = io.BytesIO()
+    model = copy.deepcopy(model)  # exporting asks to write to the weights, which unpacks them
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(model, (image,), exported, input_names=["image"], dynamo=False)
     options = onnxruntime.SessionOptions()
