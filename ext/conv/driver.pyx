@@ -77,18 +77,18 @@ cdef void find_item(const ConvJob* job, ConvItem* item, Py_ssize_t index) noexce
 
 
 cdef void place_pixels(ConvWalk* walk) noexcept nogil:
-    """Where the patch of each pixel of the tile starts."""
-    cdef const Py_ssize_t* count = &walk.item.tile.count[0]
+    """Where the patch of each pixel of a whole tile starts. A short tile has the first few."""
     cdef Py_ssize_t* places = walk.row_places
-    cdef Py_ssize_t filled = 1, step, i, j
+    cdef Py_ssize_t filled = 1, count, step, i, j
     cdef int axis
     places[0] = 0
     for axis in reversed(range(AXES)):
-        for i in range(1, count[axis]):
+        count = min(walk.job.cuts[axis].tile, walk.job.problem.axes[axis].outputs)
+        for i in range(1, count):
             step = i * walk.job.cuts[axis].advance * walk.job.window.cell[axis]
             for j in range(filled):
                 places[i * filled + j] = places[j] + step
-        filled *= count[axis]
+        filled *= count
 
 
 cdef inline char* weights_of(
@@ -149,6 +149,10 @@ cdef void prepare_core(ConvWalk* walk) noexcept nogil:
     """Each core makes its own tables, which is quicker than fetching them from another's cache."""
     cdef const Ending* ending = &walk.ending
     place_terms(walk.job, walk.places)
+    if walk.job.plan.form == PIXELS:
+        place_outputs(walk)
+    elif not walk.job.plan.slides:
+        place_pixels(walk)
     if ending.affine != NULL:
         map_kernels(FLOAT32).read_affine(
             ending.affine, &ending.epilogue.norm, Part(0, ending.channels)
@@ -166,10 +170,6 @@ cdef void prepare_item(ConvWalk* walk) noexcept nogil:
     cdef Matrix bias
     if held.tiles == 0:
         prepare_core(walk)
-    if job.plan.form != PIXELS and is_new_tile and not job.plan.slides:
-        place_pixels(walk)
-    elif job.plan.form == PIXELS and held.tiles == 0:
-        place_outputs(walk)
     if job.plan.form == DEPTHWISE and job.plan.window != NONE and held.tiles == 0:
         clear_spare_lanes(job, walk.window, item.groups)
     if job.plan.window != NONE and not job.plan.slides and (
