@@ -4,6 +4,7 @@ import copy
 import gc
 import pickle
 import weakref
+from multiprocessing.reduction import ForkingPickler
 
 import numpy as np
 import pytest
@@ -182,6 +183,45 @@ def test_a_write_to_the_weight_is_refused(write, mode):
         write(quantized(nn.Linear(4, 4)).weight)
 
 
+def test_the_weight_hands_out_no_memory_to_write_to():
+    weight = quantized(nn.Linear(70, 33)).weight
+    weight.requires_grad = False
+    assert weight.view(-1).shape == (70 * 33,)
+    assert not weight.numpy().flags.writeable
+    with pytest.raises(RuntimeError, match="has no memory"):
+        weight.data_ptr()
+    with pytest.raises((RuntimeError, BufferError), match="data pointer"):
+        torch.utils.dlpack.to_dlpack(weight)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_a_weight_can_be_put_aside_and_back(dtype):
+    layer = quantized(nn.Linear(70, 33, dtype=dtype))
+    state, old, values = layer.state_dict(), layer.weight, layer.weight.clone()
+    layer.weight = torch.zeros(33, 70)
+    assert torch.equal(old, values)
+    layer.weight = old
+    torch.func.functional_call(layer, {"weight": torch.ones(33, 70)}, torch.ones(70))
+    torch.testing.assert_close(layer.state_dict(), state, rtol=0, atol=0)
+
+
+def test_type_leaves_the_codes_alone():
+    model, x = quantized(network()), torch.randn(3, 70).half()
+    assert torch.equal(copy.deepcopy(model).type(torch.float16)(x), model.half()(x))
+
+
+@pytest.mark.parametrize("prepare", [quantized, copy.copy])
+def test_a_model_on_meta_gives_no_values_until_it_is_loaded(prepare):
+    source, x = network(torch.bfloat16), torch.randn(3, 70)
+    model = quantized(network()).to("meta")
+    assert model(x.to("meta")).shape == (3, 5)
+    with pytest.raises(ValueError, match="the quantised layer is on meta"):
+        model(x)
+    model.load_state_dict(prepare(source).state_dict(), assign=True)
+    assert model.cpu()[0].weight.dtype is torch.bfloat16
+    assert torch.equal(model(x), quantized(source)(x))
+
+
 def through_safetensors(model, folder):
     library = pytest.importorskip("safetensors.torch")
     library.save_model(model, folder / "model.safetensors")
@@ -216,6 +256,13 @@ def test_saving_and_copying(way, tmp_path):
         assert torch.equal(other(x), expected)
 
 
+def test_a_worker_process_shares_the_weights():
+    model, x = quantized(network()).share_memory(), torch.randn(3, 70)
+    received = pickle.loads(ForkingPickler.dumps(model))
+    model.load_state_dict(network().state_dict())
+    assert torch.equal(received(x), model(x))
+
+
 def test_a_float_state_dict_is_quantised_on_loading():
     source, model, x = network(), quantized(network()), torch.randn(3, 70)
     model.load_state_dict(source.state_dict())
@@ -235,8 +282,10 @@ def test_a_wrong_state_dict_is_refused():
         with pytest.raises(RuntimeError, match=r'loading the quantised "0\.weight"'):
             model.load_state_dict(state | {name: value})
     assert torch.equal(model(x), expected)
-    with pytest.raises(RuntimeError, match=r'Missing key.*"0\.weight"'):
-        network().load_state_dict(state)
+    with pytest.raises(RuntimeError, match=r"size mismatch for 0\.weight"):
+        network().load_state_dict(state, strict=False)
+    with pytest.raises(AttributeError, match="weight_codes can only be set by load_state_dict"):
+        torch.func.functional_call(model, {"0.weight_codes": codes}, x)
     del state["2.weight_scales"]
     with pytest.raises(RuntimeError, match=r'Missing key.*"2\.weight_scales"'):
         model.load_state_dict(state)
@@ -279,6 +328,8 @@ def test_tied_embeddings(tmp_path):
     library.load_model(other, tmp_path / "model.safetensors")
     assert torch.equal(model(ids).logits, expected)
     assert torch.equal(other(ids).logits, expected)
+    with pytest.raises(RuntimeError, match="mismatch"):
+        type(model).from_pretrained(tmp_path)
 
 
 def test_audit_is_empty():

@@ -46,6 +46,14 @@ def _linear(x: Tensor, packed: Tensor, columns: int, bias: Tensor | None) -> Ten
     return computed(plan_quantized, ProductCall(x, panels, bias))
 
 
+def _fake_linear(x: Tensor, packed: Tensor, columns: int, bias: Tensor | None) -> Tensor:
+    """PyTorch also runs this if just one operand is on `meta`, and would return it unfilled."""
+    for device in packed.device, x.device if bias is None else bias.device:
+        if device != x.device:
+            raise ValueError(f"x is on device {x.device}, but the quantised layer is on {device}")
+    return x.new_empty((*x.shape[:-1], columns))
+
+
 def _dequantize(packed: Tensor, rows: int, columns: int) -> Tensor:
     return torch.from_numpy(QuantizedPanels(packed, rows, columns).dequantized())
 
@@ -57,7 +65,7 @@ def _refuse_gradient(*_: Any) -> None:
 linear = define(
     "quantized_linear(Tensor x, Tensor packed, int columns, Tensor? bias) -> Tensor",
     _linear,
-    lambda x, packed, columns, bias: x.new_empty((*x.shape[:-1], columns)),
+    _fake_linear,
     differentiate=_refuse_gradient,
 )
 dequantize = define(

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
@@ -23,13 +24,15 @@ class ReadOnlyWeight(Tensor):
     an error."""
 
     compute: Callable[[], Tensor]
+    source: tuple[Tensor, bool] | None  # of a whole weight: its bytes, and whether it is transposed
 
     @staticmethod
     def __new__(
-        cls, compute: Callable[[], Tensor], shape: Any, dtype: torch.dtype
+        cls, compute: Callable[[], Tensor], shape: Any, dtype: torch.dtype, source: Any = None
     ) -> "ReadOnlyWeight":
         weight = Tensor._make_wrapper_subclass(cls, shape, dtype=dtype, device=torch.device("cpu"))
-        weight.compute = compute
+        _C._set_throw_on_mutable_data_ptr(weight)  # or `to_dlpack` would hand out a null pointer
+        weight.compute, weight.source = compute, source
         return weight
 
     @classmethod
@@ -40,6 +43,10 @@ class ReadOnlyWeight(Tensor):
         if (function.__self__.__name__ if name == "__get__" else name) in _WITHOUT_VALUES:
             with _C.DisableTorchFunctionSubclass():
                 return function(*args, **kwargs or {})
+        if name == "__set__" and function.__self__.__name__ == "requires_grad" and not args[1]:
+            return None  # it is frozen already
+        if name == "data_ptr":  # which would point at freed memory
+            raise RuntimeError("a quantised layer's weight has no memory: use its clone()")
         return _on_values(function, args, kwargs)
 
     @classmethod
@@ -71,4 +78,6 @@ def _on_values(function: Any, args: Any, kwargs: Any) -> Any:
         raise RuntimeError(
             "a quantised layer's weight cannot be changed in place: assign a tensor to layer.weight"
         )
+    if isinstance(result, np.ndarray) and result.base is not None:
+        result.flags.writeable = False
     return tree_map_only(Tensor, guarded, result)
