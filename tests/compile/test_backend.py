@@ -4,6 +4,7 @@ import copy
 import pickle
 import threading
 
+import numpy as np
 import pytest
 
 torch = pytest.importorskip("torch", reason="PyTorch is not installed")
@@ -235,6 +236,46 @@ def test_fast_paths_of_transformer_layers():
 @pytest.mark.skipif(torch.__version__ < "2.13", reason="Dynamo always rewrites these")
 def test_operators_that_dynamo_would_rewrite():
     check(lambda x: x.exp().addcmul_(x, x, value=0.3).addcdiv_(x, x + 9, value=0.7), rows)
+
+
+def test_numpy_keeps_its_own_bits():
+    def function(x):
+        return np.sqrt(3) * x.half(), torch.from_numpy(np.exp(x.numpy()).sum(1)).erf()
+
+    check(function, rows, replays=None)
+
+
+@pytest.mark.parametrize("kind", [np.float64, np.float32, np.int64])
+def test_numpy_values_that_change_between_calls(kind):
+    def function(x, scale, table):
+        return scale * x.half(), x.abs() ** (scale / 3), x[..., : len(table)] * torch.tensor(table)
+
+    sizes = iter(range(3, 99))
+    check(function, lambda: (rows(), kind(n := next(sizes)), np.full(n, kind(n))), replays=None)
+
+
+def test_other_backends_still_trace_numpy():
+    graphs = []
+
+    def backend(graph, inputs):
+        graphs.append(graph)
+        return graph
+
+    compiled(lambda x: x.erf())(rows())
+    torch.compile(lambda x, s: np.sqrt(s) * x, backend=backend, fullgraph=True)(rows(), np.int8(4))
+    assert len(graphs) == 1
+
+
+def test_functions_that_would_run_after_the_call_are_refused():
+    def stream(x):
+        yield x.erf()
+
+    async def serve(x):
+        return x.erf()
+
+    for function in stream, serve:
+        with pytest.raises(TypeError, match="generator or an async function"):
+            compiled(function)
 
 
 def test_autocast():

@@ -79,6 +79,33 @@ def test_a_weight_that_an_array_can_write_to_is_not_packed():
     assert_same(fast(x), switched(copy.deepcopy(model), x))
 
 
+def test_a_weight_that_only_some_values_make_the_graph_write_to():
+    def tied(table, words):
+        return nn.functional.linear(table(words), table.weight)
+
+    table = nn.Embedding(9, 300, max_norm=1.0)
+    table.weight[0] = 0.01
+    fast, twin = compiled(tied), copy.deepcopy(table)
+    for words in torch.tensor([*[0] * CALLS, 1])[:, None]:
+        assert_same(fast(table, words), switched(tied, twin, words))
+
+
+def test_a_custom_operator_may_keep_its_operand():
+    kept, inputs = [], [rows() for _ in range(CALLS)]
+
+    @torch.library.custom_op("compile_test::keep", mutates_args=())
+    def keep(x: torch.Tensor) -> torch.Tensor:
+        kept.append(x)
+        return x.clone()
+
+    keep.register_fake(torch.empty_like)
+    fast = compiled(lambda x: keep((x * 2)[1:]).erf())
+    for x in inputs:
+        fast(x)
+    assert programs()
+    assert_same(kept, [(x * 2)[1:] for x in inputs])
+
+
 def test_a_weight_that_is_packed_during_a_recording(monkeypatch):
     model, x, record = layers(), rows(), backend.record
 

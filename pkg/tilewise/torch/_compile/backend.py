@@ -19,7 +19,7 @@ from torch.autograd import forward_ad
 
 from tilewise._native import runtime
 from tilewise._native.replay import signature_of
-from tilewise.torch._compile.dynamo import keep_eager_paths, run_under_switch
+from tilewise.torch._compile.dynamo import keep_eager_paths, run_under_switch, trace_literally
 from tilewise.torch._compile.graphs import optimised
 from tilewise.torch._compile.recording import Unrepeatable, record
 from tilewise.torch._compile.workspaces import IDLE, MAX_PROGRAMS, Workspace
@@ -57,6 +57,7 @@ def compile_graph(
 
 
 run_under_switch(compile_graph)
+trace_literally()
 keep_eager_paths()
 
 

@@ -1,25 +1,29 @@
-"""Two changes to Dynamo, which it has no working hook for. Other backends meet neither."""
+"""Changes to Dynamo, which it has no working hook for. Other backends meet none."""
 
 from collections.abc import Callable
 from functools import wraps
-from inspect import isfunction
+from inspect import isasyncgenfunction, iscoroutinefunction, isfunction, isgeneratorfunction
 from typing import Any
 
 import torch
-from torch._dynamo import symbolic_convert
+from torch._dynamo import convert_frame, symbolic_convert
 from torch._dynamo.eval_frame import OptimizeContext
+from torch._dynamo.exc import Unsupported
 from torch._dynamo.variables import torch as torch_variables
+from torch._dynamo.variables.builder import VariableBuilder
 
 from tilewise.torch._switch.local import enabled_in_thread
 from tilewise.torch._switch.registry import hidden_from_compile, is_on_in_thread
 
 _LAYERS_WITH_FAST_PATHS = "torch.nn.modules.activation", "torch.nn.modules.transformer"
 # Dynamo would spell `addcmul_` and the like in other operators, which round differently. Releases
-# that lack the setting do so regardless.
-_SETTINGS = {"enable_dynamo_decompositions": False}
-_change_settings = torch._dynamo.config._make_closure_patcher(
-    **{name: value for name, value in _SETTINGS.items() if hasattr(torch._dynamo.config, name)}
-)
+# that lack the setting do so regardless. It would also put PyTorch's functions in NumPy's place.
+_SETTINGS = {
+    name: False
+    for name in ("enable_dynamo_decompositions", "trace_numpy")
+    if hasattr(torch._dynamo.config, name)
+}
+_RUNNING_LATER = isgeneratorfunction, iscoroutinefunction, isasyncgenfunction
 
 
 def run_under_switch(backend: Callable[..., Any]) -> None:
@@ -35,6 +39,11 @@ def run_under_switch(backend: Callable[..., Any]) -> None:
         while hasattr(inner, "_torchdynamo_orig_backend"):
             inner = inner._torchdynamo_orig_backend
         is_ours = getattr(inner, "compiler_fn", inner) is backend
+        if is_ours and any(test(function) for test in _RUNNING_LATER):
+            raise TypeError(
+                "the tilewise backend cannot compile a generator or an async function, whose body "
+                "runs after the call has returned: compile the model that it calls instead"
+            )
         # A module is left as it is, since its `forward` comes here too.
         return _under_switch(compiled) if is_ours and isfunction(compiled) else compiled
 
@@ -45,15 +54,29 @@ def _under_switch(compiled: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(compiled)
     @hidden_from_compile
     def call(*args: Any, **kwargs: Any) -> Any:
-        restore_settings = _change_settings()
-        try:
-            with enabled_in_thread():
-                return compiled(*args, **kwargs)
-        finally:
-            restore_settings()
+        with enabled_in_thread():
+            return compiled(*args, **kwargs)
 
     call._torchdynamo_wrapper_id = id(call)  # type: ignore[attr-defined]
     return call
+
+
+def trace_literally() -> None:
+    """Some releases share the settings among threads, so they change only under Dynamo's lock."""
+    trace, take_as_tensor = convert_frame._compile, VariableBuilder.wrap_numpy_ndarray
+
+    def trace_frame(*args: Any, **kwargs: Any) -> Any:
+        with torch._dynamo.config.patch(_SETTINGS if is_on_in_thread() else {}):
+            return trace(*args, **kwargs)
+
+    def take_scalar(builder: Any, value: Any) -> Any:
+        """Whatever the settings, a NumPy scalar would become a tensor, which rounds differently."""
+        if is_on_in_thread():
+            raise Unsupported("the tilewise backend does not trace a NumPy scalar: use its item()")
+        return take_as_tensor(builder, value)
+
+    convert_frame._compile = trace_frame
+    VariableBuilder.wrap_numpy_ndarray = take_scalar  # type: ignore[assignment]
 
 
 def keep_eager_paths() -> None:

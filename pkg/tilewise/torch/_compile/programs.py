@@ -40,7 +40,7 @@ class Program:
         outputs: list[Place] = [*leaves(recording.outputs, Place)]
         last_uses = {place.buffer: at for at, places in enumerate(uses) for place in places}
         last_uses |= {place.buffer: len(uses) for place in outputs}
-        returned = {place.buffer: place.layout for place in reversed(outputs)}
+        returned = {place.buffer: place.layout for place in reversed(outputs + recording.lent)}
         self.slot_count = input_count
         for buffer in last_uses:
             if buffer.input is not None:
@@ -76,7 +76,7 @@ class Program:
         return tuple(outputs[at] for at in self.order)
 
     def allocate(self, buffers: set[Buffer]) -> None:
-        """An output gets new memory in each run."""
+        """Whatever outlives a run gets new memory in each."""
         for buffer in buffers:
             dtype, shape, strides, _ = self.layouts[buffer]
             result = None, self.slots[buffer], dtype, shape, strides

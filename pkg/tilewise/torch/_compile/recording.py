@@ -18,6 +18,7 @@ from torch.multiprocessing.reductions import StorageWeakRef
 from tilewise._native.calls import Call, overhear
 from tilewise._native.replay import take_tensors
 from tilewise.torch._switch.local import keys_of, unmasked
+from tilewise.torch._switch.packing import PACKINGS
 from tilewise.torch._switch.registry import OVERRIDES, Unsupported
 
 _C: Any = torch._C
@@ -111,6 +112,7 @@ class Operator(NamedTuple):
 class Recording:
     steps: list[Native | Operator] = field(default_factory=list)
     outputs: Any = None
+    lent: list[Place] = field(default_factory=list)  # to custom operators, which may keep them
 
 
 class Unrepeatable(Exception):
@@ -251,6 +253,10 @@ class _Recorder:
             return
         if sizes is not None and sizes != [x.shape for x in tensors]:  # an `out` was resized
             raise Unrepeatable
+        if sizes is not None and storages & PACKINGS.keys():
+            raise Unrepeatable  # with other values it may write, as an embedding's `max_norm` does
+        if self.recording and operator.namespace not in ("aten", "tilewise"):
+            self.recording.lent += [self.place(x) for x in tensors if not self.is_input(x)]
         if name in _ALLOCATING:
             self.new_place(result)
             return
