@@ -29,6 +29,7 @@ PEER_PACKAGES = (
     "mkl",
     "onnxruntime",
     "transformers",
+    "llama-cpp-python",
 )
 
 
