@@ -274,6 +274,7 @@ def test_a_wrong_state_dict_is_refused():
     state, expected = model.state_dict(), model(x)
     codes, scales = state["0.weight_codes"], state["0.weight_scales"]
     for name, value in [
+        ("0.weight", network()[0].weight),  # beside the codes, which would hide it
         ("0.weight_codes", codes.T),
         ("0.weight_codes", codes.float()),
         ("0.weight_scales", scales.half()),

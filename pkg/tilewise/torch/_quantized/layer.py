@@ -107,11 +107,14 @@ class QuantizedLinear(torch.nn.Module):
         """It takes the stored form or a float weight."""
         names = [prefix + name for name in _STORED_NAMES]
         weight, packed = state.pop(prefix + "weight", None), None
+        has_floats = weight is not None and getattr(weight, "shape", None) != (0,)
         try:
             if all(name in state for name in names):
                 codes, scales = map(state.pop, names)
+                if has_floats:
+                    raise ValueError("the state has both floats and codes: remove one or the other")
                 packed = operators.loaded(codes, scales, self.in_features, self.out_features)
-            elif weight is not None and getattr(weight, "shape", None) != (0,):
+            elif has_floats:
                 packed = self._quantized(weight)
             else:
                 missing += [name for name in names if name not in state]
