@@ -277,6 +277,7 @@ def test_a_wrong_state_dict_is_refused():
         ("0.weight", network()[0].weight),  # beside the codes, which would hide it
         ("0.weight_codes", codes.T),
         ("0.weight_codes", codes.float()),
+        ("0.weight_codes", codes.numpy()),
         ("0.weight_scales", scales.half()),
         ("0.weight_scales", scales * torch.nan),
     ]:

@@ -29,6 +29,9 @@ def stored(packed: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def loaded(codes: Tensor, scales: Tensor, k: int, n: int) -> Tensor:
+    for name, value in ("codes", codes), ("scales", scales):
+        if not isinstance(value, Tensor):
+            raise TypeError(f"{name} must be a tensor, got {type(value).__name__}")
     packed = _new_bytes(k, n)
     QuantizedPanels(packed, k, n).load(codes.numpy(force=True), scales.numpy(force=True))
     return packed
