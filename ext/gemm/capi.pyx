@@ -4,12 +4,13 @@ from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport int8_t, uint16_t
 
 from capi.checks cimport (
-    capped_product, check_array, check_range, check_size, check_target, fail, reported,
+    WRITTEN, Arrays, add_array, capped_product, check_array, check_arrays, check_range, check_size,
+    check_target, fail, reported,
 )
 from gemm.call cimport ProductViews, arrange_views
 from gemm.problem cimport Arranged, Packed, gemm, pack
 from gemm.quantized cimport (
-    load_codes, quantize, quantized_bytes, quantized_gemm, quantized_sizes, store_codes,
+    CODE_BLOCK, load_codes, quantize, quantized_bytes, quantized_gemm, quantized_sizes, store_codes,
 )
 from gemm.strided cimport Strided, check_matrix, check_result
 from math.matrix cimport Matrix
@@ -23,6 +24,7 @@ from tilewise_c cimport (
     TW_ACTIVATION_NONE, TW_ACTIVATION_SIGMOID, TW_INVALID_ARGUMENT, TW_OK, tw_activation, tw_packed,
     tw_quantized, tw_status,
 )
+from tiling.arithmetic cimport ceil_div
 from tiling.gemm cimport GemmPlan, plan_gemm
 from tiling.gemm_paths cimport is_brief
 from tiling.machine cimport CACHE_LINE
@@ -112,20 +114,25 @@ cdef extern tw_status c_matmul(
     )
 
 
+cdef inline tw_status multiply_by_panels(
+    Format format, ptrdiff_t m, const void* a, ptrdiff_t a_row, ptrdiff_t a_col, const Packed* b,
+    void* c, ptrdiff_t c_row, ptrdiff_t c_col, const void* bias, tw_activation activation,
+) noexcept nogil:
+    cdef Strided left = Strided(a, 0, a_row, a_col), out = Strided(c, 0, c_row, c_col)
+    cdef Strided absent = Strided(NULL, 0, 0, 0), addend = Strided(bias, 0, 0, 1)
+    return multiply(format, 1, m, b.n, b.k, &left, &absent, b, &out, &addend, 1, 1, activation)
+
+
 cdef extern tw_status c_matmul_packed(
     Format format, ptrdiff_t m, const void* a, ptrdiff_t a_row, ptrdiff_t a_col, const tw_packed* b,
     void* c, ptrdiff_t c_row, ptrdiff_t c_col, const void* bias, tw_activation activation,
 ) noexcept nogil:
-    cdef Strided left = Strided(a, 0, a_row, a_col), out = Strided(c, 0, c_row, c_col)
     cdef const Packed* packed = <const Packed*>b
-    cdef Strided absent = Strided(NULL, 0, 0, 0), addend = Strided(bias, 0, 0, 1)
-    if packed == NULL or not (
+    if packed == NULL or packed.format == INT8 or not (
         packed.format == format or item_size(packed.format) < item_size(format)
     ):
         return fail(TW_INVALID_ARGUMENT, "b must come from tw_pack of the same or a narrower type")
-    return multiply(
-        format, 1, m, packed.n, packed.k, &left, &absent, packed, &out, &addend, 1, 1, activation
-    )
+    return multiply_by_panels(format, m, a, a_row, a_col, packed, c, c_row, c_col, bias, activation)
 
 
 cdef extern tw_status c_pack(
@@ -206,18 +213,27 @@ cdef extern tw_status tw_quantized_load(
     )
 
 
+cdef tw_status check_quantized(const char* name, const tw_quantized* handle) noexcept nogil:
+    """A caller with untyped pointers, such as ctypes, could pass a `tw_packed` by mistake."""
+    if handle != NULL and (<const Packed*>handle).format != INT8:
+        return fail(TW_INVALID_ARGUMENT, "%s must come from tw_quantize or tw_quantized_load", name)
+    return check_array(name, handle, 1)
+
+
 cdef extern tw_status tw_quantized_store(
     const tw_quantized* quantized, int8_t* codes, float* scales
 ) noexcept nogil:
     cdef const Packed* b = <const Packed*>quantized
-    cdef tw_status status = (
-        check_array("quantized", b, 1)
-        or check_array("codes", codes, b.k * b.n)
-        or check_array("scales", scales, b.k * b.n)
-    )
-    if status == TW_OK:
-        store_codes(b, codes, scales)
-    return status
+    cdef Arrays arrays
+    if check_quantized("quantized", quantized):
+        return TW_INVALID_ARGUMENT
+    arrays.count = 0
+    add_array(&arrays, "codes", WRITTEN, codes, INT8, 2, [b.k, b.n])
+    add_array(&arrays, "scales", WRITTEN, scales, FLOAT32, 2, [ceil_div(b.k, CODE_BLOCK), b.n])
+    if check_arrays(&arrays):
+        return TW_INVALID_ARGUMENT
+    store_codes(b, codes, scales)
+    return TW_OK
 
 
 cdef extern void tw_quantized_free(tw_quantized* quantized) noexcept nogil:
@@ -229,8 +245,8 @@ cdef tw_status matmul_quantized(
     const tw_quantized* b, void* c, ptrdiff_t c_row, ptrdiff_t c_col, const void* bias,
     tw_activation activation,
 ) noexcept nogil:
-    return check_array("b", b, 1) or c_matmul_packed(
-        format, m, a, a_row, a_col, <const tw_packed*>b, c, c_row, c_col, bias, activation
+    return check_quantized("b", b) or multiply_by_panels(
+        format, m, a, a_row, a_col, <const Packed*>b, c, c_row, c_col, bias, activation
     )
 
 

@@ -283,11 +283,17 @@ def test_c_gives_the_same_bits_and_stored_form(rng, dtype):
     assert_same_bits(_load(3, codes, scales).dequantize(), tw.quantize(b).dequantize())
 
     place = ctypes.addressof(untouched := ctypes.c_void_p())
+    packed, wide = ctypes.c_void_p(), np.zeros((2, 70))
+    assert call(f"tw_pack_{SUFFIXES[dtype]}", 70, 9, b, 9, 1, ctypes.addressof(packed)) == 0
     for arguments, message in [
         ((multiply, 40, a, 70, 1, None, c, 9, 1, None, 0), "b must not be NULL"),
         ((multiply, 40, None, 70, 1, made, c, 9, 1, None, 0), "a must not be NULL"),
         ((multiply, 40, a, 70, 1, made, a, 9, 1, None, 0), "c must not overlap a"),
         ((multiply, 40, a, 70, 1, made, c, 9, 1, None, 7), "activation must be"),
+        ((multiply, 40, a, 70, 1, packed, c, 9, 1, None, 0), "b must come from tw_quantize"),
+        (("tw_matmul_packed_f64", 1, wide[0], 70, 1, made, wide[1], 9, 1, None, 0), "b must come"),
+        (("tw_quantized_store", packed, codes, scales), "quantized must come from tw_quantize"),
+        (("tw_quantized_store", made, codes, codes), "codes must not overlap scales"),
         (("tw_quantize_f32", 1, 1, np.float32([np.nan]), 1, 1, place), "b must be finite"),
         (("tw_quantized_store", None, codes, scales), "quantized must not be NULL"),
         (("tw_quantized_store", made, codes, None), "scales must not be NULL"),
@@ -297,6 +303,7 @@ def test_c_gives_the_same_bits_and_stored_form(rng, dtype):
         assert call(*arguments) == 1
         assert call("tw_last_error").decode().startswith(message)
     assert untouched.value is None
+    call("tw_packed_free", packed)
     for each in made, loaded, None:
         call("tw_quantized_free", each)
 
