@@ -85,6 +85,14 @@ def test_other_sizes_keep_channels_last():
         assert_same(fast(x), switched(model, x))
 
 
+def test_layouts_that_the_tracer_misjudges():
+    model = nn.Sequential(nn.PReLU(3), unit(3, 5, 3), unit(5, 5, 1))
+    check(
+        lambda x: (model(x), model[1:](x.roll(1, 2))),
+        lambda: torch.randn(2, 6, 7, 3).movedim(-1, 1),
+    )
+
+
 def test_changed_parameters_are_never_stale():
     model, x = unit(3, 5, 3, nn.SiLU()), torch.randn(1, 3, 6, 7)
     fast = check(model, lambda: x)
@@ -115,7 +123,9 @@ def test_activations_match_pytorchs_on_special_values(left):
         return [activation(negated(x)) for activation in activations]
 
     assert_same_bits(switched(negated, x)[0, 0, 0, :1], -zero)
-    for ours, theirs in zip(compiled(activated)(x), switched(activated, x), strict=True):
+    fast = compiled(activated)
+    fast(x)  # the first call is not fused
+    for ours, theirs in zip(fast(x), switched(activated, x), strict=True):
         assert_same_bits(ours, theirs)
     assert {*left} == {"fused_convolution", "channels last"}
 

@@ -1,9 +1,9 @@
 """`torch.compile(model, backend="tilewise")`: the switch's bits, without most of Python's cost.
 
 The whole compiled call runs with the switch on for its thread (dynamo.py), so the code between
-graphs gets the same bits as the graphs. Each graph is fused once (graphs.py). The first time that
-it meets some shapes, it simply runs. The second time it is recorded (recording.py). From then on a
-program repeats its steps (programs.py), for as long as a workspace keeps it (workspaces.py).
+graphs gets the same bits as the graphs. A graph is fused after its first call (graphs.py). The next
+time that it meets new shapes, it simply runs. When they come again it is recorded (recording.py).
+From then on a program repeats its steps (programs.py), while a workspace keeps it (workspaces.py).
 """
 
 import math
@@ -20,7 +20,7 @@ from torch.autograd import forward_ad
 from tilewise._native import runtime
 from tilewise._native.replay import signature_of
 from tilewise.torch._compile.dynamo import keep_eager_paths, run_under_switch, trace_literally
-from tilewise.torch._compile.graphs import optimised
+from tilewise.torch._compile.graphs import prepared, run_and_fuse
 from tilewise.torch._compile.recording import Unrepeatable, record
 from tilewise.torch._compile.workspaces import IDLE, MAX_PROGRAMS, Workspace
 from tilewise.torch._switch.packing import PACKINGS, noting_uses, pack_in_use
@@ -52,8 +52,8 @@ def compile_graph(
             "the tilewise backend must be given to torch.compile itself, which then runs the whole "
             f"call under the switch; that did not happen here, in PyTorch {torch.__version__}"
         )
-    fused = optimised(module)
-    return CompiledGraph(module, *fused, options["pack_weights"]) if fused else module.forward
+    copy = prepared(module)
+    return CompiledGraph(module, *copy, options["pack_weights"]) if copy else module.forward
 
 
 run_under_switch(compile_graph)
@@ -65,13 +65,14 @@ class CompiledGraph:
     """It keeps no weight alive: those are inputs, and may belong to any model of one class."""
 
     def __init__(
-        self, original: fx.GraphModule, fused: fx.GraphModule, numbers: list[int], packs: bool
+        self, original: fx.GraphModule, copy: fx.GraphModule, numbers: list[int], packs: bool
     ) -> None:
-        self.original, self.fused, self.numbers = original, fused, numbers
-        nodes = fused.graph.find_nodes(op="get_attr")
-        self.constants = tuple(attrgetter(node.target)(fused) for node in nodes)
-        self.weights: dict[int, Any] | None = None if packs else {}  # each input's use, once known
-        examples = (x.meta.get("example_value") for x in fused.graph.find_nodes(op="placeholder"))
+        self.original, self.numbers, self.packs = original, numbers, packs
+        self.unfused = self.fused = copy  # until the first call
+        nodes = copy.graph.find_nodes(op="get_attr")
+        self.constants = tuple(attrgetter(node.target)(copy) for node in nodes)
+        self.weights: dict[int, Any] = {}  # each input's use
+        examples = (x.meta.get("example_value") for x in copy.graph.find_nodes(op="placeholder"))
         self.wanted_when_traced = {
             i for i, x in enumerate(examples) if getattr(x, "requires_grad", False)
         }
@@ -90,15 +91,13 @@ class CompiledGraph:
         if signature is None:
             return self.fused.forward(*args)
         self.calls_until_packing -= 1
-        if self.weights is None or (
-            self.calls_until_packing < 0 and len(packings) < len(self.weights)
-        ):
-            if self.weights is None:
-                with noting_uses(inputs) as weights:
-                    outputs = self.fused.forward(*args)
-                self.weights = weights
-                self.pack(inputs)
-                return outputs
+        if self.fused is self.unfused:
+            with noting_uses(inputs) as weights:
+                outputs, self.fused = run_and_fuse(self.unfused, args)
+            self.weights = weights if self.packs else {}
+            self.pack(inputs)
+            return outputs
+        if self.calls_until_packing < 0 and len(packings) < len(self.weights):
             self.pack(inputs)
             signature, packings = signature_of(inputs, PACKINGS)
         try:
@@ -124,7 +123,7 @@ class CompiledGraph:
 
     def pack(self, inputs: tuple[Any, ...]) -> None:
         self.calls_until_packing = CALLS_BETWEEN_PACKINGS
-        pack_in_use([(inputs[index], use) for index, use in (self.weights or {}).items()])
+        pack_in_use([(inputs[index], use) for index, use in self.weights.items()])
 
     def run_anew(self, workspace: Workspace, key: Any, args: Any, packings: list[Any]) -> Any:
         """Shapes that never come again, as with a growing cache, are not worth a recording."""

@@ -22,9 +22,7 @@ from tilewise.torch._compile.layers import (
     eager_layout,
     example,
     is_all_float32,
-    stand_in,
 )
-from tilewise.torch._operators.convolution import gives_channels_last
 from tilewise.torch._operators.results import computed_in_layout
 from tilewise.torch._switch.packing import packed_for
 
@@ -65,14 +63,8 @@ def fuse_convolutions(graph: fx.Graph) -> None:
     """Each fused node gives the strides of the last one that it replaces."""
     for node in [*graph.nodes]:
         given = as_convolution(node)
-        layout = eager_layout(node) if given and is_all_float32(node) else None
-        if given is None or layout is None:
+        if given is None or not (is_all_float32(node) and eager_layout(node)):
             continue
-        given["channels_last"] = gives_channels_last(
-            stand_in(given["input"]), stand_in(given["weight"])
-        )
-        if given["channels_last"] != (layout is torch.channels_last):
-            continue  # the tracer's idea of the strides is wrong
         chain = [node]
         if gated := _gate(node, given):
             chain.insert(0, given["input"])
@@ -83,6 +75,7 @@ def fuse_convolutions(graph: fx.Graph) -> None:
             if follower and step is not None:
                 given[name] = step
                 chain.append(follower)
+        given["channels_last"] = eager_layout(chain[-1]) is torch.channels_last
         with graph.inserting_after(chain[-1]):
             fused = graph.call_function(fused_convolution, kwargs=given)
         chain[-1].replace_all_uses_with(fused, propagate_meta=True)
@@ -97,7 +90,7 @@ def _follower(node: fx.Node) -> fx.Node | None:
         after = after.next
     if [*node.users] != [after] or not is_all_float32(after):
         return None
-    return after if eager_layout(after) is eager_layout(node) else None
+    return after if eager_layout(after) else None
 
 
 def _gate(node: fx.Node, given: dict[str, Any]) -> tuple[fx.Node, fx.Node] | None:

@@ -8,6 +8,7 @@ from torch import Tensor, fx
 from torch.amp.autocast_mode import _enter_autocast, _exit_autocast
 
 from tilewise.torch._compile.fusions import PASSES
+from tilewise.torch._compile.layers import example
 from tilewise.torch._compile.recording import leaves
 from tilewise.torch._quantized.operators import dequantize
 
@@ -64,8 +65,8 @@ def _take_numbers(graph: fx.Graph) -> list[int]:
     return indices
 
 
-def optimised(module: fx.GraphModule) -> tuple[fx.GraphModule, list[int]] | None:
-    """A fused copy and the inputs that it takes as numbers, or None if it must run as it is."""
+def prepared(module: fx.GraphModule) -> tuple[fx.GraphModule, list[int]] | None:
+    """A copy to fuse and the inputs that it takes as numbers, or None if it must run as it is."""
     graph = copy.deepcopy(module.graph)
     numbers = _take_numbers(graph)
     if torch.is_autocast_enabled("cpu") or not all(
@@ -74,6 +75,24 @@ def optimised(module: fx.GraphModule) -> tuple[fx.GraphModule, list[int]] | None
         return None
     # Asking for the dtype of a quantised layer's weight would otherwise rebuild all of it.
     graph.eliminate_dead_code(lambda x: x.op == "placeholder" or x.target not in _OF_A_WEIGHT)
+    return fx.GraphModule(module, graph), numbers
+
+
+def run_and_fuse(module: fx.GraphModule, args: Any) -> tuple[Any, fx.GraphModule]:
+    """The outputs, and a fused copy. The passes go by this run's strides, since the tracer's can be
+    wrong, as after `prelu` or `roll` with channels last."""
+    graph, watched = copy.deepcopy(module.graph), copy.deepcopy(module.graph)
+    nodes = [*graph.nodes]
+
+    def note_layout(index: int, x: Tensor) -> None:
+        if x.ndim == 4:  # a later node may add an axis in place
+            nodes[index].meta["eager"] = x.shape, x.stride()
+
+    for index, node in enumerate([*watched.nodes]):
+        if isinstance(example(node), Tensor) and example(node).ndim == 4:
+            with watched.inserting_after(node):
+                watched.call_function(note_layout, (index, node))
+    outputs = fx.GraphModule(module, watched).forward(*args)
     for fuse in PASSES:
         fuse(graph)
-    return fx.GraphModule(module, graph), numbers
+    return outputs, fx.GraphModule(module, graph)

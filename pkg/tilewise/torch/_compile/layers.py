@@ -78,23 +78,19 @@ def is_all_float32(node: fx.Node) -> bool:
 
 def eager_layout(node: fx.Node) -> torch.memory_format | None:
     """The format whose very strides eager mode gives this batch of maps, if there is one."""
-    x = example(node)
-    if not isinstance(x, Tensor) or x.ndim != 4:
+    if "eager" not in node.meta:
         return None
-    _, channels, height, width = sizes = [*map(_as_traced, x.shape)]
+    sizes, strides = node.meta["eager"]
+    _, channels, height, width = sizes
     # An axis of size 1 hides the layout, which would show at other sizes.
-    if any(size == 1 and not _is_fixed(it) for size, it in zip(sizes, x.shape, strict=True)):
+    if any(
+        size == 1 and not _is_fixed(it) for size, it in zip(sizes, example(node).shape, strict=True)
+    ):
         return None
-    strides, image = tuple(map(_as_traced, x.stride())), channels * height * width
+    image = channels * height * width
     if strides == (image, height * width, width, 1):
         return torch.contiguous_format
     return torch.channels_last if strides == (image, 1, width * channels, channels) else None
-
-
-def stand_in(node: fx.Node) -> Tensor:
-    """A tensor with no values, and the sizes and strides that the node had when it was traced."""
-    shape, strides = ([*map(_as_traced, x)] for x in (example(node).shape, example(node).stride()))
-    return torch.empty_strided(shape, strides, device="meta")
 
 
 def _as_traced(size: Any) -> int:
