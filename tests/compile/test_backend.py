@@ -137,6 +137,15 @@ def test_values_that_reach_python_are_never_replayed():
         check(lambda x: x[x > 0].erf(), rows, replays=False, fullgraph=True)
 
 
+def test_a_value_that_reaches_python_after_a_write():
+    def function(counts, count, x):
+        counts.add_(1)
+        return x * count.item()
+
+    counts = torch.zeros(2)
+    assert compiled(function, fullgraph=True)(counts, counts[1], torch.ones(1)) == 1
+
+
 def test_views_that_values_or_addresses_decide():
     def draw():
         return torch.randn(9, 300)[int(torch.randint(5, ())) :][:4], torch.randint(3, ())

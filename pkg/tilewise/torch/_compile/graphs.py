@@ -56,7 +56,8 @@ def _take_numbers(graph: fx.Graph) -> list[int]:
     the graph take such inputs as numbers, and gives their indices."""
     indices = []
     for index, node in enumerate(graph.find_nodes(op="placeholder")):
-        if node.users and all(x.op == "call_method" and x.target == "item" for x in node.users):
+        is_read = all(x.op == "call_method" and x.target == "item" for x in node.users)
+        if is_read and getattr(node.meta.get("grapharg"), "pass_arg_as_tensor", False):
             for user in [*node.users]:
                 node.meta["example_value"], node.type = user.meta.get("example_value"), None
                 user.replace_all_uses_with(node)
