@@ -174,6 +174,15 @@ def test_copies_and_pickles_of_a_compiled_model():
         assert_same(twin(x), fast(x))
 
 
+def test_a_hook_that_is_added_later():
+    model, x = nn.Sequential(nn.Tanh()), rows()
+    fast = compiled(model)
+    before = fast(x)
+    with model[0].register_forward_hook(lambda layer, args, result: -result):
+        assert_same(fast(x), -before)
+    assert_same(fast(x), before)
+
+
 def test_python_floats_that_change():
     def function(x, factor):
         return (x * factor).tanh()
