@@ -256,6 +256,13 @@ def test_operators_that_dynamo_would_rewrite():
     check(lambda x: x.exp().addcmul_(x, x, value=0.3).addcdiv_(x, x + 9, value=0.7), rows)
 
 
+def test_functions_that_dynamo_always_rewrites():
+    def function(x, count):
+        return torch.addcdiv(x, x, x + 9, value=0.7), torch.full([3], count)
+
+    check(function, lambda: (rows(), torch.randint(9, ())), replays=None)
+
+
 def test_numpy_keeps_its_own_bits():
     def function(x):
         return np.sqrt(3) * x.half(), torch.from_numpy(np.exp(x.numpy()).sum(1)).erf()

@@ -24,6 +24,8 @@ _SETTINGS = {
     for name in ("enable_dynamo_decompositions", "trace_numpy", "skip_nnmodule_hook_guards")
     if hasattr(torch._dynamo.config, name)
 }
+# It rewrites these whatever the settings: one in another order, the other in another dtype.
+_REWRITTEN = torch.addcdiv, torch.full
 _RUNNING_LATER = isgeneratorfunction, iscoroutinefunction, isasyncgenfunction
 
 
@@ -65,6 +67,8 @@ def _under_switch(compiled: Callable[..., Any]) -> Callable[..., Any]:
 def trace_literally() -> None:
     """Some releases share the settings among threads, so they change only under Dynamo's lock."""
     trace, take_as_tensor = convert_frame._compile, VariableBuilder.wrap_numpy_ndarray
+    functions: Any = torch_variables.TorchInGraphFunctionVariable
+    usual_handlers = functions._get_handlers
 
     def trace_frame(*args: Any, **kwargs: Any) -> Any:
         with torch._dynamo.config.patch(_SETTINGS if is_on_in_thread() else {}):
@@ -76,7 +80,12 @@ def trace_literally() -> None:
             raise Unsupported("the tilewise backend does not trace a NumPy scalar: use its item()")
         return take_as_tensor(builder, value)
 
-    convert_frame._compile = trace_frame
+    def handlers() -> Any:
+        if is_on_in_thread():
+            return {key: each for key, each in usual_handlers().items() if key not in _REWRITTEN}
+        return usual_handlers()
+
+    convert_frame._compile, functions._get_handlers = trace_frame, staticmethod(handlers)
     VariableBuilder.wrap_numpy_ndarray = take_scalar  # type: ignore[assignment]
 
 
