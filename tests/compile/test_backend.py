@@ -323,7 +323,8 @@ def test_gradients():
         fast = check(model.requires_grad_(False), rows)
         model.requires_grad_(True)
         assert fast(x).grad_fn is not None
-        check(torch.no_grad()(lambda x: model(x)), rows)
+        values = torch.linalg.svdvals
+        check(torch.no_grad()(lambda x: (model(x), values(model[2].weight))), rows)
 
 
 @pytest.mark.filterwarnings("ignore:Using `torch.compile")

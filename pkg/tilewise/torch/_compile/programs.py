@@ -49,6 +49,8 @@ class Program:
                 self.slots[buffer], self.slot_count = self.slot_count, self.slot_count + 1
             if buffer in self.slots:
                 self.layouts[buffer] = buffer.given or _whole(buffer, returned[buffer])
+        # Gradients were off wherever such a buffer was read, and `svdvals`, for one, asks.
+        self.allows_grad = not any(buffer.is_trainable for buffer in last_uses)
         self.offsets, size = _laid_out(uses, last_uses, self.slots)
         if size > MAX_ARENA_BYTES:
             raise Unrepeatable
@@ -70,7 +72,8 @@ class Program:
 
     def __call__(self, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
         slots = [*inputs, *[None] * (self.slot_count - len(inputs)), self.arena]
-        with torch._C._ExcludeDispatchKeyGuard(_AUTOGRAD):
+        is_grad_on = self.allows_grad and torch.is_grad_enabled()
+        with torch._C._ExcludeDispatchKeyGuard(_AUTOGRAD), torch.set_grad_enabled(is_grad_on):
             run_steps(self.steps, slots)
         outputs = bound(self.outputs, slots)
         return tuple(outputs[at] for at in self.order)
