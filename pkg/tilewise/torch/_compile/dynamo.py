@@ -17,8 +17,8 @@ from tilewise.torch._switch.registry import hidden_from_compile, is_on_in_thread
 
 _LAYERS_WITH_FAST_PATHS = "torch.nn.modules.activation", "torch.nn.modules.transformer"
 # Dynamo would spell `addcmul_` and the like in other operators, which round differently. Releases
-# that lack the setting do so regardless. It would also put PyTorch's functions in NumPy's place, and
-# overlook a hook that is added later.
+# that lack the setting do so regardless. It would also put PyTorch's functions in NumPy's place,
+# and overlook a hook that is added later.
 _SETTINGS = {
     name: False
     for name in ("enable_dynamo_decompositions", "trace_numpy", "skip_nnmodule_hook_guards")
