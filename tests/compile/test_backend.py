@@ -78,7 +78,7 @@ def test_constants_indices_and_writes_to_temporaries():
         y[0, :2] = 1
         y[:, index] += y[:, [1, 0]]
         functional.silu(y[1], inplace=True)
-        return torch.cat([y, -y], 1).flip(0).sort(-1), torch.where(y > 1, y, 0.5), 3
+        return torch.cat([y, -y], 1).flip(0).sort(-1), torch.where(y > 1, y, 0.5), 3, 2**index
 
     check(function, lambda: (rows(), torch.randperm(5)[:2]))
 

@@ -128,6 +128,7 @@ def _first(name: str, operator: Any) -> Kernel:
             with _C._ExcludeDispatchKeyGuard(own):
                 return operator(*args, **kwargs)
         elif name not in COMPOSITES:
+            args = rewrapped(*args) if rewrapped else args
             if (keys & backends).highestPriorityTypeId() == cpu:
                 onward |= last
         elif is_plain and name in PREPARED:
