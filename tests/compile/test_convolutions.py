@@ -93,6 +93,11 @@ def test_layouts_that_the_tracer_misjudges():
     )
 
 
+def test_a_lazily_negated_input():
+    model = unit(3, 5, 3)
+    check(model, lambda: torch.randn(2, 3, 6, 7, dtype=torch.cfloat).conj().imag, replays=False)
+
+
 def test_changed_parameters_are_never_stale():
     model, x = unit(3, 5, 3, nn.SiLU()), torch.randn(1, 3, 6, 7)
     fast = check(model, lambda: x)

@@ -45,7 +45,7 @@ def _is_plain(node: fx.Node) -> bool:
         type(x) is torch._subclasses.FakeTensor
         and x.device.type == "cpu"
         and x.layout is torch.strided
-        and not x.is_nested
+        and not (x.is_nested or x.is_neg())
         and (node.op == "placeholder" or x.grad_fn is None)
         for x in leaves(node.meta.get("example_value"), Tensor)
     )
