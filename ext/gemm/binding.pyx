@@ -144,7 +144,7 @@ cdef cnp.ndarray stored_array(str name, array, dtype, tuple shape):
             f"{name} must be {numpy.dtype(dtype)} of shape {shape}, "
             f"got {array.dtype} of shape {array.shape}"
         )
-    return numpy.require(array, dtype, "CA")
+    return numpy.require(array, dtype, ["C", "A"])
 
 
 @cython.final
