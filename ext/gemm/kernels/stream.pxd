@@ -17,6 +17,7 @@ from math.matrix cimport PANEL_BYTES
 from runtime.formats cimport BFLOAT16, FLOAT16, Format, item_size
 from runtime.inlining cimport out_of_line
 from simd cimport LANES, load, opaque, real, vec
+from tiling.gemm_paths cimport L1_WAYS
 
 cdef extern from *:
     """
@@ -79,10 +80,15 @@ cdef inline void sweep_all(
     const Block* block, Py_ssize_t first, Py_ssize_t width, Format format
 ) noexcept nogil:
     cdef Py_ssize_t p = 0
+    # Rows a multiple of 4 KB apart share a set of L1, where too many would evict one another.
+    cdef bint is_too_deep = SLICE // WIDE > L1_WAYS and block.b.row_step & 4095 == 0
     # With one row no vector of b is used twice, so the registers do not limit the depth.
     while WIDE > 1 and block.rows == 1 and p + SLICE <= block.depth:
         sweep(block, 1, p, SLICE, first, width, format)
         p += SLICE
+    while is_too_deep and p + L1_WAYS <= block.depth:
+        sweep(block, block.rows, p, L1_WAYS, first, width, format)
+        p += L1_WAYS
     while p + SLICE // WIDE <= block.depth:
         if WIDE > 1 and block.rows == 2:  # a loop over so few rows would show
             sweep(block, 2, p, SLICE // WIDE, first, width, format)
