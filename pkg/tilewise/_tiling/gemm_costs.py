@@ -29,6 +29,7 @@ CHAINS_IN_FLIGHT = 8  # a tile with fewer takes as long, since it waits for its 
 GATHERED_IN_A_CALL = 40  # strided elements that are copied in the time of one call
 PAGE = 4096  # bytes; the hardware prefetches shorter runs poorly
 FEW_RUNS = 16  # that it can follow side by side
+PAIRING_SHARE = 0.33  # of the time of widening a packed b, that it takes to pair its rows instead
 
 
 class Costs(NamedTuple):
@@ -153,7 +154,8 @@ def tiles_time(path: Path, p: Product, machine: Machine, costs: Costs, far: floa
         lines = float(p.m) * p.k * p.shape.real_size / CACHE_LINE
         time += lines * far * min(2 / across, 1.0) * costs.narrow_line
     if path != Path.TILES:
-        return time + copy_time(p.b, p.k, p.n, p, costs)
+        share = PAIRING_SHARE if path == Path.PAIRS else 1.0
+        return time + share * copy_time(p.b, p.k, p.n, p, costs)
     past_l2 = beyond(p.items * bytes_of_b(p), machine.l2)
     if p.packed_ahead:
         time += (strips > 1) * bytes_of_b(p) / CACHE_LINE * past_l2 * costs.awaited_line
