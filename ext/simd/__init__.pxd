@@ -60,7 +60,7 @@ cdef extern from "simd/simd.h" nogil:
     # each as an FMA that takes subnormals for zero.
     vec dot_pairs "v_dot_pairs"(vec a, vec b, vec c)
     bint has_pairs "v_has_pairs"()
-    bint pairs_are_quick "v_pairs_are_quick"()
+    bint is_amd "v_is_amd"()
     vec sqrt "v_sqrt"(vec v)
     # v * 2**floor(power), rounded once. `power` is a multiple of 1/8, and v * 2**(power / 2) is
     # normal unless `power` is -1 or more.

@@ -118,8 +118,7 @@ SIMD_FUNCTION vec v_zip_high(vec a, vec b) {
 #include "runtime/cpu.h"
 #define PAIRS_BUILT 1
 #define v_has_pairs() cpu_features.avx512_bf16
-/* Intel's cores do less with the instruction than with two FMAs. */
-#define v_pairs_are_quick() cpu_features.is_amd
+#define v_is_amd() cpu_features.is_amd
 
 /* The intrinsic would need a target of its own, for one instruction. */
 SIMD_FUNCTION vec v_dot_pairs(vec a, vec b, vec c) {

@@ -74,7 +74,7 @@ SIMD_FUNCTION void v_store_first(void *to, vec v, ptrdiff_t count) {
 #ifndef PAIRS_BUILT
 #define PAIRS_BUILT 0
 #define v_has_pairs() 0
-#define v_pairs_are_quick() 0
+#define v_is_amd() 0
 #define v_dot_pairs(a, b, c) (c)
 #endif
 

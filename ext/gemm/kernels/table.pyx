@@ -17,7 +17,7 @@ from math.copy cimport (
     PADDED, PANEL, PREFETCH_NEXT_COLUMNS, SHORT_COLUMNS, read_matrix, write_matrix,
 )
 from math.matrix cimport Matrix, Panels
-from simd cimport HAS_FMA, LANES, pairs_are_quick, real
+from simd cimport HAS_FMA, LANES, is_amd, real
 from tiling.gemm_paths cimport KernelShape
 
 cdef GemmKernels table
@@ -42,7 +42,7 @@ cdef extern const void* kernel_table() noexcept nogil:
     cdef KernelShape shape = KernelShape(
         mr=MR, nr=NR_VECTORS * LANES, lanes=LANES, row_unit=MR * CHAINS_IN_FLIGHT // 2, panel=PANEL,
         chain=CHAIN, real_size=sizeof(real), has_fma=HAS_FMA, has_pairs=pairs_agree(),
-        pairs_are_quick=pairs_are_quick(),
+        is_amd=is_amd(),
     )
     table = GemmKernels(
         shape, multiply_tiles, multiply_stream, multiply_columns, multiply_stack, multiply_dots,

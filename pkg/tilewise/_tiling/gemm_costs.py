@@ -73,6 +73,15 @@ def costs_of(shape: KernelShape) -> Costs:
             column_fma=0.69, ragged_slice=9.4, short_line=0, scattered_value=4.5,
             interleaved_vector=0.8, interleaved_step=1.9, interleaved_batch=910,
         )  # fmt: skip
+    if vector_bytes == 64 and shape.is_amd:  # AVX-512 in float32, fitted on Zen 4
+        return Costs(
+            call=14, far_line=1.9, copied_row=2.6, copied_vector=2.6, transposed_vector=3.4,
+            tile=16, tile_room=0.015, tile_fma=0.25, widened_vector=0.18, partial_load=0,
+            awaited_line=0.32, reread_line=0, strided_line=2.4, narrow_line=1.1, finished_vector=6,
+            stream_load=0.74, stream_fma=0.26, column_load=1, column_fma=0.26, ragged_slice=18,
+            short_line=2.8, scattered_value=1.4, interleaved_vector=2.4, interleaved_step=2.7,
+            interleaved_batch=610,
+        )  # fmt: skip
     if vector_bytes == 64:  # AVX-512, fitted on an Intel Xeon
         return Costs(
             call=13, far_line=3.3, copied_row=1.9, copied_vector=3.4, transposed_vector=4.3,
@@ -139,8 +148,8 @@ def tiles_time(path: Path, p: Product, machine: Machine, costs: Costs, far: floa
     time = p.k * (room * costs.tile_room + fmas * costs.tile_fma)
     if is_mirrored(p):
         time /= 2
-    if path == Path.PAIRS:
-        time *= 0.5 if p.shape.pairs_are_quick else 2.0
+    if path == Path.PAIRS:  # Intel's cores do less with the instruction than with two FMAs
+        time *= 0.5 if p.shape.is_amd else 2.0
     if p.n < p.shape.lanes and path != Path.PANELS and not p.packed_ahead:
         time += tiles * p.k * costs.partial_load
     if path == Path.STACK:  # its tiles start at once, unless they wait for memory

@@ -45,7 +45,7 @@ class KernelShape(NamedTuple):
     real_size: int
     has_fma: bool
     has_pairs: bool  # the instruction of `Path.PAIRS`, found to be exact
-    pairs_are_quick: bool
+    is_amd: bool  # set only for float32 on AVX-512, whose costs depend on it
 
 
 class Storage(NamedTuple):
