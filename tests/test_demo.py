@@ -7,6 +7,7 @@ import tilewise as tw
 from support import ROOT, run
 
 
+@pytest.mark.stress
 def test_the_demo_checks_all_five_kernels():
     for module in ("PIL", "scipy", "sklearn"):
         pytest.importorskip(module)

@@ -59,6 +59,7 @@ def test_a_tensor_can_still_grow(call, dtype):
     assert x.resize_(1000).shape == out.resize_(1000).shape == (1000,)
 
 
+@pytest.mark.stress
 def test_torch_compile_breaks_its_graph():
     def program(x):
         return [call(x + 1) for call in CALLS.values()]

@@ -27,6 +27,7 @@ def test_library_code_compiles_without_pythons_headers(tmp_path):
 
 @pytest.mark.parametrize("statement", ["cdef int count = 3", "cdef int table[2]\ntable[1] = 5"])
 @pytest.mark.parametrize("head", ["", '"""A docstring."""\n'])
+@pytest.mark.stress
 def test_a_module_level_initialiser_fails_the_build(tmp_path, head, statement):
     done = translate(tmp_path, f"{head}{statement}\n")
     assert done.returncode == 1

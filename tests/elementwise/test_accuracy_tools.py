@@ -8,6 +8,7 @@ import tilewise as tw
 from tools import fit_coefficients, oracle, sweep
 
 
+@pytest.mark.stress
 def test_the_generator_reproduces_the_committed_coefficients():
     for path, text in fit_coefficients.headers().items():
         assert text.splitlines() == path.read_text().splitlines()

@@ -154,6 +154,7 @@ def test_the_layers_print_as_their_models_do():
     )
 
 
+@pytest.mark.stress
 def test_the_layers_need_nothing_private_of_dynamo():
     run_python("""
         import sys, torch

@@ -91,6 +91,7 @@ def test_ml_dtypes_is_imported_for_the_first_bfloat16():
 
 
 @pytest.mark.usefixtures("torch")
+@pytest.mark.stress
 def test_a_bfloat16_tensor_needs_no_earlier_import():
     source = "import torch, tilewise as tw; print(tw.exp(torch.zeros(1, dtype=torch.bfloat16)))"
     assert run_python(source).strip() == "tensor([1.], dtype=torch.bfloat16)"

@@ -78,6 +78,7 @@ print(json.dumps([before, *children, digests()]))
 
 @needs_linux
 @pytest.mark.usefixtures("torch")
+@pytest.mark.stress
 def test_in_a_data_loader(serial):
     source = """
 from torch.utils.data import DataLoader

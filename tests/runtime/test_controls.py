@@ -95,6 +95,7 @@ def test_limits_that_overlap_in_two_threads_leave_no_trace():
 
 @needs_openmp
 @pytest.mark.usefixtures("torch")
+@pytest.mark.stress
 def test_pytorchs_count_reaches_a_new_thread_and_lifts_no_other_limit():
     source = """
         import tilewise as tw, threadpoolctl, torch

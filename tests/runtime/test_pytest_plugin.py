@@ -17,6 +17,7 @@ def test_acosh(benchmark):
 """
 
 
+@pytest.mark.stress
 def test_runs_record_the_config_and_a_comparison_names_a_change(tmp_path, monkeypatch):
     (tmp_path / "test_mine.py").write_text(BENCHMARK)
     monkeypatch.chdir(tmp_path)

@@ -69,6 +69,7 @@ def test_huge_openmp_stacks_do_not_end_the_process():
 
 
 @pytest.mark.usefixtures("torch")
+@pytest.mark.stress
 def test_a_pool_that_pytorch_has_shrunk_is_not_regrown_without_room():
     source = """
         import torch
@@ -108,6 +109,7 @@ def test_tensors_use_pytorchs_workers_and_arrays_our_own():
 
 @needs_openmp
 @pytest.mark.usefixtures("torch")
+@pytest.mark.stress
 def test_a_child_that_imports_us_after_the_fork_avoids_its_parents_dead_workers():
     run_python("""
         import os, signal, torch

@@ -105,6 +105,7 @@ def test_work_that_is_handed_to_another_thread_is_named():
         assert twt.audit(x.exp) == []
 
 
+@pytest.mark.stress
 def test_a_progress_bar_is_not_named_and_a_profiler_goes_on():
     run_python("""
         import cProfile, pstats, torch, tilewise.torch as twt
@@ -131,6 +132,7 @@ def test_an_override_that_was_defined_too_late_is_named(monkeypatch):
     assert twt.audit(torch.tan, torch.ones(2)) == ["aten::tan"]
 
 
+@pytest.mark.stress
 def test_flushing_subnormals_is_named():
     run_python("""
         import torch, tilewise.torch as twt

@@ -80,6 +80,7 @@ def test_blocks_that_overlap_in_two_threads():
     assert not is_on()
 
 
+@pytest.mark.stress
 def test_toggling_beside_threads_that_run_a_model():
     run_python("""
         import sys, threading, time, torch, tilewise.torch as twt
