@@ -38,7 +38,7 @@ def format_ratio(ratio: float | None) -> str:
 def describe_machine(machine: Machine) -> list[str]:
     hardware = f"{machine.cpu}, target {machine.target}, all cores = {machine.cores} threads"
     if machine.peers_held:
-        hardware += ", every peer but ONNX Runtime held to AVX2"
+        hardware += ", the peers held to AVX2 where they allow it"
     if machine.peak_flops:
         hardware += f", measured float32 FMA peak {machine.peak_flops / 1e9:.1f} GFLOP/s a core"
     return [hardware, ", ".join(f"{name} {version}" for name, version in machine.versions.items())]

@@ -94,7 +94,7 @@ def test_publishing_replaces_only_the_figures_of_its_own_target_and_cpu(tmp_path
         report.publish(replace(RUN, machine=replace(MACHINE, **change)), page)
     before, _, after = page.read_text(encoding="utf-8").partition(report.END_OF_SUMMARIES)
     assert "## avx2 on Other CPU" in before
-    assert "every peer but ONNX Runtime held to AVX2" in before
+    assert "the peers held to AVX2 where they allow it" in before
 
     report.publish(RUN, page)
     row = "| loss | 4 | 50.0 ms | 40.0 ms torch | 0.80× | ≥ 0.9× | **missed** |"
