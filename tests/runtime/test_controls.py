@@ -110,6 +110,7 @@ def test_pytorchs_count_reaches_a_new_thread_and_lifts_no_other_limit():
 
 
 @pytest.mark.usefixtures("torch")
+@pytest.mark.stress
 def test_the_default_follows_pytorch():
     source = f"import torch; torch.set_num_threads(2); {PRINT_THREADS}"
     assert int(run_python(source, OMP_NUM_THREADS=3)) == 2

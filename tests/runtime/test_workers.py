@@ -89,6 +89,7 @@ def test_a_pool_that_pytorch_has_shrunk_is_not_regrown_without_room():
 
 
 @pytest.mark.usefixtures("torch")
+@pytest.mark.stress
 def test_tensors_use_pytorchs_workers_and_arrays_our_own():
     source = """
         import torch

@@ -25,6 +25,7 @@ def is_on():
     return is_ours
 
 
+@pytest.mark.stress
 def test_importing_changes_nothing_and_disabling_restores_everything():
     run_python("""
         import warnings, torch
