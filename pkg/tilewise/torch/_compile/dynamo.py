@@ -1,7 +1,7 @@
 """Changes to Dynamo, which it has no working hook for. Other backends meet none."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import cache, wraps
 from inspect import isasyncgenfunction, iscoroutinefunction, isfunction, isgeneratorfunction
 from typing import Any
 
@@ -80,10 +80,12 @@ def trace_literally() -> None:
             raise Unsupported("the tilewise backend does not trace a NumPy scalar: use its item()")
         return take_as_tensor(builder, value)
 
+    @cache
+    def literal_handlers() -> Any:
+        return {key: each for key, each in usual_handlers().items() if key not in _REWRITTEN}
+
     def handlers() -> Any:
-        if is_on_in_thread():
-            return {key: each for key, each in usual_handlers().items() if key not in _REWRITTEN}
-        return usual_handlers()
+        return literal_handlers() if is_on_in_thread() else usual_handlers()
 
     convert_frame._compile, functions._get_handlers = trace_frame, staticmethod(handlers)
     VariableBuilder.wrap_numpy_ndarray = take_scalar  # type: ignore[assignment]
