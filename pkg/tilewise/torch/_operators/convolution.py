@@ -38,9 +38,9 @@ def convolution(
     kernel = packed_for((groups, transposed), weight)
     extra = output_padding if transposed else None
     call = accepted(ConvCall, x, kernel, bias, stride, padding, dilation, groups, extra)
-    return computed_in_layout(plan_conv, call, gives_channels_last(x, weight))
+    return computed_in_layout(plan_conv, call, _gives_channels_last(x, weight))
 
 
-def gives_channels_last(x: Tensor, weight: Tensor) -> bool:
+def _gives_channels_last(x: Tensor, weight: Tensor) -> bool:
     """With one axis, PyTorch makes x contiguous before it looks."""
     return (x.ndim > 3 and has_channels_last(x)) or has_channels_last(weight)
